@@ -1,0 +1,1 @@
+"""GitHub's side: threads in, replies out. Internal."""

@@ -1,0 +1,1 @@
+"""The GitHub client, and what a thread's references mean in git."""

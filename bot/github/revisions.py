@@ -1,0 +1,142 @@
+"""What a PR, a SHA, a tag or a version means in a repository."""
+
+import re
+from pathlib import Path
+
+from bot.github.client import Json, Repo
+from bot.threads.ends import as_version
+from runner.builds.git import Commit, Repository, is_remote, open_repository
+from runner.job import Revision, Source, Span, Suspect
+from runner.problem import Problem
+from templates import say
+
+
+class Resolver:
+    """Without `api`, a PR is looked up in the history alone."""
+
+    def __init__(self, source: Source, data_dir: Path, api: Repo | None = None, token: str | None = None) -> None:
+        self.source, self.api, self._data_dir, self._token = source, api, data_dir, token
+        self._repository: Repository | None = None
+        self._pulls: dict[int, Json | None] = {}
+        self.notes: list[str] = []
+
+    @property
+    def repository(self) -> Repository:
+        self._repository = self._repository or open_repository(self.source, self._data_dir, self._token)
+        return self._repository
+
+    def _fetch(self, commit: str | None = None, ref: str | None = None) -> None:
+        if ref and is_remote(self.source.location):
+            self.source = self.source.model_copy(update={"refs": tuple(dict.fromkeys((*self.source.refs, ref)))})
+        self._repository = open_repository(self.source, self._data_dir, self._token, [commit] if commit else [])
+
+    def find(self, name: str) -> str | None:
+        found = self.repository.resolve(name) or self.repository.resolve(f"origin/{name}")
+        if not found and re.fullmatch("[0-9a-f]{7,40}", name):  # perhaps on a fork, or on a branch that is gone
+            known = self.api.find(f"/commits/{name}") if self.api and len(name) < 40 and not name.isdigit() else None
+            if len(sha := known["sha"] if known else name) == 40:
+                self._fetch(commit=sha)
+                return self.repository.resolve(sha)
+        return found
+
+    def revision(self, name: str, *, is_end: bool = True, prefer_wheel: bool = False) -> Revision:
+        """A PR stands for its last commit at the slow end of a range, and for its base at the other."""
+        if pull := re.fullmatch(r"(?:#|https?://\S+/pull/)(\d{1,9})", name):
+            span = self.pull(int(pull[1]))
+            return span.after if is_end else span.before
+        version = as_version(name)
+        try:
+            commit = None if version and prefer_wheel else self.find(name)
+            tag = self.repository.tagged(version) if version and not commit else None
+        except Problem:
+            if not version:
+                raise
+            commit = tag = None  # releases can be compared without their repository
+        if commit or version:
+            return Revision(commit=commit or tag, version=None if commit else version)
+        raise Problem("unknown_revision", name=name)
+
+    def span(self, good: str, bad: str, *, prefer_wheels: bool = False) -> Span:
+        prefer_wheels = prefer_wheels and bool(as_version(good) and as_version(bad))
+        ends = [self.revision(name, is_end=name is bad, prefer_wheel=prefer_wheels) for name in (good, bad)]
+        if not all(end.version for end in ends):
+            if untagged := [end.version for end in ends if not end.commit]:
+                raise Problem("mixed_ends", version=untagged[0])
+            ends = [Revision(commit=end.commit) for end in ends]
+        return Span(before=ends[0], after=ends[1])
+
+    def suspect(self, label: str) -> Suspect:
+        if "#" in label:
+            return self.pull(int(label.rpartition("#")[2][:9])).model_copy(update={"label": label})
+        if not (sha := self.find(name := label.rpartition("@")[2])):
+            raise Problem("unknown_revision", name=name)
+        commit = self.repository.commit(sha)
+        if not commit.parents:
+            raise Problem("no_parent", name=name)
+        return _suspect(label, commit.parents[0], sha, commit.pr)
+
+    def about(self, number: int) -> Json | None:
+        if number not in self._pulls:
+            self._pulls[number] = self.api.find(f"/pulls/{number}") if self.api else None
+        return self._pulls[number]
+
+    def pull(self, number: int) -> Suspect:
+        """What landed, if it has; else its head against its merge base."""
+        pull, label = self.about(number), f"#{number}"
+        if pull and pull.get("merged") and (merged := self.find(pull.get("merge_commit_sha") or "-")):
+            return _suspect(label, self._before_merge(pull, self.repository.commit(merged)), merged, number)
+        if (not pull or pull.get("state") != "open") and (landed := self._landed(number)):
+            return landed
+        if pull:
+            return self.proposed(number)
+        head = self.repository.resolve(f"refs/pull/{number}/head")
+        if head and (base := self.repository.merge_base("HEAD", head)) and base != head:
+            return _suspect(label, base, head, number)
+        raise Problem("unknown_pr", label=label, history_only=self.api is None)
+
+    def proposed(self, number: int, head: str | None = None) -> Suspect:
+        """A PR's head, or one approved commit of it, against its merge base. A ghstack PR's base is its own branch."""
+        if not (pull := self.about(number)):
+            return self.pull(number)
+        head = head or pull["head"]["sha"]
+        self._fetch(ref=f"refs/pull/{number}/head")
+        if not (tip := self.find(head)):
+            raise Problem("unknown_revision", name=head)
+        bases = (self.find(name) for name in (f"refs/heads/{pull['base'].get('ref')}", pull["base"]["sha"]))
+        merge_bases = (self.repository.merge_base(base, tip) for base in bases if base)
+        if not (base := next((base for base in merge_bases if base and base != tip), None)):
+            return self.suspect(tip).model_copy(update={"label": f"#{number}", "pr": number})
+        return _suspect(f"#{number}", base, tip, number)
+
+    def _before_merge(self, pull: Json, merged: Commit) -> str:
+        """A merge or a squash is one step. A rebase is as many as the PR had commits, with the same messages."""
+        count = pull.get("commits") or 1
+        if len(merged.parents) == 1 and count > 1:
+            self._fetch(ref=f"refs/pull/{pull['number']}/head")
+            head = self.find(pull["head"]["sha"])
+            own, landed = (self.repository.log(f"-{count}", "--first-parent", tip) for tip in (head or merged.sha, merged.sha))
+            if head and [c.message for c in own] == [c.message for c in landed] and landed[-1].parents:
+                return landed[-1].parents[0]
+        if not merged.parents:
+            raise Problem("no_parent", name=merged.sha)
+        return merged.parents[0]
+
+    def _landed(self, number: int) -> Suspect | None:
+        """PyTorch's bot closes a PR and pushes a commit that names it. A revert quotes it, and a reland names it again."""
+        for scope in ("HEAD", "--all"):
+            named = self.repository.log("--topo-order", "-E", f"--grep=(#|/pull/){number}([^0-9]|$)", scope)
+            landings = [c for c in named if c.pr == number and c.parents and not re.match(r'Revert "|Back out "', c.message)]
+            if landings := landings or [c for c in named if c.pr == number and c.parents]:
+                break
+        else:
+            return None
+        by_sha, first = {commit.sha: commit for commit in landings}, landings[0]
+        while first.parents[0] in by_sha:  # several commits in a row are one landing
+            first = by_sha[first.parents[0]]
+        if (count := sum(commit.parents[0] not in by_sha for commit in landings)) > 1:
+            self.notes.append(say("landed_again", label=f"#{number}", count=count, commit=landings[0].sha))
+        return _suspect(f"#{number}", first.parents[0], landings[0].sha, number)
+
+
+def _suspect(label: str, before: str, after: str, pr: int | None) -> Suspect:
+    return Suspect(label=label, before=Revision(commit=before), after=Revision(commit=after), pr=pr)

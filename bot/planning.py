@@ -1,0 +1,117 @@
+"""From the reading of a thread to a job."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bot.github.client import GitHub
+from bot.github.revisions import Resolver
+from bot.settings import Settings
+from bot.threads.reading import Reading
+from runner.job import Held, Job, Source, Span, Suspect
+from runner.problem import Problem
+from templates import say
+
+_MOST_SUSPECTS = 5
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where repositories are: as the operator set, else where GitHub says."""
+
+    settings: Settings
+    github: GitHub | None = None
+    home: str | None = None  # the thread's repository
+
+    def resolver(self, name: str | None, location: str | None = None) -> Resolver:
+        api = self.github.repo(name, through=self.home) if self.github and name else None
+        location = location or self.settings.project(name).url or (api.get("").get("clone_url") if api else None)
+        source = Source(location=location or (f"{self.settings.web_url}/{name}.git" if name else "."), name=name)
+        own = self.settings.git_token.get_secret_value() if self.settings.git_token else None
+        is_github = source.location.startswith(self.settings.web_url + "/")  # GitHub's token goes to no other host
+        return Resolver(source, self.settings.data_dir, api, own or (api.git_token() if api and is_github else None))
+
+    def other(self, name: str) -> Resolver:
+        if name.lower() not in (known.lower() for known in (*self.settings.projects, *self.settings.repos)):
+            raise Problem("other_repository", repo=name)
+        return self.resolver(name)
+
+
+def _repo_of(label: str) -> str:
+    return re.split("[#@]", label)[0] if re.search("[#@]", label) else ""
+
+
+def _suspects(labels: list[str], resolver: Resolver, problems: list[Problem], notes: list[str]) -> list[Suspect]:
+    found = []
+    for label in labels[:_MOST_SUSPECTS]:
+        try:
+            found.append(resolver.suspect(label))
+        except Problem as problem:
+            problems.append(problem)
+            notes.append(say("suspect_skipped", label=label, error=str(problem)))
+    return found
+
+
+def job_for(
+    reading: Reading,
+    resolver: Resolver,
+    other: Callable[[str], Resolver],
+    *,
+    whole_range: bool = False,
+    approved: str | None = None,
+) -> Job:
+    """`approved` is the commit of a PR that may run. `whole_range` asks for a search across the thread's ends."""
+    if not reading.repro:
+        raise Problem("no_repro")
+    asked, notes, problems = reading.overrides, list(reading.remarks), list[Problem]()
+    ends: Span | None = None
+    held, suspects = None, []
+    if asked.base and asked.head:
+        ends = resolver.span(asked.base, asked.head, prefer_wheels=True)
+    elif reading.change:  # whatever else its text blames
+        number = int(reading.change[1:]) if reading.change.startswith("#") else None
+        own = resolver.proposed(number, approved or asked.head) if number else resolver.suspect(reading.change)
+        ends = Span(before=resolver.revision(asked.base), after=own.after) if asked.base and own.after.commit else Span(before=own.before, after=own.after)
+    else:
+        local = [label for label in reading.suspects if not _repo_of(label)]
+        if not local and reading.suspects and not (asked.base or asked.head):
+            name = _repo_of(reading.suspects[0])
+            try:
+                varied = other(name)
+                held = Held(source=resolver.source, commit=resolver.revision("HEAD").commit or "")
+                resolver, local = varied, [label for label in reading.suspects if _repo_of(label) == name]
+            except Problem as problem:
+                problems.append(problem)
+                notes.append(str(problem))
+        suspects = _suspects(local, resolver, problems, notes)
+        good, bad = reading.good, reading.bad
+        if suspects and (asked.base or asked.head):
+            good, bad = asked.base or suspects[0].before.commit, asked.head or suspects[0].after.commit
+        elif good and not bad and (whole_range or not suspects):
+            bad = "HEAD"
+            notes.append(say("head_assumed"))
+        elif bad and not good and not suspects and re.fullmatch("[0-9a-f]{7,40}", bad):
+            suspects = _suspects([bad], resolver, problems, notes)
+        if good and bad and not held:
+            try:
+                ends = resolver.span(good, bad, prefer_wheels=True)
+            except Problem as problem:
+                if asked.base or asked.head or not suspects:
+                    raise
+                notes.append(str(problem))
+    if not ends and not suspects:
+        raise problems[0] if problems else Problem("nothing_to_compare")
+    return Job(
+        source=resolver.source,
+        repro=reading.repro,
+        ends=ends,
+        suspects=tuple(suspects),
+        held=held,
+        question=reading.question,
+        search=True,
+        metric=asked.metric,
+        better=asked.better,
+        about_compile_time=reading.about_compile_time,
+        timeout_s=asked.timeout,
+        notes=(*notes, *resolver.notes),
+    )

@@ -1,0 +1,1 @@
+"""From a report to a comment, a check run or a page."""

@@ -1,0 +1,72 @@
+"""Render a report as one self-contained HTML page."""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import jinja2
+from markupsafe import Markup, escape
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+import templates
+from bot.replies.comment import Place, headline
+from runner.report import Diff, KernelChange, Report
+
+_MOST_DIFFS = 60
+
+
+@dataclass(frozen=True)
+class Line:
+    kind: str  # same, changed or gap
+    before: Markup | None
+    after: Markup | None
+
+
+def side_by_side(change: KernelChange) -> Iterator[Line]:
+    lexer = get_lexer_by_name("cpp" if re.search(r";$", change.diff, re.MULTILINE) else "python", stripnl=False)
+
+    def coloured(line: str | None) -> Markup | None:
+        return None if line is None else Markup(highlight(line[1:400], lexer, HtmlFormatter(nowrap=True)).rstrip("\n"))
+
+    for is_edit, run in itertools.groupby(change.diff.split("\n")[2:], key=lambda line: line.startswith(("+", "-"))):
+        lines = list(run)
+        if is_edit:
+            sides = ([line for line in lines if line.startswith(mark)] for mark in "-+")
+            yield from (Line("changed", coloured(old), coloured(new)) for old, new in itertools.zip_longest(*sides))
+        else:
+            for line in lines:
+                yield Line("gap", escape(line), None) if line.startswith("@@") else Line("same", coloured(line), coloured(line))
+
+
+def _sentence(text: str) -> Markup:
+    parts = re.split(r"`([^`]+)`", text)
+    return Markup("").join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts))
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    env = templates.environment(html=True)
+    env.filters.update(sentence=_sentence, side_by_side=side_by_side)
+    env.globals.update(syntax=Markup("\n".join(HtmlFormatter().get_token_style_defs(".code"))))
+    return env
+
+
+def render(name: str, /, **facts: object) -> str:
+    return _environment().get_template(f"pages/{name}.html").render(facts, most_diffs=_MOST_DIFFS)
+
+
+def title_of(report: Report) -> str:
+    """The reply's verdict, without its markup."""
+    return re.sub(r"[\\\u200b]", "", headline(report, Place(repo=report.repo)).split("**")[1])
+
+
+def report_page(report: Report) -> str:
+    return render("report", reports=[(title_of(report), report)], ticket=None)
+
+
+def diff_page(diff: Diff) -> str:
+    return render("diff", diff=diff)

@@ -1,0 +1,1 @@
+"""The hosted bot: deliveries, tickets and the pages about them."""

@@ -1,0 +1,83 @@
+"""A maintainer's command: `@perfbot repro base=… head=…`, perhaps with a fenced block to run."""
+
+import difflib
+import re
+import shlex
+from typing import Literal, get_args
+
+from pydantic import Field, ValidationError
+
+from bot.threads.blocks import blocks_of
+from bot.threads.references import references
+from bot.threads.repro import CODE_SPAN
+from bot.threads.shell_code import straightened
+from runner.job import Better
+from runner.problem import Problem
+from runner.stored import Frozen
+
+Verb = Literal["repro", "bisect", "help", "status", "cancel", "retry"]
+_SYNONYMS = {"good": "base", "before": "base", "bad": "head", "after": "head", "pr": "suspect", "commit": "suspect"}
+
+
+class Overrides(Frozen):
+    base: str | None = None
+    head: str | None = None
+    suspect: str | None = None
+    metric: str | None = None
+    better: Better | None = None
+    gpu: str | None = Field(default=None, pattern=r"^[\w.-]{1,40}$")
+    timeout: float | None = Field(default=None, gt=0)
+
+
+class Order(Frozen):
+    verb: Verb
+    overrides: Overrides = Overrides()
+
+
+def _nearest(word: str, words: list[str], cutoff: float = 0) -> str | None:
+    return next(iter(difflib.get_close_matches(word.lower()[:40], words, n=1, cutoff=cutoff)), None)
+
+
+def order_in(body: str, name: str = "perfbot") -> Order | None:
+    """None where the comment gives none. A mention in a quote, a fence or a code span is not one."""
+    if f"@{name}".lower() not in body.lower():
+        return None
+    mention = re.compile(rf"(?<![\w/@-])@{re.escape(name)}(?:\[bot\])?(?![\w/-])[:,]? *(?:please +)?([\w-]*)(.*)", re.IGNORECASE)
+    for block in blocks_of(body):
+        text = CODE_SPAN.sub(lambda span: "" if "@" in span[2] else span[2], block.text) if block.kind == "prose" else ""
+        for line in text.split("\n"):
+            if found := mention.search(line[:2000]):
+                word, verbs = found[1].lower(), list(get_args(Verb))
+                if word in verbs:
+                    return Order.model_validate({"verb": word, "overrides": _overrides(found[2])})
+                if not word and line.strip() == found[0].strip() and not found[2].strip():
+                    return Order(verb="help")
+                is_addressed = not found.start() and len(found[2].split()) < 2
+                if word and (nearest := _nearest(word, verbs, 0 if is_addressed else 0.7)):
+                    raise Problem("unknown_command", word=word, nearest=nearest, verbs=verbs)
+    return None
+
+
+def _overrides(text: str) -> Overrides:
+    text = straightened(text)
+    try:
+        words = shlex.split(re.sub(r"(?<=\w)'(?=\w)", "", text))
+    except ValueError as error:
+        raise Problem("unclosed_quote") from error
+    given: dict[str, str] = {}
+    for word in words:
+        key, is_option, value = word.removeprefix("--").partition("=")
+        key = _SYNONYMS.get(key.lower(), key.lower())
+        if not is_option or "://" in key:
+            given |= {"suspect": word.rstrip(",.")} if references(word, None) else {}
+        elif key not in Overrides.model_fields:
+            keys = list(Overrides.model_fields)
+            raise Problem("unknown_option", word=key, nearest=_nearest(key, keys), keys=keys)
+        elif not value:
+            raise Problem("bad_option", key=key, error="it is empty")
+        else:
+            given[key] = value.rstrip(",.") if key != "metric" else value
+    try:
+        return Overrides.model_validate(given)
+    except ValidationError as error:
+        raise Problem("bad_option", key=error.errors()[0]["loc"][0], error=error.errors()[0]["msg"]) from error

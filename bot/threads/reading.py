@@ -1,0 +1,163 @@
+"""Read a whole thread: what to run, and between which revisions."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from bot.threads.blocks import Block, blocks_of
+from bot.threads.commands import Overrides, order_in
+from bot.threads.ends import ends_of
+from bot.threads.references import references
+from bot.threads.repro import Gathered, gather
+from bot.threads.suspects import suspects_of
+from bot.threads.thread import Post, Thread
+from runner import shell
+from runner.job import Question, Repro
+from runner.localise import scripts_named
+from runner.problem import Problem
+from runner.shell import Unclosed
+from templates import say
+
+Fetch = Callable[[str], dict[str, str] | None]  # a link's files by name, or None for a link that is not followed
+_LINK = re.compile(
+    r"https?://(?:gist\.github(?:usercontent)?\.com|colab\.research\.google\.com|drive\.google\.com|pastebin\.com|www\.kaggle\.com)/[^\s)>\]`\"]+"
+    r"|https?://[^\s)>\]`\"]{1,400}?\.(?:py|ipynb|sh|zip|tar\.gz|tgz|py\.txt)(?![\w./-])(?:[?#][^\s)>\]`\"]*)?"
+)
+_CLAIMS_A_FIX = re.compile(r"\b(fix\w*|undo\w*|restor\w+|revert\w*|speed\w* up|faster|improv\w+|optimi[sz]\w+|reduc\w+|recover\w*)\b", re.I)
+_COMPILE_TIME = re.compile(r"compil(?:e|ation)[ -](?:time|latency)|(?:slow\w*|longer) (?:to )?compil(?:e\b|ation|ing)|cold[ -]start time", re.I)
+_COMMIT_PAGE = re.compile(r"(?:^From|^commit|· commit) ([0-9a-f]{7,40})\b", re.MULTILINE)
+_MOST_LINKS = 5
+
+
+@dataclass(frozen=True)
+class Reading:
+    repro: Repro | None
+    origin: str  # where in the thread the repro stands
+    suspects: tuple[str, ...]
+    good: str | None
+    bad: str | None
+    change: str | None  # on a PR or a commit: itself
+    question: Question
+    about_compile_time: bool
+    kernels: tuple[str, ...]
+    links: tuple[str, ...]  # that might hold a repro, and were not followed
+    remarks: tuple[str, ...]
+    overrides: Overrides
+
+
+def last_order(thread: Thread, name: str = "perfbot") -> tuple[int | None, Overrides]:
+    """For a thread read outside the service: the last comment that asks for a run."""
+    for at in range(len(thread.posts) - 1, -1, -1):
+        with suppress(Problem):
+            order = None if thread.posts[at].is_bot else order_in(thread.posts[at].body, name)
+            if order and order.verb in ("repro", "bisect"):
+                return at, order.overrides
+    return None, Overrides()
+
+
+def _visible(thread: Thread, asked_at: int | None) -> tuple[list[int], list[str]]:
+    """The posts that the maintainer could see as they are now, and a remark on each that they could not."""
+    last = len(thread.posts) - 1 if not asked_at else asked_at
+    moment = thread.posts[asked_at].created if asked_at else None
+    people = [at for at in range(last + 1) if at == 0 or not thread.posts[at].is_bot]
+    # An issue's own update time moves with every comment, so the caller passes its body as it stood.
+    edited = {at for at in people if 0 < at < last and thread.posts[at].changed_since(moment)}
+    return [at for at in people if at not in edited], [say("edited_later", post=_place(thread.posts[at], at)) for at in sorted(edited)]
+
+
+def _place(post: Post, at: int) -> str:
+    return say("place_in_thread", number=at, author=post.author)
+
+
+def _from_command(blocks: Sequence[Block], at: int, rest: list[tuple[int, Sequence[Block], bool]]) -> Gathered | None:
+    """What a fenced block below the command says to run. It may start a script from further up."""
+    start = next((n for n, block in enumerate(blocks) if block.kind == "prose" and "@" in block.text), len(blocks))
+    code = [block for block in blocks[start:] if block.kind == "code"]
+    own = gather([(at, code, True)])
+    if not own.offer and code and code[0].info in ("sh", "bash", "shell"):  # any program at all, on a maintainer's word
+        with suppress(Unclosed):
+            own.take(shell.parse(re.sub(r"(?m)^\$ ", "", code[0].text)), at)
+    if not own.offer:
+        return None
+    earlier = gather(rest)
+    main = earlier.repro()
+    lacking = [name for name in scripts_named(shell.join(list(own.offer.commands))) if "/" not in name]
+    renamed = {lacking[0]: main.files["repro.py"]} if lacking and main and "repro.py" in main.files else {}
+    own.files, own.requirements = renamed | earlier.files | own.files, earlier.requirements + own.requirements
+    return own
+
+
+def _with_links(
+    posts: list[tuple[int, Sequence[Block], bool]], gathered: Gathered, fetch: Fetch | None
+) -> tuple[Gathered, list[str], list[str]]:
+    """Follow links where the thread holds no repro, or names a script that only a link can hold."""
+    links = [(at, link.rstrip(".,")) for at, blocks, _ in posts for b in blocks if b.kind != "quote" and "://" in b.text for link in _LINK.findall(b.text)]
+    repro = gathered.repro()
+    lacking = [name for name in scripts_named(repro.command) if "/" not in name and name not in repro.files] if repro else []
+    if repro:
+        links = [(at, link) for at, link in links if any(f"/{name}" in link or "/gist." in link for name in lacking)]
+    unfollowed, remarks = [], []
+    for at, link in list(dict.fromkeys(links))[:_MOST_LINKS]:
+        try:
+            files = fetch(link) if fetch else None
+        except Problem as problem:
+            files, remarks = None, [*remarks, str(problem)]
+        fetched = [Block("code", text, info=name) for name, text in (files or {}).items()]
+        wanted = [name for name in files or {} if name.endswith(".py")]
+        if lacking and len(wanted) == 1:
+            fetched = [Block("code", (files or {})[wanted[0]], info=lacking[0])]
+        again = gather([(n, [*fetched, *blocks] if n == at else blocks, own) for n, blocks, own in posts]) if fetched else None
+        if again and (found := again.repro()) and found.files:
+            return again, [], remarks
+        unfollowed.append(link)
+    if any("/blob/" not in link for link in unfollowed):  # a file of the repository will be in its tree
+        gathered.offer = None
+    return gathered, unfollowed, remarks
+
+
+def read(thread: Thread, asked_at: int | None, overrides: Overrides, fetch: Fetch | None = None) -> Reading:
+    """`asked_at` is the post that gave the command: nothing added or edited after it is taken."""
+    visible, remarks = _visible(thread, asked_at)
+    author = thread.posts[0].author
+    posts = [(at, blocks_of(thread.posts[at].body), thread.posts[at].author == author) for at in visible]
+    offered: list[tuple[int, Sequence[Block], bool]] = list(posts)
+    gathered = _from_command(posts[-1][1], posts[-1][0], offered[:-1]) if asked_at else None
+    links: list[str] = []
+    if not gathered:
+        gathered, links, problems = _with_links(offered, gather(offered), fetch)
+        remarks += problems
+    if not gathered.offer and gathered.undefined:
+        remarks.append(say("script_incomplete", names=gathered.undefined[:5]))
+
+    opening = thread.posts[0].body
+    commit = _COMMIT_PAGE.search(opening[:1000]) if "\ndiff --git " in opening and not thread.number else None
+    own = f"#{thread.number}" if thread.number else None
+    change = own if thread.is_pull else commit[1] if commit else None
+    prose = [[Block("prose", thread.title)], *(blocks for _, blocks, _ in posts)]
+    suspects = [] if commit else suspects_of(prose, thread.repo, own)
+    good, bad = (None, None) if commit else ends_of(prose, thread.repo, suspects)
+    if bad and not good and not suspects and re.search(rf"first bad \w*\W+{re.escape(bad)}", opening, re.IGNORECASE) and "." not in bad:
+        suspects = [bad]
+    if overrides.suspect:
+        named = references(overrides.suspect, thread.repo)
+        suspects = [named[0].label if named else f"#{overrides.suspect}" if overrides.suspect.isdigit() else overrides.suspect]
+        good, bad, change = None, None, None
+    if overrides.base or overrides.head:
+        good, bad = overrides.base or good, overrides.head or bad
+    claims = bool(commit or _CLAIMS_A_FIX.search(thread.title) or re.search(r"(?im)^(fix(es)?|closes|resolves):? ", opening))
+    at = gathered.offer.post if gathered.offer else 0
+    return Reading(
+        repro=gathered.repro(),
+        origin=_place(thread.posts[at], at),
+        suspects=tuple(suspects),
+        good=good,
+        bad=bad,
+        change=change,
+        question="regression" if not change else "fix" if claims else "change",
+        about_compile_time=bool(_COMPILE_TIME.search(thread.title or opening.lstrip()[:200].partition("\n")[0])),
+        kernels=tuple(dict.fromkeys(text.strip() for text in gathered.kernels)),
+        links=tuple(links),
+        remarks=tuple(remarks[:10]),
+        overrides=overrides,
+    )

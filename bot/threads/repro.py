@@ -1,0 +1,216 @@
+"""Choose the repro among all that a thread's posts offer."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from bot.threads.blocks import Block
+from bot.threads.python_code import Script, is_generated, joined, script_of
+from bot.threads.shell_code import Session, session_of
+from runner import shell
+from runner.job import Repro, is_inside
+from runner.localise import scripts_named
+from runner.shell import Command
+
+DEFAULT_NAME = "repro.py"
+CODE_SPAN = re.compile(r"(`{1,3})(?!`)([^`]{1,2000})\1")
+_FILE_NAME = re.compile(r"(?<![\w/.:-])(\w[\w./-]{0,100}\.(?:py|sh|ya?ml|json|toml|cu|cpp))\b")
+_NOT_CODE = re.compile(r"\A\s*(?:diff --git|--- a/|@@ |Traceback \(most|Collecting environment|PyTorch version:)")
+_CORRECTS = re.compile(
+    r"\b(correct(ed|ion)?|mistake|my bad|oops|sorry|typo|wrong|should (be|have|read)|instead|updated?|revised|ignore|disregard"
+    r"|forgot|meant|(small|simpl|short|bett)er|minimal|minimi[sz]ed|reduced|self-contained|standalone|use this|fixed (script|version|repro))\b",
+    re.IGNORECASE,
+)
+_ASKS = re.compile(r"\b((can|could|would) you|please (try|run)|work ?around|does it|what about)\b", re.IGNORECASE)
+_IS_ASIDE = re.compile(r"\b(work ?around|the fix|to fix|patch|for reference|unrelated|not affected|(don't|do not) run)\b[^.\n]*\W*$", re.IGNORECASE)
+_MOST_CELLS = 60
+
+
+@dataclass(frozen=True)
+class Offer:
+    commands: tuple[Command, ...]
+    post: int
+    rank: int
+    explicit: bool = True  # its author typed the command
+
+
+@dataclass
+class Gathered:
+    offer: Offer | None = None
+    files: dict[str, str] = field(default_factory=dict)
+    requirements: list[str] = field(default_factory=list)
+    kernels: list[str] = field(default_factory=list)  # generated code, pasted
+    undefined: list[str] = field(default_factory=list)  # what the last incomplete script lacks
+
+    def take(self, commands: Sequence[Command], post: int) -> None:
+        self.offer = Offer(tuple(commands), post, rank=2) if commands else None
+
+    def repro(self) -> Repro | None:
+        """The chosen command, with the files that it needs and no others."""
+        if not self.offer:
+            return None
+        command = shell.join(list(self.offer.commands))
+        for name in self.files:  # saved at /tmp/x.py by its author, and beside the command here
+            command = re.sub(rf"(?<![\w.])(?:~|/[\w.-]+)(?:/[\w.-]+)*/{re.escape(name)}\b", name, command) if name in command else command
+        needed: dict[str, str] = {}
+        texts = [command]
+        while texts:
+            words = set(re.findall(r"[\w.-]+", text := texts.pop()))
+            modules = {part for line in re.findall(r"(?:import|from|-m) +([\w., ]+)", text) for part in re.findall(r"\w+", line)}
+            for name, content in self.files.items():
+                base = name.rpartition("/")[2]
+                if name not in needed and (base in words or base.removesuffix(".py") in modules):
+                    needed[name] = content
+                    texts.append(content)
+        requirements = tuple(dict.fromkeys(self.requirements))[:50]
+        return Repro(command=command, files=needed, requirements=requirements, from_thread=True)
+
+
+def _rank(commands: Sequence[Command], files: dict[str, str]) -> int:
+    """2 for a benchmark, 0 for a test of correctness, 1 for anything else."""
+    text = " ".join(word for command in commands for word in command.argv)
+    if "--accuracy" in text and "--performance" not in text:
+        return 0
+    if re.search(r"bench|perf|latency|timeit|time_|speed|throughput", text) or any(name in files for name in _FILE_NAME.findall(text)):
+        return 2
+    return 0 if re.search(r"pytest|unittest|\btests?/|\btest_\w+\.py|run_test", text) else 1
+
+
+def _name_of(block: Block) -> str | None:
+    """From the fence, a comment on the first line, or the words that lead to the block."""
+    first = re.match(r"\s*(?:#+|//|%%writefile|\$ cat) *(?:file(?:name)?: *|save (?:this )?as )?(\S+) *\n", block.text, re.IGNORECASE)
+    lead = re.sub(r"https?://\S+", "", block.lead.rpartition("\n")[2])
+    names = _FILE_NAME.findall(re.sub(r"^\w+:", "", block.info)) or _FILE_NAME.findall(first[1] if first else "")
+    is_naming = len(lead) < 60 or re.search(r"save|call|name|file|script|put|creat|contents", lead, re.IGNORECASE)
+    names = names or [name for name in _FILE_NAME.findall(lead)[-1:] if is_naming and name.count("/") < 2]
+    return next((name for name in names if is_inside(name) and not name.startswith("torch/")), None)
+
+
+def _sessions_in_prose(text: str) -> Iterator[Session]:
+    for span in CODE_SPAN.finditer(text):
+        if " " in span[2] or "/" in span[2]:
+            yield session_of(re.sub(r"^(?:bash|sh|shell)\n", "", span[2]))
+    if re.search(r"(?:^|[:$#%] *)(?:\w+=|python|py\.?test|torchrun|bash |sh |\./|cd |export |pip|!|[a-z]\S* \S*-)", text, re.MULTILINE):
+        yield session_of(CODE_SPAN.sub("`", text), in_prose=True)
+
+
+@dataclass
+class _Post:
+    """What one post offers."""
+
+    scripts: list[tuple[str | None, Script]] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    commands: list[tuple[Command, ...]] = field(default_factory=list)
+    set_up: list[Command] = field(default_factory=list)
+
+    def add_session(self, session: Session, gathered: Gathered) -> None:
+        self.files |= session.files
+        gathered.requirements += session.requirements
+        if launches := session.launches:
+            best = max(_rank([launch], self.files) for launch in launches)
+            tests = [launch for launch in launches if best and not _rank([launch], self.files)]
+            commands = [command for command in session.commands if command not in tests]
+            self.commands.append((*(c for c in self.set_up if c not in commands), *commands))
+        else:
+            self.set_up += [replace(c, end="\n") for c in session.commands if c.program in ("export", "cd", "")][:20 - len(self.set_up)]
+
+    def add_script(self, name: str | None, script: Script) -> None:
+        if self.scripts and not name and len(self.scripts) < _MOST_CELLS:
+            last_name, last = self.scripts[-1]
+            if script.undefined & last.defines and (script.lacking or not last.times or "_timeit" in script.undefined):
+                if len(last.text) < 200_000:
+                    self.scripts[-1] = last_name, joined(last, script)
+                return
+        self.scripts.append((name, script))
+
+
+def _read(blocks: Sequence[Block], gathered: Gathered) -> _Post:
+    post = _Post()
+    for block in blocks:
+        if block.kind == "prose":
+            for session in _sessions_in_prose(block.text):
+                post.add_session(session, gathered)
+        elif block.kind != "code" or block.info == "diff" or _NOT_CODE.match(block.text):
+            continue
+        elif is_generated(block.text):
+            gathered.kernels += [block.text] if "def " in block.text or "extern \"C\"" in block.text else []
+        else:
+            name, text = _name_of(block), re.sub(r"\A\s*\$ cat \S+\n", "", block.text)
+            if script := script_of(text):
+                if not _IS_ASIDE.search(block.lead) or script.times:
+                    post.add_script(name if name and name.endswith(".py") else None, script)
+                post.add_session(session_of(script.shell), gathered)
+            else:
+                session = session_of(block.text)
+                if name and not name.endswith(".py") and not any(name in str(launch) for launch in session.launches):
+                    post.files[name] = text
+                post.add_session(session, gathered)
+    return post
+
+
+def _name_scripts(post: _Post, wanted: list[str], gathered: Gathered) -> str | None:
+    """Put the post's scripts among its files. Returns the one to start, where no command says."""
+    taken = {name for name, _ in post.scripts if name}
+    imports = {pair for _, script in post.scripts[:_MOST_CELLS] for pair in script.imports}
+    imported = {f"{module}.py" for module, _ in imports}
+    mains: list[tuple[str | None, Script]] = []
+    for name, script in post.scripts[:_MOST_CELLS]:
+        provides = (f"{module}.py" for module, item in sorted(imports - script.imports) if item in script.defines and "." not in module)
+        name = name or (None if script.acts and script.times else next(provides, None))
+        if name:
+            post.files[name] = script.completed()
+        if script.lacking and script.acts and script.imports:
+            gathered.undefined = script.lacking
+        is_whole = not script.lacking and (script.imports or script.times)
+        if name not in imported and (script.acts or script.has_tests) and is_whole:
+            mains.append((name, script))
+    if not mains:
+        return None
+    name, script = max(mains, key=lambda main: main[1].times)
+    name = name or next((name for name in wanted if name not in taken and name not in post.files), DEFAULT_NAME)
+    post.files[name] = script.completed()
+    return f"{'python' if script.acts else 'pytest'} {name}" + ("" if script.times else " ")
+
+
+def gather(posts: Sequence[tuple[int, Sequence[Block], bool]]) -> Gathered:
+    """Each post comes with its number in the thread, and whether the thread's author wrote it."""
+    gathered = Gathered()
+    for number, blocks, by_author in posts:
+        post = _read(blocks, gathered)
+        prose = "\n".join(block.text for block in blocks if block.kind == "prose")
+        current = gathered.offer
+        corrects = bool(current and _CORRECTS.search(prose) and (by_author or not _ASKS.search(prose)))
+        commands = [*post.commands[:50], *([current.commands] if current else [])]
+        named = [name for lines in commands for name in scripts_named(shell.join(list(lines)))]
+        wanted = [name.rpartition("/")[2] for name in named if name.endswith(".py") and ("/" not in name or name[0] in "/~")]
+        start = _name_scripts(post, wanted, gathered)
+        offers = [Offer(lines, number, _rank(lines, gathered.files | post.files)) for lines in post.commands[:50]]
+        if start and not any(start.split()[1] in str(c) for offer in offers for c in offer.commands):
+            rank = 1 if start.endswith(" ") else 2
+            offers.append(Offer((*post.set_up, *shell.parse(start)), number, rank, explicit=False))
+        best = max(offers, key=lambda offer: offer.rank, default=None)
+        keeps_command = bool(current and best and not best.explicit and start and start.split()[1] in wanted)
+        # The author's own command for a script replaces the one that perfbot made up for it.
+        names_script = bool(current and best and best.explicit and not current.explicit and by_author)
+        if names_script and best and DEFAULT_NAME in gathered.files and wanted and wanted[0] not in gathered.files | post.files:
+            gathered.files[wanted[0]] = gathered.files[DEFAULT_NAME]
+        is_better = best and (not current or corrects or best.rank > current.rank or (names_script and wanted))
+        if is_better and not keeps_command:
+            gathered.offer = best
+        elif current and corrects and not best:
+            gathered.offer = _amended(current, prose)
+        if post.files and len(gathered.files) < 200:
+            gathered.files = gathered.files | post.files if is_better else post.files | gathered.files
+    return gathered
+
+
+def _amended(offer: Offer, prose: str) -> Offer:
+    """After "`--batch 64` instead of `--batch 32`", or "`-n 1` should be `-n 100`"."""
+    command = shell.join(list(offer.commands))
+    for one, link, other in re.findall(r"`([^`]{1,200})`,? (instead of|not|rather than|should (?:be|read|have been)) `([^`]{1,200})`", prose):
+        old, new = (one, other) if link.startswith("should") else (other, one)
+        command = re.sub(rf"(?<!\S){re.escape(old)}(?!\S)", new.replace("\\", r"\\"), command)
+    try:
+        return replace(offer, commands=tuple(shell.parse(command)) or offer.commands)
+    except shell.Unclosed:
+        return offer

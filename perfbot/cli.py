@@ -1,0 +1,205 @@
+"""The commands and their options. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import enum
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="Reproduce a PyTorch slowdown, explain it, and find the commit behind it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+class Sandbox(enum.StrEnum):
+    docker = "docker"
+    local = "local"
+
+
+class Better(enum.StrEnum):
+    lower = "lower"
+    higher = "higher"
+
+
+def _positive(value: float | None) -> float | None:
+    if value is not None and not 0 < value < float("inf"):
+        raise typer.BadParameter("give a number of seconds above 0")
+    return value
+
+
+Thread = Annotated[str, typer.Argument(help="An issue or PR: a URL, owner/name#N, or a JSON, Markdown or text file.")]
+Command = Annotated[list[str], typer.Argument(help="After `--`. It runs at the root of each side's tree.")]
+Repo = Annotated[str | None, typer.Option(help="A path or a git URL. It is never modified.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Html = Annotated[Path | None, typer.Option(help="Also write the full report to this file.", dir_okay=False)]
+Where = Annotated[Sandbox | None, typer.Option(help="Where the command runs.")]
+Image = Annotated[str | None, typer.Option(help="The measured environment, for the docker sandbox.")]
+Python = Annotated[str | None, typer.Option(help="The measured environment, for the local sandbox.")]
+Timeout = Annotated[float | None, typer.Option(help="Seconds that one run may take.", callback=_positive)]
+Budget = Annotated[float | None, typer.Option(help="Seconds that the whole job may take.", callback=_positive)]
+Metric = Annotated[str | None, typer.Option(help="The metric that decides: a printed one, or 'compile time' and the like.")]
+Direction = Annotated[Better | None, typer.Option(help="Which direction of that metric is better.")]
+Config = Annotated[Path | None, typer.Option(help="The settings file. Default: perfbot.toml, if it is here.")]
+Labels = Annotated[list[str] | None, typer.Option("--label", help="Also take the jobs that ask for gpu=LABEL.")]
+
+
+@app.command()
+def repro(
+    thread: Thread,
+    repo: Repo = None,
+    base: Annotated[str | None, typer.Option(help="The fast side, in place of what the thread says.")] = None,
+    head: Annotated[str | None, typer.Option(help="The slow side, in place of what the thread says.")] = None,
+    suspect: Annotated[str | None, typer.Option(help="The PR or commit to test.")] = None,
+    post: Annotated[bool, typer.Option("--post", help="Post the reply in the thread.")] = False,
+    sandbox: Where = None,
+    image: Image = None,
+    python: Python = None,
+    timeout: Timeout = None,
+    budget: Budget = None,
+    metric: Metric = None,
+    better: Direction = None,
+    as_json: AsJson = False,
+    html: Html = None,
+    config: Config = None,
+) -> None:
+    """Run a thread's repro on both sides, and print the reply. Uses the docker sandbox by default."""
+    from perfbot import measuring, threads
+
+    settings = measuring.settings_for(config, sandbox, image, python, timeout, budget, own_command=False)
+    asked = {"base": base, "head": head, "suspect": suspect, "metric": metric, "better": better and better.value}
+    threads.repro(thread, repo, asked, settings, measuring.Output(as_json, html), post=post)
+
+
+def _own_command(name: str, summary: str) -> None:
+    @app.command(name, help=summary)
+    def command(
+        base: Annotated[str, typer.Argument(metavar="GOOD" if name == "bisect" else "BASE", help="A commit, tag, #PR or version.")],
+        head: Annotated[str, typer.Argument(metavar="BAD" if name == "bisect" else "HEAD", help="A commit, tag, #PR or version.")],
+        command: Command,
+        repo: Repo = None,
+        sandbox: Where = None,
+        image: Image = None,
+        python: Python = None,
+        timeout: Timeout = None,
+        budget: Budget = None,
+        metric: Metric = None,
+        better: Direction = None,
+        as_json: AsJson = False,
+        html: Html = None,
+        config: Config = None,
+    ) -> None:
+        from perfbot import measuring
+
+        settings = measuring.settings_for(config, sandbox, image, python, timeout, budget, own_command=True)
+        choice = {"metric": metric, "better": better and better.value, "search": name == "bisect"}
+        measuring.compare((base, head), command, repo, choice, settings, measuring.Output(as_json, html))
+
+
+_own_command("compare", "Time your own command on two revisions. Uses the local sandbox by default.")
+_own_command("bisect", "Find the commit, and the hunk, that made your own command slower.")
+
+
+@app.command()
+def extract(thread: Thread, as_json: AsJson = False, config: Config = None) -> None:
+    """Show what a thread would run, and between which revisions."""
+    from perfbot import threads
+
+    threads.extract(thread, config, as_json=as_json)
+
+
+@app.command()
+def metrics(
+    file: Annotated[Path, typer.Argument(help="A benchmark's output; - for stdin.", exists=True, dir_okay=False, allow_dash=True)],
+    as_json: AsJson = False,
+) -> None:
+    """List the metrics in a benchmark's output."""
+    from perfbot import outputs
+
+    outputs.metrics(file, as_json=as_json)
+
+
+@app.command()
+def diff(
+    before: Annotated[Path, typer.Argument(help="A generated module, a pasted kernel, or a folder of modules.", exists=True)],
+    after: Annotated[Path, typer.Argument(exists=True)],
+    as_json: AsJson = False,
+    html: Html = None,
+) -> None:
+    """Match the kernels of two generated modules, and show what changed."""
+    from perfbot import kernels
+
+    kernels.diff(before, after, html, as_json=as_json)
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    host: Annotated[str, typer.Option(help="The address to listen on; 0.0.0.0 for all.")] = "127.0.0.1",
+    runner: Annotated[bool, typer.Option(help="Also run jobs on this machine.")] = True,
+    label: Labels = None,
+    config: Config = None,
+) -> None:
+    """Answer GitHub's webhooks, and serve the status pages."""
+    from bot import settings
+    from bot.service import server
+
+    server.serve(settings.load(config, labels=label or None), host, port, with_runner=runner)
+
+
+@app.command("runner")
+def run_jobs(
+    label: Labels = None,
+    gpu: Annotated[list[str] | None, typer.Option(help="The index or UUID of a GPU to use. Default: the first.")] = None,
+    name: Annotated[str | None, typer.Option(help="Unique among runners. Default: the host's name and the GPU.")] = None,
+    config: Config = None,
+) -> None:
+    """Take jobs from the queue, one at a time."""
+    from bot import settings
+    from runner.queue import worker
+
+    worker.work(settings.load(config, labels=label or None, gpus=gpu or None).for_runner(), name)
+
+
+@app.command()
+def setup(
+    url: Annotated[str, typer.Option(help="The address at which GitHub will reach `perfbot serve`.", prompt="The bot's public URL")],
+    repo: Annotated[list[str] | None, typer.Option(help="A repository to serve, as owner/name.")] = None,
+    org: Annotated[str | None, typer.Option(help="The organisation that will own the App. Default: you.")] = None,
+    port: Annotated[int, typer.Option(help="For the page that your browser opens.", min=0, max=65535)] = 8765,
+    config: Config = None,
+) -> None:
+    """Create the GitHub App, and write its credentials to the settings file."""
+    from perfbot import hosting
+
+    hosting.setup(url, repo or [], org, port, config)
+
+
+@app.command()
+def doctor(
+    runner: Annotated[bool, typer.Option(help="Check what a runner needs.")] = True,
+    bot: Annotated[bool, typer.Option(help="Check what the bot needs.")] = True,
+    config: Config = None,
+) -> None:
+    """Check credentials, database, engine, GPU and disk, and compile one kernel in the sandbox."""
+    from perfbot import hosting
+
+    hosting.doctor(config, runner=runner, bot=bot)
+
+
+def main() -> None:
+    from runner.problem import Problem
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a run is cleaned up after
+    try:
+        app()
+    except Problem as problem:
+        print(f"perfbot: {problem}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(f"perfbot: {error}", file=sys.stderr)
+        sys.exit(2)

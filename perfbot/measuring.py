@@ -1,0 +1,108 @@
+"""Run a job from a terminal: its settings, its progress on stderr, and its report on stdout."""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from bot import settings as settings_file
+from bot.planning import Sources
+from bot.replies.comment import Place, reply
+from bot.settings import Settings
+from runner.builds.git import is_remote, open_repository
+from runner.job import Job, Repro, Source, is_inside
+from runner.localise import scripts_named
+from runner.problem import Problem
+from runner.report import Report
+from runner.text import decode
+
+
+@dataclass(frozen=True)
+class Output:
+    as_json: bool
+    html: Path | None
+
+    def __post_init__(self) -> None:
+        if self.html and not os.access(self.html.parent, os.W_OK):
+            raise Problem("cannot_write", path=self.html)
+
+    def show(self, report: Report, text: str) -> None:
+        print(report.model_dump_json(indent=2) if self.as_json else text.rstrip())
+        if self.html:
+            from bot.replies.page import report_page
+
+            self.html.write_text(report_page(report), "utf-8")
+        if report.verdict == "failed":
+            sys.exit(1)
+
+
+def settings_for(
+    config: Path | None,
+    sandbox: str | None,
+    image: str | None,
+    python: str | None,
+    timeout_s: float | None,
+    budget_s: float | None,
+    *,
+    own_command: bool,
+) -> Settings:
+    flags = {"sandbox": sandbox and str(sandbox), "image": image, "python": python, "timeout_s": timeout_s, "budget_s": budget_s}
+    settings = settings_file.load(config, strict=False, **flags)
+    if own_command and "sandbox" not in settings.model_fields_set and not image:
+        settings = settings.model_copy(update={"sandbox": "local"})
+    if (python and settings.sandbox == "docker") or (image and settings.sandbox == "local"):
+        raise Problem("wrong_environment_flag", sandbox=settings.sandbox)
+    return settings
+
+
+def located(repo: str | None, settings: Settings) -> str | None:
+    """A path made absolute, after checking that it is a repository."""
+    if repo and not is_remote(repo):
+        open_repository(Source(location=repo), settings.data_dir)
+        return os.path.abspath(repo)
+    return repo
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str], None]]:
+    console = Console(stderr=True, highlight=False, markup=False)
+    with console.status("") as status:
+
+        def tell(sentence: str) -> None:
+            status.update(text := Text(sentence.replace("`", "")))
+            if not (console.is_terminal and sentence.startswith(("Run ", "Waiting"))):
+                console.print(text, style="dim", soft_wrap=True)
+
+        yield tell
+
+
+def run(job: Job, settings: Settings) -> Report:
+    from runner.run_job import run_job
+
+    with _progress() as tell:
+        return run_job(job, settings.for_runner(), tell)
+
+
+def compare(ends: tuple[str, str], words: list[str], repo: str | None, choice: dict[str, Any], settings: Settings, output: Output) -> None:
+    command = words[0] if len(words) == 1 else shlex.join(words)
+    if not command.strip():
+        raise Problem("empty_command")
+    resolver = Sources(settings).resolver(None, located(repo or ".", settings))
+    try:
+        span = resolver.span(*ends)
+        trees = [resolver.repository.files(end.commit) for end in (span.before, span.after) if end.commit]
+        # A script of the user's own, which neither side has, comes along.
+        scripts = [name for name in scripts_named(command) if is_inside(name) and not any(name in tree for tree in trees)]
+        files = {name: decode(Path(name).read_bytes()) for name in scripts if Path(name).is_file()}
+        job = Job(source=resolver.source, repro=Repro(command=command, files=files), ends=span, **choice)
+        report = run(job.model_copy(update={"question": "regression" if job.search else "change"}), settings)
+    except Problem as problem:
+        report = Report.failed(str(problem))
+    output.show(report, reply(report, Place(location=repo)))

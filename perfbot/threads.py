@@ -1,0 +1,123 @@
+"""The commands that start from a thread."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bot.threads import reading, thread
+from bot.threads.commands import Overrides
+from bot.threads.reading import Reading
+from bot.threads.thread import Thread
+from runner.problem import Problem
+from runner.text import tidy
+
+if TYPE_CHECKING:
+    from bot.github.client import GitHub
+    from bot.settings import Settings
+    from perfbot.measuring import Output
+
+_ADDRESS = re.compile(r"(?:https?://[^/]+/)?([\w.-]+/[\w.-]+)(?:#|/issues/|/pull/)(\d{1,9})(?:[/#?].*)?")
+
+
+def _github(settings: "Settings") -> "GitHub":
+    from pydantic import SecretStr
+
+    from bot.github.client import GitHub
+
+    usual = os.environ.get("GITHUB_TOKEN") if settings.github_api_url == "https://api.github.com" else None
+    return GitHub(settings.model_copy(update={"github_token": settings.github_token or (usual and SecretStr(usual))}))
+
+
+@contextmanager
+def _reachable() -> Iterator[None]:
+    from bot.github.client import Unavailable
+
+    try:
+        yield
+    except Unavailable as error:
+        raise Problem("github_unreachable", error=str(error)) from error
+
+
+def _read(where: str, settings: "Settings", asked: dict[str, str | None]) -> tuple[Thread, Reading, "GitHub | None"]:
+    """GitHub is asked only for a thread that lives there, or for links where the settings say how to reach it."""
+    address = None if os.path.exists(where) else _ADDRESS.fullmatch(where)
+    if not address and not os.path.exists(where):
+        raise Problem("no_such_thread", thread=where)
+    is_set_up = {"github_token", "github_app_id", "github_api_url"} & settings.model_fields_set
+    github = _github(settings) if address or is_set_up else None
+    if github and address:
+        with _reachable():
+            api, path = github.repo(address[1]), f"/issues/{address[2]}"
+            found = Thread.from_github(api.name, api.get(path), list(api.pages(f"{path}/comments")))
+    else:
+        found = thread.load(Path(where))
+
+    def fetch(link: str) -> dict[str, str] | None:
+        from bot.github import links
+
+        assert github
+        with _reachable():
+            return links.fetch(link, github, found.repo, found.posts[at].created if at else None)
+
+    at, overrides = reading.last_order(found, settings.name)
+    overrides = Overrides.model_validate({**overrides.model_dump(), **{key: v for key, v in asked.items() if v}})
+    return found, reading.read(found, at, overrides, fetch if github else None), github if address else None
+
+
+def extract(where: str, config: Path | None, *, as_json: bool) -> None:
+    from bot import settings
+
+    _, found, _ = _read(where, settings.load(config, strict=False), {})
+    if not as_json:
+        from templates import environment
+
+        print(tidy(environment().get_template("replies/extract.txt").render(reading=found)).strip())
+        return
+    repro = found.repro
+    document = {
+        "runnable": repro is not None,
+        "command": repro and repro.command,
+        "files": repro.files if repro else {},
+        "requirements": repro.requirements if repro else [],
+        "origin": repro and found.origin,
+        **{key: getattr(found, key) for key in ("suspects", "good", "bad", "change", "question", "kernels", "links", "remarks")},
+        "metric": found.overrides.metric,
+    }
+    json.dump(document, sys.stdout, indent=2)
+    print()
+
+
+def repro(where: str, repo: str | None, asked: dict[str, str | None], settings: "Settings", output: "Output", *, post: bool) -> None:
+    from bot.planning import Sources, job_for
+    from bot.replies.comment import Place, reply
+    from bot.replies.unplanned import unplanned
+    from perfbot import measuring
+    from runner.builds.git import is_remote
+
+    location = measuring.located(repo, settings)
+    found, read, github = _read(where, settings, asked)
+    if post and not github:
+        raise Problem("cannot_post")
+    place = Place(thread=where, repo=found.repo, location=repo, web=settings.web_url)
+    uses_api = github or (found.repo and (not location or is_remote(location)) and settings.github_token)
+    sources = Sources(settings, (github or _github(settings)) if uses_api else None, found.repo)
+    try:
+        with _reachable():
+            job = job_for(read, sources.resolver(found.repo, location), sources.other)
+        if "timeout_s" in settings.model_fields_set:
+            job = job.model_copy(update={"timeout_s": min(job.timeout_s or settings.timeout_s, settings.timeout_s)})
+        report = measuring.run(job, settings)
+        text = reply(report, place)
+    except Problem as problem:
+        report, text = unplanned(problem, read, place)
+    try:
+        output.show(report, text)
+    finally:
+        if post and github and found.repo:
+            with _reachable():
+                github.repo(found.repo).send("POST", f"/issues/{found.number}/comments", {"body": f"{thread.MARKER} -->\n{text}"})

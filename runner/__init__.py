@@ -1,0 +1,1 @@
+"""The machine's side: a job in, a report out. Internal."""

@@ -1,0 +1,1 @@
+"""From a revision to files that Python can import."""

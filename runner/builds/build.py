@@ -1,0 +1,56 @@
+"""A build: one revision, described as the files to lay out and the folders to import from."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+from runner.builds.git import Blob
+from runner.job import Revision
+from runner.report import BuildKind
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """A file or folder outside the tree, at the path that the sandbox knows it by."""
+
+    target: str
+
+
+Entry = Blob | Link | bytes
+Manifest = Mapping[str, Entry]
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:20]
+
+
+@dataclass(frozen=True, eq=False)
+class Build:
+    key: str
+    revision: Revision
+    kind: BuildKind
+    files: Manifest
+    roots: tuple[str, ...]  # folders of the tree that go on the path
+    packages: tuple[str, ...]  # what a run must import from this build, if it imports it at all
+    layers: tuple[Path, ...] = ()  # cached environments that go on the path after the tree
+    mounts: tuple[Path, ...] = ()  # other cached folders that its links point into
+    wheel: str | None = None
+    exact: bool = True
+
+    def edited(self, edits: Mapping[str, Entry | None]) -> "Build":
+        """With files replaced, or removed where the edit is None."""
+        if not edits:
+            return self
+        files = {path: entry for path, entry in {**self.files, **edits}.items() if entry is not None}
+        return replace(self, key=digest(self.key, sorted(edits.items())), files=files)
+
+
+class Recipe(Protocol):
+    """One way to build. Both sides of a comparison are always made by the same one."""
+
+    @property
+    def runs_native_changes(self) -> bool: ...
+
+    def make(self, revision: Revision) -> Build: ...

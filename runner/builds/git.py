@@ -1,0 +1,211 @@
+"""Read a git repository without ever changing it, and keep one cached clone of each remote one."""
+
+import base64
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.job import Source
+from runner.problem import Problem
+from runner.text import tail
+
+_TIMEOUT_S = 3600  # a first clone of PyTorch on a slow line
+_BATCH = 2000  # blobs held in memory at once
+_PYTHON_HEADINGS = r"diff.default.xfuncname=^[ 	]*((class|(async[ 	]+)?def)[ 	].*)$"
+_TRAILER = re.compile(r"^Pull[ -]Request(?: resolved)?: *\S*?(?:/pull/|#)(\d+)\s*$", re.MULTILINE | re.IGNORECASE)
+_SUBJECT = re.compile(r"\(#(\d+)\)\s*$|^Merge pull request #(\d+)\b")
+SUBMODULE = "160000"
+
+
+@dataclass(frozen=True, slots=True)
+class Blob:
+    mode: str
+    sha: str
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    parents: tuple[str, ...]
+    message: str
+
+    @property
+    def title(self) -> str:
+        return re.sub(r"\s*\(#\d+\)$", "", self.message.partition("\n")[0])
+
+    @property
+    def pr(self) -> int | None:
+        """The PR that brought it: the merge bot's last trailer, else GitHub's mark in the subject."""
+        if trailers := _TRAILER.findall(self.message):
+            return int(trailers[-1])
+        mark = _SUBJECT.search(self.message.partition("\n")[0])
+        return int(mark[1] or mark[2]) if mark else None
+
+
+def git(*args: str | Path, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+    inherited = {key: value for key, value in os.environ.items() if key not in ("GIT_DIR", "GIT_WORK_TREE")}
+    try:
+        done = subprocess.run(
+            ["git", "-c", "core.quotePath=false", "-c", "log.showSignature=false", "-c", "color.ui=never", *args],
+            input=stdin,
+            capture_output=True,
+            env={**inherited, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **(env or {})},
+            timeout=_TIMEOUT_S,
+        )
+    except (FileNotFoundError, subprocess.TimeoutExpired) as error:
+        raise Problem("git_failed", error=type(error).__name__) from error
+    if done.returncode:
+        raise Problem("git_failed", error=tail(done.stderr.decode(errors="replace"), lines=3))
+    return done.stdout
+
+
+class Repository:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def text(self, *args: str) -> str:
+        return git("-C", self.path, *args).decode(errors="surrogateescape")
+
+    def _answer(self, *args: str) -> str | None:
+        try:
+            return self.text(*args).strip()
+        except Problem:
+            return None
+
+    def resolve(self, name: str) -> str | None:
+        if "\0" in name:
+            return None
+        found = self._answer("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+        return found if found and found.isalnum() else None
+
+    def tagged(self, version: str) -> str | None:
+        """The commit of a release's tag."""
+        public = version.partition("+")[0]
+        names = [public, f"{public}.0", public.removesuffix(".0")]
+        tags = (f"refs/tags/{prefix}{name}" for name in names for prefix in ("v", "", "release-", f"{self.path.stem}-"))
+        return next(filter(None, map(self.resolve, tags)), None)
+
+    def nearest_tag(self, commit: str) -> str | None:
+        return self._answer("describe", "--tags", "--abbrev=0", "--match=*[0-9].[0-9]*", "--exclude=*/*", commit)
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return self._answer("merge-base", "--end-of-options", one, other)
+
+    def origin(self) -> str | None:
+        return self._answer("config", "remote.origin.url")
+
+    def log(self, *args: str) -> list[Commit]:
+        records = git("-C", self.path, "log", "-z", "--format=%H %P%n%B", *args, "--").decode(errors="replace")
+        parts = (record.partition("\n") for record in records.split("\0") if record)
+        return [Commit(head.split()[0], tuple(head.split()[1:]), message.strip()) for head, _, message in parts]
+
+    def commit(self, sha: str) -> Commit:
+        return self.log("-1", "--end-of-options", sha)[0]
+
+    def between(self, good: str, bad: str) -> list[Commit]:
+        """The main line after `good` up to `bad`, oldest first."""
+        return self.log("--first-parent", "--reverse", "--end-of-options", f"{good}..{bad}")
+
+    def files(self, commit: str) -> dict[str, Blob]:
+        entries = self.text("ls-tree", "-rz", "--full-tree", "--end-of-options", commit).split("\0")[:-1]
+        split = (entry.partition("\t") for entry in entries)
+        return {path: Blob(info[:6], info.rpartition(" ")[2]) for info, _, path in split}
+
+    def changed(self, before: str, after: str) -> list[str]:
+        return self.text("diff-tree", "-r", "-z", "--name-only", "--no-renames", before, after).split("\0")[:-1]
+
+    def touched(self, good: str, bad: str, *, functions: bool) -> dict[str, dict[str, set[str]]]:
+        """For each commit of the main line, its files, and in each the names of the functions that it edits."""
+        detail = ("-p", "-U0", "--no-ext-diff", "--no-textconv", "--no-prefix") if functions else ("--name-only",)
+        walk = ("--first-parent", "-m", "--no-renames", "--format=%x00%H", *detail, f"{good}..{bad}", "--")
+        found: dict[str, dict[str, set[str]]] = {}
+        for record in ("\n" + self.text("-c", _PYTHON_HEADINGS, "log", *walk)).split("\n\0")[1:]:
+            sha, *lines = record.split("\n")
+            files = found.setdefault(sha, {})
+            names: set[str] = set()
+            for line in filter(None, lines):
+                if not functions:
+                    files[line] = set()
+                elif line.startswith("diff --git "):
+                    names = files.setdefault(line[11 : 11 + (len(line) - 12) // 2], set())
+                elif line.startswith("@@"):
+                    names.update(re.findall(r"def (\w+)", line))
+        return found
+
+    def blobs(self, shas: Iterable[str]) -> Iterator[bytes]:
+        wanted = list(shas)
+        for start in range(0, len(wanted), _BATCH):
+            batch = wanted[start : start + _BATCH]
+            data, at = git("-C", self.path, "cat-file", "--batch", stdin="\n".join(batch).encode() + b"\n"), 0
+            for sha in batch:
+                header = data[at : (at := data.index(b"\n", at) + 1)].split()
+                if header[-1] == b"missing":
+                    raise Problem("missing_object", sha=sha)
+                yield data[at : at + int(header[2])]
+                at += int(header[2]) + 1
+
+    def read(self, blob: Blob | None) -> bytes:
+        return next(self.blobs([blob.sha])) if blob and blob.mode != SUBMODULE else b""
+
+
+def is_remote(location: str) -> bool:
+    return bool(re.match(r"[a-z+]+://|[\w.-]+@[\w.-]+:", location))
+
+
+def open_repository(source: Source, data_dir: Path, token: str | None = None, have: Iterable[str] = ()) -> Repository:
+    """A local repository as it is, or the cached clone of a remote one, fetched unless it holds all of `have`."""
+    if not is_remote(source.location):
+        try:
+            return Repository(Path(git("-C", source.location, "rev-parse", "--absolute-git-dir").decode().strip()))
+        except Problem as error:
+            raise Problem("not_a_repository", location=source.location) from error
+    identity = (source.name or source.location).lower() + source.location.partition("://")[2].partition("/")[0]
+    stem = re.sub(r"\W", "-", source.location.rstrip("/").removesuffix(".git").rpartition("/")[2])
+    clone = Repository(data_dir / "repos" / hashlib.sha256(identity.encode()).hexdigest()[:16] / f"{stem}.git")
+    clone.path.parent.mkdir(parents=True, exist_ok=True)
+    with open(clone.path.parent / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        wanted = list(have)
+        if not (wanted and clone.path.exists() and all(map(clone.resolve, wanted))):
+            try:
+                _fetch(clone, source, wanted, _credentials(token))
+            except Problem as error:
+                location = re.sub(r"//[^/]*@", "//", source.location)
+                raise Problem("cannot_fetch", location=location, error=str(error)) from error
+    return clone
+
+
+def _credentials(token: str | None) -> dict[str, str]:
+    """Through the environment, so that the token is neither in the process list nor on disk."""
+    env = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file"}
+    if token:
+        header = "Authorization: Basic " + base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "http.extraHeader", "GIT_CONFIG_VALUE_0": header}
+    return env
+
+
+def _fetch(clone: Repository, source: Source, wanted: list[str], env: dict[str, str]) -> None:
+    def fetch(*refspecs: str) -> None:
+        git("-C", clone.path, "fetch", "--quiet", "--force", "--end-of-options", source.location, *refspecs, env=env)
+
+    if clone.path.exists():
+        for stale in (*clone.path.glob("*.lock"), *clone.path.glob("refs/**/*.lock")):  # left by a killed fetch
+            stale.unlink()
+        fetch("refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*")
+    else:
+        partial = clone.path.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        git("clone", "--quiet", "--bare", "--", source.location, partial, env=env)
+        partial.rename(clone.path)
+    for refspec in (*(f"{ref}:{ref}" for ref in source.refs), *(f"{sha}:refs/kept/{sha}" for sha in wanted)):
+        if refspec.startswith("refs/") or not clone.resolve(refspec.partition(":")[0]):
+            try:
+                fetch(refspec)
+            except Problem:
+                continue  # whoever needs the commit says that it is missing

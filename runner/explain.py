@@ -1,0 +1,62 @@
+"""Find the cause of a measured change, making the profiled runs that the question needs and no others."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from runner.kernels.cause import kernel_cause, kernel_times
+from runner.kernels.changes import changes_between
+from runner.kernels.host import Growth, dynamo_cause, grown_functions, grown_phase
+from runner.measure.comparison import Comparison
+from runner.measure.lab import Lab, RunFailed
+from runner.measure.run import Run
+from runner.measure.values import PEAK_MEMORY, PROCESS_TIME
+from runner.report import Cause, Diff
+from templates import say
+
+
+@dataclass(frozen=True)
+class Explanation:
+    diff: Diff
+    profile: Run | None = None  # of the slow side's Python functions, which also hints at the culprit
+    grown: tuple[Growth, ...] = ()
+
+
+def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explanation:
+    captures, lead = comparison.captures, comparison.metrics[comparison.lead]
+    changes = changes_between(*captures)
+    kernels = tuple(change.shown for change in changes)
+    if comparison.verdict not in ("slower", "faster"):
+        return Explanation(Diff(kernels=kernels))
+    slower = comparison.verdict == "slower"
+    order = slice(None, None, 1 if slower else -1)
+    is_compile = comparison.trial.kind == "cold"
+    cause = dynamo_cause(*captures[order], slower=slower)
+    if cause or (not is_compile and (cause := kernel_cause(changes, captures, lead, comparison.metrics.get(PEAK_MEMORY)))):
+        return Explanation(Diff(kernels=kernels, cause=cause))
+
+    has_graphs = all(capture.modules for capture in captures)
+    compiles = all(capture.compile_s for capture in captures)
+    scopes = ["calls", "script"] if has_graphs else ["script"]
+    scopes = ["compile"] if is_compile and compiles else ["process"] if comparison.lead == PROCESS_TIME else scopes
+    profile, grown = None, []
+    for scope in scopes:
+        try:
+            fast, profile = (lab.functions(build, scope) for build in comparison.builds[order])
+        except RunFailed:
+            break
+        grown = grown_functions(fast.capture, profile.capture, edited)
+        if profile.capture.functions:
+            break
+    times = kernel_times(changes)
+    kernels_moved = all(times) and captures[1].profile and captures[1].profile.on_gpu and times[order][1] > 1.05 * times[order][0]
+    phase = grown_phase(*captures[order]) if is_compile else None
+    if is_compile and (phase or grown):
+        cause = Cause(kind="compile", summary=say("cause_compile", phase=phase, grown=grown, slower=slower))
+    elif grown:
+        per_call = bool(profile and profile.capture.profiled_calls)
+        facts = {"times": times if all(times) else None, "moved": kernels_moved, "per_call": per_call}
+        cause = Cause(kind="host", summary=say("cause_host", grown=grown, slower=slower, **facts))
+    else:
+        changed = sum(kernel.status != "same" for kernel in kernels)
+        cause = Cause(kind="unknown", summary=say("cause_unknown", changed=changed, times=times if all(times) else None))
+    return Explanation(Diff(kernels=kernels, cause=cause), profile, tuple(grown))

@@ -1,0 +1,153 @@
+"""The order of a job's work: the ends, the cause, the suspects, and then the search."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from runner.builder import Builder
+from runner.builds.build import Build
+from runner.builds.wheel import Wheels
+from runner.ends import Ends, compare_ends
+from runner.explain import Explanation, explain
+from runner.job import Job, Revision, Span, Suspect
+from runner.measure.comparison import Comparer, Failed
+from runner.measure.stages import Stages
+from runner.problem import Problem, Side
+from runner.report import BuildUsed, Culprit, Method, Report, SuspectOutcome
+from runner.search.hunt import Found, Hunt
+from runner.search.trials import Gauge, step_of
+from templates import say
+
+_SIDES: tuple[Side, Side] = ("before", "after")
+_MOST_OF_IT = 0.7  # of the slowdown, in logs: once culprits explain this much, the other suspects are cleared
+_RANK = {"slower": 0, "inconclusive": 1, "faster": 2, "no_change": 3}
+
+
+def _used(builds: Sequence[Build]) -> tuple[BuildUsed, ...]:
+    return tuple(
+        BuildUsed(side=side, kind=build.kind, wheel=build.wheel, exact=build.exact, **build.revision.model_dump())
+        for side, build in zip(_SIDES, builds, strict=False)
+    )
+
+
+class Investigation:
+    def __init__(self, job: Job, builder: Builder, comparer: Comparer, stages: Stages, tell: Callable[[str], None]) -> None:
+        self._job, self._builder, self._comparer, self._stages, self._tell = job, builder, comparer, stages, tell
+        self._notes: list[str] = []
+        self._tested: dict[str, str] = {}  # suspect -> its own verdict
+
+    def report(self, sandbox: str) -> Report:
+        try:
+            with self._stages.timing("ends"):
+                ends = self._main_comparison()
+        except Failed as failed:
+            return Report(verdict="failed", failure=failed.failure, builds=_used(failed.builds), notes=tuple(self._notes))
+        comparison = ends.comparison
+        with self._stages.timing("cause"):
+            self._tell(say("explaining"))
+            explanation = explain(self._comparer.lab, comparison, ends.edited)
+        found = self._culprits(ends, explanation) if comparison.verdict == "slower" else Found()
+        culprits = sorted(found.culprits, key=lambda culprit: -culprit.ratio)
+        order = {"decides": 0, "control": 1, "info": 2}
+        lead = comparison.metrics[comparison.lead]
+        metrics = sorted(comparison.metrics.values(), key=lambda m: (m is not lead, order[m.role], m.verdict != "slower"))
+        self._notes += [say("also_open", range=other) for other in found.ranges[1:3]]
+        series = comparison.trial.series
+        return Report(
+            verdict=comparison.verdict,
+            metrics=tuple(metrics),
+            kernels=explanation.diff.kernels,
+            cause=explanation.diff.cause,
+            culprits=tuple(culprits),
+            range=next(iter(found.ranges), None),
+            builds=_used(comparison.builds),
+            reason=comparison.reason,
+            suspects=tuple(self._outcome(suspect, ends, culprits) for suspect in self._job.suspects),
+            notes=(*comparison.notes, *self._notes),
+            logs={side: run.log for side, run in zip(_SIDES, comparison.cold, strict=True)},
+            method=Method(
+                machine=self._comparer.lab.machine.name,
+                sandbox=sandbox,
+                pairs=len(series.pairs),
+                repeated_pairs=series.repeated,
+                cold=comparison.trial.kind == "cold",
+                seconds=self._stages.seconds(),
+            ),
+        )
+
+    def _compare(self, span: Span) -> Ends:
+        self._tell(say("comparing", before=span.before.label, after=span.after.label))
+        ends = compare_ends(self._builder, self._comparer, span)
+        return replace(ends, comparison=self._comparer.after_second_tuning(ends.comparison))
+
+    def _main_comparison(self) -> Ends:
+        """The ends if the thread gives them and they can be compared; else the suspect that fares worst."""
+        results: list[Ends] = []
+        errors: list[Problem | Failed] = []
+        spans = [*filter(None, [self._job.ends]), *self._job.suspects]
+        for span in spans:
+            try:
+                results.append(ends := self._compare(span))
+            except (Problem, Failed) as error:
+                errors.append(error)
+                if len(spans) > 1:
+                    self._notes.append(say("not_compared", before=span.before.label, after=span.after.label, error=str(error)))
+                continue
+            if isinstance(span, Suspect):
+                self._tested[span.label] = ends.comparison.verdict
+            if ends.comparison.verdict == "slower" or (span is self._job.ends and ends.comparison.verdict != "inconclusive"):
+                return ends
+        if not results:
+            self._notes.clear()
+            raise errors[0]
+        return min(results, key=lambda ends: _RANK[ends.comparison.verdict])
+
+    def _culprits(self, ends: Ends, explanation: Explanation) -> Found:
+        hunt = Hunt(Gauge(self._comparer, ends.comparison), explanation, self._stages, self._tell)
+        repository, step = self._builder.repository, step_of(ends.comparison)
+        suspects = [suspect.after.commit or "" for suspect in self._job.suspects]
+        try:
+            if isinstance(ends.recipe, Wheels):
+                for span in hunt.among_versions(ends.recipe, ends.span, step) if self._job.search else ():
+                    self._between_versions(span, hunt, suspects)
+            elif repository and (self._job.search or self._is_one_commit(ends.span)):
+                hunt.among_commits(repository, ends.recipe, ends.span, step, suspects, narrow=self._job.search)
+        except Problem as problem:
+            hunt.leave_open(ends.span.before, ends.span.after, str(problem))
+        return hunt.found
+
+    def _is_one_commit(self, span: Span) -> bool:
+        assert self._builder.repository and span.after.commit
+        return self._builder.repository.commit(span.after.commit).parents[:1] == (span.before.commit,)
+
+    def _between_versions(self, versions: Span, outer: Hunt, suspects: list[str]) -> None:
+        """Search the commits between two neighbouring versions, with one wheel's native code held fixed."""
+        repository = self._builder.repository
+        good, bad = (self._builder.commit_of(end.version or "") for end in (versions.before, versions.after))
+        base = repository and good and bad and repository.merge_base(good.commit or "", bad.commit or "")
+        if not (repository and bad and base):
+            outer.leave_open(versions.before, versions.after, say("open_no_commits"))
+            return
+        span = Span(before=Revision(commit=base), after=bad)  # release tags are off the main line
+        try:
+            with self._stages.timing("ends"):
+                ends = compare_ends(self._builder, self._comparer, span, versions.after.version)
+        except (Problem, Failed) as error:
+            outer.leave_open(versions.before, versions.after, say("open_commits_fail", error=str(error)))
+            return
+        if ends.comparison.verdict != "slower":
+            outer.leave_open(versions.before, versions.after, say("open_not_in_python", reason=ends.comparison.reason))
+            return
+        hunt = Hunt(Gauge(self._comparer, ends.comparison), explain(self._comparer.lab, ends.comparison, ends.edited), self._stages, self._tell)
+        hunt.found = outer.found
+        hunt.among_commits(repository, ends.recipe, span, step_of(ends.comparison), suspects)
+
+    def _outcome(self, suspect: Suspect, ends: Ends, culprits: Sequence[Culprit]) -> SuspectOutcome:
+        repository, verdict = self._builder.repository, self._tested.get(suspect.label)
+        own = repository.log(f"{suspect.before.commit}..{suspect.after.commit}") if repository else []
+        if verdict == "slower" or any(culprit.commit == commit.sha for culprit in culprits for commit in own):
+            return SuspectOutcome(label=suspect.label, outcome="culprit")
+        whole = math.log(ends.comparison.metrics[ends.comparison.lead].cost_ratio)
+        is_explained = verdict is None and culprits and sum(math.log(c.ratio) for c in culprits) >= _MOST_OF_IT * whole
+        is_cleared = is_explained or verdict in ("no_change", "faster")
+        return SuspectOutcome(label=suspect.label, outcome="cleared" if is_cleared else "unknown")

@@ -1,0 +1,1 @@
+"""Generated code: reading, matching, diffing, and what it says about the cause."""

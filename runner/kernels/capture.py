@@ -1,0 +1,83 @@
+"""A capture: a run's generated code, autotune choices and profile, as the probe reports them."""
+
+from pydantic import Field
+
+from runner.stored import Frozen
+
+Choice = dict[str, int | float | bool | str | None]
+
+
+class Origin(Frozen):
+    name: str  # the kernel's name, less its prefix and number
+    nodes: tuple[str, ...] = ()
+    lines: tuple[str, ...] = ()
+
+
+class Module(Frozen):
+    key: str = ""
+    text: str
+    origins: tuple[Origin, ...] = ()
+
+
+class Tuning(Frozen):
+    choice: Choice
+    candidates: tuple[str, ...] = ()
+
+
+class Handwritten(Frozen):
+    source: str
+    registers: int | None = None
+    spills: int | None = None
+    shared_bytes: int | None = None
+
+
+class KernelTime(Frozen):
+    name: str
+    us: float  # per call, or per launch where there are no calls
+    launches: float
+    graph: str | None = None  # a module's key
+    parts: tuple[str, ...] = ()  # the device kernels behind a library's operator
+
+
+class Profile(Frozen):
+    per_call: bool
+    on_gpu: bool
+    kernels: tuple[KernelTime, ...]
+    period_us: float | None = None  # from one call to the next, under the profiler
+
+    @property
+    def total_us(self) -> float | None:
+        return (sum(kernel.us for kernel in self.kernels) or None) if self.per_call else None
+
+
+class Event(Frozen):
+    """A graph break or a recompile."""
+
+    where: str
+    reason: str
+
+
+class Function(Frozen):
+    file: str
+    name: str
+    line: int
+    calls: int
+    own_s: float
+    total_s: float
+
+
+class Capture(Frozen):
+    modules: tuple[Module, ...] = ()
+    tunings: dict[str, dict[str, Tuning]] = Field(default_factory=dict)  # by module, then kernel
+    handwritten: dict[str, Handwritten] = Field(default_factory=dict)
+    profile: Profile | None = None
+    compile_s: float | None = None
+    phases_s: dict[str, float] = Field(default_factory=dict)
+    graph_breaks: tuple[Event, ...] = ()
+    recompiles: tuple[Event, ...] = ()
+    functions: tuple[Function, ...] = ()
+    profiled_calls: int = 0
+    used_torch: bool = False
+    peak_device_bytes: int | None = None
+    pins: dict[str, Choice] = Field(default_factory=dict)
+    missing: dict[str, str] = Field(default_factory=dict)  # features whose hook did not fit, and why

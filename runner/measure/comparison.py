@@ -1,0 +1,188 @@
+"""Compare two builds: cold runs, then pairs until the verdict is settled or the budget is spent."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from runner.builds.build import Build
+from runner.job import Job
+from runner.kernels.capture import Capture
+from runner.kernels.fingerprint import tuned_kernels_differ
+from runner.measure import doubts, statistics
+from runner.measure.lab import Lab, RunFailed
+from runner.measure.plan import MissingMetric, Plan, plan_for
+from runner.measure.run import Run
+from runner.measure.statistics import Rule
+from runner.measure.trial import Trial, metric_of
+from runner.measure.values import COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCESS_TIME, is_about_compiling
+from runner.problem import Side
+from runner.report import Failure, Metric, Verdict
+from templates import say
+
+# Another tuning of the same code has been seen to move a whole model by 5%; a change four times that is no luck.
+TUNING_LUCK = math.log(1.2)
+_COMPILE_ALARM = math.log(1.5)  # two single cold runs differ by less than this on all but the noisiest machines
+_FEW_PAIRS = 6
+
+
+class Failed(Exception):
+    def __init__(self, side: Side | Literal["both"], message: str, log: str) -> None:
+        super().__init__(message)
+        self.failure = Failure(side=side, message=message, log=log)
+        self.builds: tuple[Build, ...] = ()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    builds: tuple[Build, Build]
+    cold: tuple[Run, Run]
+    profiled: tuple[Run, Run] | None
+    plan: Plan
+    verdict: Verdict
+    metrics: dict[str, Metric]
+    lead: str  # the key of the metric that the verdict rests on most
+    trial: Trial  # the one that the lead came from
+    reason: str | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def captures(self) -> tuple[Capture, Capture]:
+        """The cold runs' code and choices, with the profiled runs' times."""
+        before, after = (
+            cold.capture.model_copy(update={"profile": profiled.capture.profile if profiled else None})
+            for cold, profiled in zip(self.cold, self.profiled or (None, None), strict=True)
+        )
+        return before, after
+
+    def doubted(self, reason: str) -> "Comparison":
+        return replace(self, verdict="inconclusive", reason=reason)
+
+
+@dataclass(frozen=True)
+class Comparer:
+    lab: Lab
+    job: Job
+    rule: Rule
+    out_of_time: Callable[[], bool]
+
+    def compare(self, builds: tuple[Build, Build]) -> Comparison:
+        cold = self._cold_runs(builds)
+        try:
+            return self._measure(builds, cold)
+        except MissingMetric as missing:
+            raise Failed(missing.side, str(missing), cold[missing.side == "after"].log) from missing
+        except RunFailed as failed:
+            raise Failed("before" if failed.build is builds[0] else "after", str(failed), failed.log) from failed
+
+    def _cold_runs(self, builds: tuple[Build, Build]) -> tuple[Run, Run]:
+        runs, failures = [], []
+        for build in builds:
+            try:
+                runs.append(self.lab.cold(build))
+            except RunFailed as failed:
+                failures.append(failed)
+        if failures:
+            side: Side = "before" if failures[0].build is builds[0] else "after"
+            raise Failed("both" if len(failures) == 2 else side, str(failures[-1]), failures[-1].log)
+        return runs[0], runs[1]
+
+    def _measure(self, builds: tuple[Build, Build], cold: tuple[Run, Run]) -> Comparison:
+        has_graphs = all(run.capture.modules for run in cold)
+        plan = plan_for(cold[0].values, cold[1].values, self.job, has_graphs=has_graphs)
+        self.lab.times_whole_process = PROCESS_TIME in plan.deciding
+        on_gpu = any(run.capture.peak_device_bytes is not None for run in cold)
+        profiled = self._profile(builds, has_graphs) if on_gpu and has_graphs and plan.kind == "warm" else None
+        extra = self._escalations(plan, cold, profiled)
+        family = len(plan.deciding) + sum(decides for _, _, decides in extra)
+
+        main = Trial(self.lab, builds, plan.kind, plan, plan.deciding)
+        main.settle(family, self.rule, self.out_of_time, _FEW_PAIRS if any(decides for _, _, decides in extra) else None)
+        metrics = self._metrics(plan, main, cold, family)
+        trials = dict.fromkeys(plan.deciding, main)
+        for key, kind, decides in extra:
+            if metrics[max(plan.deciding, key=lambda k: metrics[k].verdict == "slower")].verdict == "slower":
+                break
+            trial = Trial(self.lab, builds, kind, plan, [key])
+            trial.settle(family, self.rule, self.out_of_time, _FEW_PAIRS + 2)
+            if found := trial.metric(key, "info", family, self.rule):
+                is_settled = decides and found.verdict in ("slower", "faster")
+                metrics[key] = found.model_copy(update={"role": "decides"}) if is_settled else found
+                trials |= {key: trial} if is_settled else {}
+        if len(trials) == len(plan.deciding):
+            main.settle(family, self.rule, self.out_of_time)
+            metrics |= {k: m for k, m in self._metrics(plan, main, cold, family).items() if m.interval or k not in metrics}
+        verdict = statistics.overall(metrics[key].verdict for key in trials)
+        sign = -1 if verdict == "faster" else 1
+        lead = max(trials, key=lambda k: (metrics[k].verdict == verdict, sign * math.log(metrics[k].cost_ratio)))
+        if not profiled and verdict != "no_change" and plan.kind != "cold" and self._uses_torch(cold):
+            profiled = self._profile(builds, has_graphs)
+        if profiled and on_gpu and DEVICE_TIME in plan.metrics and DEVICE_TIME not in metrics:
+            once = metric_of(DEVICE_TIME, plan.metrics[DEVICE_TIME], [profiled], "info", 1, self.rule)
+            metrics |= {DEVICE_TIME: once} if once else {}
+        found_so_far = Comparison(builds, cold, profiled, plan, verdict, metrics, lead, trials[lead])
+        runs = [run for pair in main.series.pairs for run in pair]
+        reason = doubts.about_verdict(verdict, plan, metrics, lead, trials[lead].ratios(lead), runs, self.rule)
+        notes = (*plan.notes, *doubts.worth_knowing(plan, metrics, [*cold, *runs, *(profiled or ())]))
+        return replace(found_so_far.doubted(reason) if reason else found_so_far, notes=notes)
+
+    @staticmethod
+    def _uses_torch(cold: tuple[Run, Run]) -> bool:
+        return any(run.capture.used_torch for run in cold)
+
+    def _profile(self, builds: tuple[Build, Build], has_graphs: bool) -> tuple[Run, Run] | None:
+        try:
+            return self.lab.profiled(builds[0], has_graphs=has_graphs), self.lab.profiled(builds[1], has_graphs=has_graphs)
+        except RunFailed:
+            return None  # the timings stand without it, and the report says that kernel times are missing
+
+    def _escalations(
+        self, plan: Plan, cold: tuple[Run, Run], profiled: tuple[Run, Run] | None
+    ) -> list[tuple[str, Literal["cold", "profiled"], bool]]:
+        """Metrics that one pair made worth their own series: key, kind of run, and whether the result may decide."""
+
+        def moved(key: str, pair: tuple[Run, Run] | None, threshold: float) -> bool:
+            found = pair and key in plan.metrics and metric_of(key, plan.metrics[key], [pair], "info", 1, self.rule)
+            return bool(found and abs(math.log(found.ratio)) > threshold)
+
+        found: list[tuple[str, Literal["cold", "profiled"], bool]] = []
+        if not self.job.metric and moved(DEVICE_TIME, profiled, math.log1p(self.rule.worthwhile)):
+            found.append((DEVICE_TIME, "profiled", True))
+        if plan.kind == "warm" and not self.job.metric and moved(COMPILE_TIME, cold, _COMPILE_ALARM):
+            is_printed = any(is_about_compiling(key) for key in plan.metrics if key != COMPILE_TIME)
+            found.append((COMPILE_TIME, "cold", is_printed))
+        return found
+
+    def _metrics(self, plan: Plan, main: Trial, cold: tuple[Run, Run], family: int) -> dict[str, Metric]:
+        metrics = {}
+        others = max(len(plan.roles) - len(plan.deciding), 1)
+        for key, role in plan.roles.items():
+            if key == PROCESS_TIME and role != "decides":
+                continue
+            if is_about_compiling(plan.metrics[key].name) and main.kind != "cold" and role != "decides":
+                found = metric_of(key, plan.metrics[key], [cold], role, 1, self.rule)
+            elif role == "decides" or main.kind == "warm" or key in (COMPILE_TIME, PEAK_MEMORY):
+                found = main.metric(key, role, family if role == "decides" else others, self.rule)
+            else:
+                continue  # what a cold or profiled run prints is no timing
+            if found:
+                metrics[key] = found
+        return metrics
+
+    def after_second_tuning(self, first: Comparison) -> Comparison:
+        """A small change in tuned kernels may be the tuner's luck, so it has to show again after a fresh tuning."""
+        metric = first.metrics[first.lead]
+        is_small = first.verdict in ("slower", "faster") and abs(math.log(metric.ratio)) < TUNING_LUCK
+        if not is_small or first.trial.kind == "cold" or not tuned_kernels_differ(*first.captures):
+            return first
+        self.lab.tune_afresh()
+        trial = Trial(self.lab, first.builds, first.trial.kind, first.plan, [first.lead])
+        try:
+            trial.settle(1, self.rule, self.out_of_time)
+        except RunFailed as failed:
+            raise Failed("before" if failed.build is first.builds[0] else "after", str(failed), failed.log) from failed
+        second = trial.metric(first.lead, "decides", 1, self.rule)
+        assert second
+        if second.verdict != first.verdict:
+            return first.doubted(say("tuning_luck", first=metric.ratio, second=second.ratio))
+        return replace(first, notes=(*first.notes, say("held_after_tuning", name=metric.name, ratio=second.ratio)))

@@ -1,0 +1,76 @@
+"""Why a comparison cannot be trusted as it stands, and what else its reader should know."""
+
+import math
+from collections.abc import Sequence
+
+from runner.measure import statistics
+from runner.measure.plan import Plan
+from runner.measure.run import Run
+from runner.measure.statistics import Rule
+from runner.measure.values import DEVICE_TIME
+from runner.report import Metric, Verdict
+from templates import say
+
+_BUSY_LOAD = 1.5  # runnable processes per core, ours included
+_HOST_BOUND = 0.5  # of the printed time, spent on the device
+_US = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
+
+
+def _is_rounding(metric: Metric) -> bool:
+    """Whether two values printed with one digit could differ by rounding alone."""
+    return abs(metric.after - metric.before) < 1.5 * 10 ** math.floor(math.log10(min(metric.before, metric.after)))
+
+
+def about_verdict(
+    verdict: Verdict,
+    plan: Plan,
+    metrics: dict[str, Metric],
+    lead: str,
+    ratios: Sequence[float],
+    runs: Sequence[Run],
+    rule: Rule,
+) -> str | None:
+    """The reason why the job is inconclusive, or None if its verdict stands."""
+    metric = metrics[lead]
+    if all(lead in run.values and run.values[lead].coarse for run in runs) and _is_rounding(metric):
+        return say("too_few_digits", name=metric.name, value=metric.before)
+    if verdict in ("slower", "faster") and not plan.metrics[lead].sure and plan.metrics[lead].better == "higher":
+        return say("unknown_direction", name=metric.name, ratio=metric.ratio)
+    if verdict == "no_change" and plan.one_sided:
+        return say("not_all_compared", names=plan.one_sided[:3])
+    if verdict != "inconclusive":
+        return None
+    device = metrics.get(DEVICE_TIME) if lead != DEVICE_TIME else None
+    printed_us = metric.before * _US.get(metric.unit or "", 0)
+    return say(
+        "too_noisy",
+        metric=metric,
+        pairs=len(ratios),
+        worst=metric.cost_interval[1],
+        needed=max(statistics.pairs_needed(ratios, rule), len(ratios) + 4) if len(ratios) > 1 else None,
+        device=device,
+        host_bound=bool(device and device.before < _HOST_BOUND * printed_us),
+    )
+
+
+def worth_knowing(plan: Plan, metrics: dict[str, Metric], runs: Sequence[Run]) -> list[str]:
+    notes = [warning for run in runs for warning in run.warnings]
+    moved = [metric for metric in metrics.values() if metric.role == "control" and metric.verdict in ("slower", "faster")]
+    notes += [say("control_moved", metric=metric) for metric in moved[:2]]
+    notes += [say("direction_assumed", name=plan.metrics[key].name) for key in plan.deciding[:1] if not plan.metrics[key].sure]
+    missing = {feature: error for run in runs for feature, error in run.capture.missing.items()}
+    notes += [say("hook_missing", feature=feature, error=error) for feature, error in list(missing.items())[:5]]
+    readings = [reading for run in runs for reading in run.conditions]
+    if users := max(min((reading.gpu_users for reading in run.conditions), default=0) for run in runs):
+        notes.append(say("gpu_shared", users=users))
+    if throttled := [reading for reading in readings if reading.gpu_throttled]:
+        notes.append(say("gpu_throttled", reading=throttled[-1]))
+    if (load := max((reading.load for reading in readings), default=0)) > _BUSY_LOAD:
+        notes.append(say("machine_busy", load=load))
+    if any(_lacks_counters(run.log) for run in runs):
+        notes.append(say("counters_unavailable"))
+    return list(dict.fromkeys(notes))
+
+
+def _lacks_counters(log: str) -> bool:
+    return any(sign in log for sign in ("instruction counter", "perf_event_open", "<not supported>", " is -1\n"))

@@ -1,0 +1,1 @@
+"""From what a benchmark prints to metrics."""

@@ -1,0 +1,1 @@
+"""The only code of ours inside the measured process. Standard library only; internal."""

@@ -1,0 +1,74 @@
+"""Profile Python functions over one scope of the run.
+
+calls: from the first warm call of a compiled graph on, less any compiling. compile: only the compiling.
+script: all but imports. process: everything.
+"""
+
+from __future__ import annotations
+
+import cProfile
+import sys
+import threading
+from typing import Any
+
+from perfbot_probe import compiling, hooks
+
+WARM_UP_CALLS = 2  # the first calls of a graph tune its kernels and record its CUDA graph
+_MOST_FUNCTIONS = 20_000
+
+
+def install(scope: str) -> None:
+    profile = cProfile.Profile(builtins=False)  # so a native call's time counts for the function that made it
+    calls: dict[int, int] = {}
+    running = False
+
+    def switch(on: bool) -> None:
+        nonlocal running
+        if on != running and threading.current_thread() is threading.main_thread():
+            running = on
+            profile.enable(builtins=False) if on else profile.disable()
+
+    def call_graph(original: Any, graph: Any, *args: Any) -> Any:
+        calls[id(graph)] = calls.get(id(graph), 0) + 1
+        if not running and calls[id(graph)] > WARM_UP_CALLS:
+            switch(True)
+        return original(graph, *args)
+
+    def load_module(original: Any, *args: Any) -> Any:
+        was_running = running
+        switch(False)
+        try:
+            return original(*args)
+        finally:
+            switch(was_running)
+
+    def save() -> None:
+        switch(False)
+        entries: list[Any] = sorted(profile.getstats(), key=lambda entry: -entry.totaltime)
+        hooks.facts["profiled_calls"] = max(max(calls.values(), default=0) - WARM_UP_CALLS, 0)
+        hooks.facts["functions"] = [
+            {
+                "file": code.co_filename,
+                "name": getattr(code, "co_qualname", code.co_name),
+                "line": code.co_firstlineno,
+                "calls": entry.callcount,
+                "own_s": entry.inlinetime,
+                "total_s": entry.totaltime,
+            }
+            for entry in entries[:_MOST_FUNCTIONS]
+            if not isinstance(code := entry.code, str) and "perfbot_probe" not in code.co_filename
+        ]
+
+    if scope == "calls":
+        compiling.watch("Python profile", lambda: switch(False), lambda: None)
+        hooks.after_import(
+            "torch._inductor.output_code",
+            "Python profile",
+            lambda module: hooks.wrap(module.CompiledFxGraph, "__call__", call_graph),
+        )
+    elif scope == "compile":
+        compiling.watch("Python profile", lambda: switch(True), lambda: switch(False))
+    if scope in ("script", "compile"):
+        hooks.wrap(sys.modules["_frozen_importlib"], "_find_and_load", load_module)
+    hooks.at_end("Python profile", save)
+    switch(scope in ("script", "process"))

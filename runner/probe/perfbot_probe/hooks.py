@@ -1,0 +1,99 @@
+"""Wait for the repro to import a module, then wrap parts of it. A hook that no longer fits is reported, not fatal."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False  # importing typing would cost every measured process milliseconds
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+OUT = os.environ.get("PB_OUT", "")
+facts: dict[str, Any] = {}  # what this process has found; saved when it ends
+_waiting: dict[str, list[tuple[str, Callable[[Any], None]]]] = {}
+_last_steps: list[tuple[str, Callable[[], None]]] = []
+_PID = os.getpid()
+
+
+def log(*fields: str) -> None:
+    """One line, written at once, since a process can end without running its exit handlers."""
+    try:
+        with open(f"{OUT}/events", "a", encoding="utf-8", errors="replace") as file:
+            file.write("\t".join(fields) + "\n")
+    except OSError:
+        pass
+
+
+def save(name: str, value: object) -> None:
+    import json
+
+    with open(f"{OUT}/{name}.json", "w") as file:
+        json.dump(value, file, default=str)
+
+
+def attempt(feature: str, action: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return action(*args)
+    except Exception as error:
+        log("missing", feature, " ".join(f"{type(error).__name__}: {error}".split())[:200])
+        return None
+
+
+def after_import(module: str, feature: str, hook: Callable[[Any], None]) -> None:
+    _waiting.setdefault(module, []).append((feature, hook))
+
+
+def at_end(feature: str, step: Callable[[], None]) -> None:
+    _last_steps.append((feature, step))
+
+
+def finish() -> None:
+    if os.getpid() != _PID:  # a forked child
+        return
+    while _last_steps:
+        attempt(*_last_steps.pop())
+    if facts:
+        attempt("results", save, f"process-{_PID}", facts)
+
+
+def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
+    """Replace `owner.name` by a function that calls `around(original, *args, **kwargs)`."""
+    import functools
+
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return around(original, *args, **kwargs)
+
+    is_bound = isinstance(owner, type) and isinstance(owner.__dict__.get(name), (classmethod, staticmethod))
+    setattr(owner, name, staticmethod(wrapper) if is_bound else wrapper)
+
+
+class Finder:
+    """Finds nothing itself. It notes where the packages under test come from, and runs the waiting hooks."""
+
+    def __init__(self, packages: list[str]) -> None:
+        self._packages = set(packages)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in self._packages and name not in _waiting:
+            return None
+        finders = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        if spec is not None and name in self._packages:
+            log("import", name, spec.origin or next(iter(spec.submodule_search_locations or ()), ""))
+        if spec is not None and name in _waiting and hasattr(spec.loader, "__dict__"):
+            loader: Any = spec.loader
+            execute = loader.exec_module
+
+            def execute_then_hook(module: Any) -> None:
+                del loader.exec_module
+                execute(module)
+                for feature, hook in _waiting.pop(name, ()):
+                    attempt(feature, hook, module)
+
+            loader.exec_module = execute_then_hook
+        return spec

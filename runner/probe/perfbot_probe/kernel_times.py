@@ -1,0 +1,128 @@
+"""Time each kernel with torch's profiler: per call of a compiled graph, or per launch where there is none."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import tempfile
+import threading
+from collections import Counter
+from typing import Any
+
+from perfbot_probe import compiling, generated, hooks, trace
+from perfbot_probe.functions import WARM_UP_CALLS
+
+_CALLS_WANTED = 30  # the median of this many is steady, and the trace stays small
+_EAGER_LIMIT_S = 20  # of a script without graphs; its trace grows by megabytes a second
+
+
+class _Window:
+    """One stretch of profiling. It opens and closes on the main thread, as the profiler demands."""
+
+    def __init__(self) -> None:
+        self.profiler: Any = None
+        self.closed: list[Any] = []
+
+    def open(self, *, host: bool) -> None:
+        if self.profiler is None and threading.current_thread() is threading.main_thread():
+            torch = sys.modules["torch"]
+            kinds = torch.profiler.ProfilerActivity
+            activities = [*[kinds.CPU] * host, *[kinds.CUDA] * torch.cuda.is_initialized()]
+            profiler = torch.profiler.profile(activities=activities)
+            profiler.start()
+            self.profiler = profiler
+
+    def close(self) -> None:
+        if self.profiler is not None and threading.current_thread() is threading.main_thread():
+            profiler, self.profiler = self.profiler, None
+            profiler.stop()
+            with tempfile.TemporaryDirectory() as folder:
+                profiler.export_chrome_trace(path := os.path.join(folder, "trace.json"))
+                with open(path, errors="replace") as file:
+                    self.closed.append(json.load(file, strict=False)["traceEvents"])
+
+
+def _span(name: str) -> Any:
+    return sys.modules["torch"]._C._profiler._RecordFunctionFast(name)
+
+
+def _mark_cpp_kernels(module: Any) -> None:
+    """The profiler does not see generated C++ kernels by itself."""
+
+    def marked(name: str, kernel: Any) -> Any:
+        def run(*args: Any) -> Any:
+            with _span(name):
+                return kernel(*args)
+
+        return run
+
+    for name, value in list(vars(module).items()) if module else ():
+        if name.startswith("cpp_") and callable(value):
+            setattr(module, name, marked(name, value))
+
+
+def _per_call(window: _Window) -> None:
+    calls: Counter[str] = Counter()
+    profiled: Counter[str] = Counter()
+    in_window: set[str] = set()
+
+    def call_graph(original: Any, graph: Any, *args: Any) -> Any:
+        key = graph.cache_key
+        calls[key] += 1
+        if calls[key] == 1:
+            hooks.attempt("kernel times", _mark_cpp_kernels, generated.modules.get(key))
+        if calls[key] <= WARM_UP_CALLS:
+            return original(graph, *args)
+        if window.profiler and all(profiled[seen] >= _CALLS_WANTED for seen in (key, *in_window)):
+            hooks.attempt("kernel times", window.close)
+        if not window.profiler and profiled[key] < _CALLS_WANTED:
+            in_window.clear()
+            hooks.attempt("kernel times", lambda: window.open(host=True))
+        if not window.profiler:
+            return original(graph, *args)
+        profiled[key] += 1
+        in_window.add(key)
+        if profiled[key] > 20 * _CALLS_WANTED:  # the others are no longer being called
+            in_window.clear()
+        with _span(trace.CALL + key):
+            return original(graph, *args)
+
+    compiling.watch("kernel times", window.close, lambda: None)
+    hooks.after_import(
+        "torch._inductor.output_code",
+        "kernel times",
+        lambda module: hooks.wrap(module.CompiledFxGraph, "__call__", call_graph),
+    )
+
+
+def _per_launch(window: _Window, on_gpu: bool) -> None:
+    def start(torch: Any) -> None:
+        if on_gpu:
+            hooks.wrap(torch.cuda, "_lazy_init", initialise)
+            return
+        import signal
+
+        window.open(host=True)
+        signal.signal(signal.SIGALRM, lambda *_: hooks.attempt("kernel times", window.close))
+        signal.alarm(_EAGER_LIMIT_S)
+
+    def initialise(original: Any) -> None:
+        was_ready = sys.modules["torch"].cuda.is_initialized()
+        original()
+        if not was_ready and sys.modules["torch"].cuda.is_initialized():
+            hooks.attempt("kernel times", lambda: window.open(host=False))
+
+    hooks.after_import("torch", "kernel times", start)
+
+
+def install() -> None:
+    window, scope = _Window(), os.environ.get("PB_KERNELS")
+    _per_call(window) if scope == "calls" else _per_launch(window, scope == "gpu")
+
+    def save() -> None:
+        window.close()
+        if window.closed:
+            hooks.facts["profile"] = trace.per_call(window.closed) if scope == "calls" else trace.per_launch(window.closed)
+
+    hooks.at_end("kernel times", save)

@@ -1,0 +1,1 @@
+"""Where a repro runs."""

@@ -1,0 +1,114 @@
+"""The docker sandbox: one hardened container per run."""
+
+import os
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import docker
+import requests
+from docker.errors import DockerException, ImageNotFound
+from docker.models.containers import Container
+from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
+
+from runner.builds.build import digest
+from runner.problem import Problem, Stopped
+from runner.sandboxes.sandbox import GRACE_S, Ending, Exit, Launch, collect
+from runner.settings import RunnerSettings
+
+_NOBODY = "65534:65534"
+_OWNER = "perfbot.owner"
+_ENGINE_ERRORS = (DockerException, requests.RequestException)
+_LEAST_FREE_BYTES = 256 * 2**20  # a bind mount has no quota, so the run ends before the queue's disk is full
+_MOST_PROCESSES = 4096
+
+
+class DockerSandbox:
+    isolated = True
+
+    def __init__(self, settings: RunnerSettings, gpus: tuple[str, ...]) -> None:
+        self._settings, self._gpus = settings, gpus
+        self._site = digest(settings.host_data_dir or settings.data_dir)
+        try:
+            self._client = docker.from_env()
+            self._client.images.get(settings.image)
+        except ImageNotFound as error:
+            raise Problem("no_image", image=settings.image) from error
+        except _ENGINE_ERRORS as error:
+            raise Problem("no_engine", error=str(error)) from error
+
+    def remove_orphans(self, is_abandoned: Callable[[str], bool]) -> None:
+        """Remove the containers of this data folder whose job no process is working on."""
+        with suppress(*_ENGINE_ERRORS):
+            for found in self._client.api.containers(all=True, filters={"label": f"{_OWNER}={self._site}"}):
+                if is_abandoned(found["Labels"].get("perfbot.job", "")):
+                    self._client.api.remove_container(found["Id"], force=True)
+
+    def _mount(self, path: Path, *, read_only: bool) -> Mount:
+        """A mount's source is a path on the engine's host, which differs when the runner is in a container itself."""
+        data, host = self._settings.data_dir, self._settings.host_data_dir
+        source = host / path.relative_to(data) if host and path.is_relative_to(data) else path
+        return Mount(str(path), str(source), type="bind", read_only=read_only)
+
+    def _options(self, launch: Launch) -> dict[str, Any]:
+        memory = int(self._settings.memory_limit_gb * 2**30)
+        if self._settings.gpu_request == "cdi":
+            devices = DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={gpu}" for gpu in self._gpus])
+        else:
+            devices = DeviceRequest(device_ids=list(self._gpus), capabilities=[["gpu"]])
+        return {
+            "entrypoint": launch.supervised("python3", lifeline=False),
+            "command": [],
+            "working_dir": str(launch.cwd),
+            "environment": {"USER": "perfbot", **launch.env},
+            "labels": {_OWNER: self._site, "perfbot.job": launch.probe.parent.name},
+            "mounts": [
+                *(self._mount(path, read_only=False) for path in launch.writable),
+                *(self._mount(path, read_only=True) for path in (launch.probe, *launch.readable)),
+            ],
+            "device_requests": [devices] if self._gpus else [],
+            "user": f"{os.getuid()}:{os.getgid()}" if os.getuid() else _NOBODY,
+            "network_mode": "none",
+            "cap_drop": ["ALL"],
+            "security_opt": ["no-new-privileges"],
+            "read_only": True,
+            "tmpfs": {"/tmp": "rw,exec,nosuid,nodev,size=8g,mode=1777"},  # compiled kernels load from it
+            "pids_limit": _MOST_PROCESSES,
+            "mem_limit": memory,
+            "memswap_limit": memory,
+            "shm_size": min(memory // 4, 16 * 2**30),
+            "ulimits": [Ulimit(name="core", soft=0, hard=0)],
+            "log_config": LogConfig(type="none"),  # the supervisor keeps the output, within its limit
+            "use_config_proxy": False,
+        }
+
+    def run(self, launch: Launch, stop: threading.Event) -> Exit:
+        try:
+            container = self._client.containers.create(self._settings.image, **self._options(launch))
+            try:
+                container.start()
+                ending = self._wait(container, launch, stop)
+            finally:
+                container.remove(force=True)
+        except _ENGINE_ERRORS as error:
+            raise Problem("engine_failed", error=str(error)) from error
+        return collect(launch.out, ending)
+
+    def _wait(self, container: Container, launch: Launch, stop: threading.Event) -> Ending | None:
+        deadline = time.monotonic() + launch.timeout_s + GRACE_S
+        while True:
+            with suppress(requests.ReadTimeout, requests.ConnectionError):  # both only mean "still running"
+                container.wait(timeout=1)
+            container.reload()
+            if not container.attrs["State"]["Running"]:
+                return "memory" if container.attrs["State"].get("OOMKilled") else None
+            if stop.is_set():
+                raise Stopped
+            if time.monotonic() > deadline:
+                return "timeout"
+            if shutil.disk_usage(launch.out).free < _LEAST_FREE_BYTES:
+                return "disk"

@@ -1,0 +1,67 @@
+"""The local sandbox: a process of the runner's own user. It keeps runs tidy, and is no defence against them."""
+
+import os
+import re
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from runner.problem import Problem, Stopped
+from runner.sandboxes.sandbox import GRACE_S, Exit, Launch, collect
+
+_TOOLCHAIN = re.compile(r"(PATH|LANG|LC_\w+|LD_LIBRARY_PATH|CC|CXX|TZ|(CUDA|NVIDIA|OMP|MKL|OPENBLAS|TRITON)_\w+)$")
+_SECRET = re.compile(r"^PERFBOT_|^DBOS_|(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY)(_|$)|^PG[A-Z]+$")
+_OURS = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "TRITON_CACHE_DIR")
+
+
+def inherited(environ: Mapping[str, str], *, own_command: bool) -> dict[str, str]:
+    """A user's own command keeps their environment, less its secrets. A stranger's gets only the toolchain's part."""
+    kept = (key for key in environ if own_command or _TOOLCHAIN.match(key))
+    return {key: environ[key] for key in kept if key not in _OURS and not _SECRET.search(key)}
+
+
+class LocalSandbox:
+    isolated = False
+
+    def __init__(self, python: str | None, gpus: tuple[str, ...], *, own_command: bool) -> None:
+        if not (found := shutil.which(os.path.expanduser(python or sys.executable))):
+            raise Problem("no_python", python=python)
+        self._python = os.path.abspath(found)
+        self._env = inherited(os.environ, own_command=own_command)
+        self._env["PATH"] = os.path.dirname(self._python) + ":" + self._env.get("PATH", os.defpath)
+        if gpus:
+            self._env["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+
+    def run(self, launch: Launch, stop: threading.Event) -> Exit:
+        env = {**self._env, **launch.env, "PB_PYTHON": self._python, "HOME": self._env.get("HOME", launch.env["HOME"])}
+        # The supervisor ends every descendant when its stdin closes, so even `kill -9` of the runner leaves none.
+        supervisor = subprocess.Popen(
+            launch.supervised(sys.executable, lifeline=True),
+            cwd=launch.cwd,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        deadline = time.monotonic() + launch.timeout_s + GRACE_S
+        with supervisor:
+            assert supervisor.stdin and supervisor.stdout
+            try:
+                while not select.select([supervisor.stdout], [], [], 0.25)[0]:
+                    if stop.is_set():
+                        raise Stopped
+                    if time.monotonic() > deadline:
+                        supervisor.kill()
+            finally:
+                supervisor.stdin.close()
+                supervisor.wait()
+                with suppress(ProcessLookupError):  # in case the repro killed the supervisor
+                    os.killpg(supervisor.pid, signal.SIGKILL)
+        return collect(launch.out)

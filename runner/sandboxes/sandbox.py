@@ -1,0 +1,67 @@
+"""What every sandbox does: run one shell command under the supervisor, and leave no process behind."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from runner.sandboxes import files
+from runner.text import decode
+
+OUTPUT_LIMIT = 16 * 2**20  # bytes of each stream; past it a run counts as flooding
+GRACE_S = 15  # for the supervisor to enforce the time limit itself
+Ending = Literal["exited", "timeout", "flood", "memory", "disk", "lost"]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Every path means the same inside the sandbox as outside."""
+
+    command: str
+    cwd: Path
+    env: Mapping[str, str]
+    probe: Path
+    out: Path  # where the supervisor leaves stdout, stderr and the exit status
+    timeout_s: float
+    writable: tuple[Path, ...] = ()
+    readable: tuple[Path, ...] = ()
+    path: tuple[Path, ...] = ()  # in front of the environment's own PATH
+    cores: tuple[int, ...] = ()
+
+    def supervised(self, python: str, *, lifeline: bool) -> list[str]:
+        limits = (str(self.timeout_s), str(OUTPUT_LIMIT), ",".join(map(str, self.cores)), "1" if lifeline else "")
+        supervisor = str(self.probe / "perfbot_probe" / "supervise.py")
+        return [python, "-I", "-S", supervisor, str(self.out), *limits, ":".join(map(str, self.path)), self.command]
+
+
+@dataclass(frozen=True)
+class Exit:
+    ending: Ending
+    status: int
+    wall_s: float
+    peak_rss: int
+    stdout: str
+    stderr: str
+
+    @property
+    def ok(self) -> bool:
+        return self.ending == "exited" and self.status == 0
+
+
+class Sandbox(Protocol):
+    @property
+    def isolated(self) -> bool:
+        """Whether a job is kept from the machine's files, and so from other jobs' caches."""
+
+    def run(self, launch: Launch, stop: threading.Event) -> Exit: ...
+
+
+def collect(out: Path, ending: Ending | None = None) -> Exit:
+    stdout, stderr = (decode(files.read(out, name, 2 * OUTPUT_LIMIT) or b"") for name in ("stdout", "stderr"))
+    endings: dict[bytes, Ending] = {b"exited": "exited", b"timeout": "timeout", b"flood": "flood", b"disk": "disk"}
+    try:
+        word, status, wall_s, peak_rss = (files.read(out, "exit", 200) or b"").split()
+        return Exit(ending or endings[word], int(status), int(wall_s) / 1e9, int(peak_rss), stdout, stderr)
+    except (ValueError, KeyError):
+        return Exit(ending or "lost", -1, 0, 0, stdout, stderr)

@@ -1,0 +1,64 @@
+"""A commit's hunks, the files with some of them undone, and the fewest whose undoing restores the speed."""
+
+import difflib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+_MOST_TRIES = 20
+
+
+@dataclass(frozen=True)
+class Edit:
+    file: str
+    start: int  # the lines of the commit's text, from 0
+    end: int
+    was: tuple[bytes, ...]
+
+
+def edits_of(file: str, old: bytes, new: bytes) -> list[Edit]:
+    before, after = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    if b"\0" in old + new:
+        return [Edit(file, 0, len(after), tuple(before))]
+    same = next((at for at, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]), 0)
+    opcodes = difflib.SequenceMatcher(None, before[same:], after[same:]).get_opcodes()
+    return [Edit(file, same + j1, same + j2, tuple(before[same + i1 : same + i2])) for tag, i1, i2, j1, j2 in opcodes if tag != "equal"]
+
+
+def undone(texts: Mapping[str, bytes], edits: Sequence[Edit]) -> dict[str, bytes]:
+    files = {edit.file: texts[edit.file].splitlines(keepends=True) for edit in edits}
+    for edit in sorted(edits, key=lambda edit: -edit.start):
+        files[edit.file][edit.start : edit.end] = edit.was
+    return {file: b"".join(lines) for file, lines in files.items()}
+
+
+def patch_of(texts: Mapping[str, bytes], edits: Sequence[Edit]) -> str:
+    """For `git apply` on the commit."""
+    out = []
+    for file, text in undone(texts, edits).items():
+        if b"\0" not in text + texts[file]:
+            old, new = ([line.decode(errors="replace") for line in side.splitlines(keepends=True)] for side in (texts[file], text))
+            for line in difflib.unified_diff(old, new, f"a/{file}" if old else "/dev/null", f"b/{file}" if new else "/dev/null"):
+                out.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
+    return "".join(out)
+
+
+def fewest(edits: Sequence[Edit], restores: Callable[[Sequence[Edit]], bool], out_of_time: Callable[[], bool]) -> list[Edit]:
+    """Delta debugging. Undoing all of `edits` gives the parent, so that is known to restore the speed."""
+    kept, parts, tried = list(edits), 2, set[tuple[Edit, ...]]()
+    while len(kept) > 1:
+        size = -(-len(kept) // parts)
+        chunks = [kept[at : at + size] for at in range(0, len(kept), size)]
+        rests = [[edit for edit in kept if edit not in chunk] for chunk in chunks] if len(chunks) > 2 else []
+        for candidate in (*chunks, *rests):
+            if len(tried) >= _MOST_TRIES or out_of_time():
+                return kept
+            if tuple(candidate) not in tried:
+                tried.add(tuple(candidate))
+                if restores(candidate):
+                    kept, parts = candidate, 2 if candidate in chunks else max(parts - 1, 2)
+                    break
+        else:
+            if size == 1:
+                break
+            parts = min(parts * 2, len(kept))
+    return kept

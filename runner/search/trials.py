@@ -1,0 +1,121 @@
+"""The search's questions, answered by real runs of the metric that the ends differ in."""
+
+import math
+import statistics
+from collections.abc import Callable
+from dataclasses import replace
+
+from runner.builds.build import Build
+from runner.kernels.fingerprint import fingerprint, tuned_kernels_differ
+from runner.measure.comparison import TUNING_LUCK, Comparer, Comparison
+from runner.measure.lab import RunFailed
+from runner.measure.machine import SPEED_TOLERANCE, is_disturbed
+from runner.measure.run import Run
+from runner.measure.stages import Stages
+from runner.measure.trial import Trial, cost, runner_of
+from runner.problem import Problem
+from runner.search.bisect import Broken
+from runner.search.levels import Step
+from templates import say
+
+
+def step_of(comparison: Comparison) -> Step:
+    return Step(comparison.verdict, *comparison.trial.costs(comparison.lead))
+
+
+class Gauge:
+    """Measures any build the way that the ends were measured."""
+
+    def __init__(self, comparer: Comparer, ends: Comparison) -> None:
+        self.comparer, self.ends, self._lab = comparer, ends, comparer.lab
+        self._run = runner_of(self._lab, ends.trial.kind)
+        self.graphs = max(len(run.capture.modules) for run in ends.cold)
+        pairs = zip(ends.builds, ends.cold, strict=True)
+        self._fingerprints = {build.key: fingerprint(run.capture, self.graphs) for build, run in pairs}
+        self._end_prints = list(self._fingerprints.values())
+        readings = [reading for pair in ends.trial.series.pairs for run in pair for reading in run.conditions]
+        self._usual_loop_us = statistics.median(reading.loop_us for reading in readings)
+
+    @property
+    def code_differs(self) -> bool:
+        return len(set(self._end_prints)) == 2
+
+    def _cost_of(self, build: Build, run: Run) -> float:
+        like = self.ends.plan.metrics[self.ends.lead]
+        if (found := cost(run, self.ends.lead, like)) is None:
+            raise RunFailed(build, say("metric_missing", name=like.name), run.log)
+        return found
+
+    def cost(self, build: Build) -> float:
+        """If the machine is not at the speed that the ends were measured at, a run of the bad end tells by how much."""
+        run = self._run(build)
+        if is_disturbed(run.conditions):
+            run = self._run(build)
+        found = self._cost_of(build, run)
+        if all(abs(math.log(r.loop_us / self._usual_loop_us)) > math.log(SPEED_TOLERANCE) for r in run.conditions):
+            anchor = self._run(bad := self.ends.builds[1])
+            if not is_disturbed(run.conditions + anchor.conditions):
+                return found - self._cost_of(bad, anchor) + statistics.median(step_of(self.ends).after)
+        return found
+
+    def fingerprint(self, build: Build) -> str:
+        if build.key not in self._fingerprints:
+            self._fingerprints[build.key] = fingerprint(self._lab.generated(build, self.graphs).capture, self.graphs)
+        return self._fingerprints[build.key]
+
+    def compare(self, before: Build, after: Build, expected: float) -> Step:
+        """A step far smaller than the one looked for is dismissed early."""
+        rule = self.comparer.rule
+        rule = replace(rule, band=max(rule.band, math.expm1(expected / 3)))
+
+        def attempt() -> Step:
+            trial = Trial(self._lab, (before, after), self.ends.trial.kind, self.ends.plan, [self.ends.lead])
+            trial.settle(1, rule, self.comparer.out_of_time)
+            metric = trial.metric(self.ends.lead, "decides", 1, rule)
+            assert metric
+            return Step(metric.verdict, *trial.costs(self.ends.lead))
+
+        step = attempt()
+        if step.verdict == "slower" and step.size.mean < TUNING_LUCK and tuned_kernels_differ(*self.ends.captures):
+            # The ends' own code has held under two tunings. Any other pair of kernels has yet to.
+            prints = [self.fingerprint(before), self.fingerprint(after)]
+            if prints != self._end_prints and prints[0] != prints[1]:
+                self._lab.tune_afresh()
+                return attempt()
+        return step
+
+
+class LineTrials:
+    """A gauge, applied to a line of revisions."""
+
+    def __init__(self, gauge: Gauge, build_at: Callable[[int], Build], stages: Stages) -> None:
+        self._gauge, self._build_at, self._stages = gauge, build_at, stages
+
+    def out_of_time(self) -> bool:
+        return self._gauge.comparer.out_of_time()
+
+    def _build(self, point: int) -> Build:
+        try:
+            return self._build_at(point)
+        except Problem as problem:
+            raise Broken(point) from problem
+
+    def cost(self, point: int) -> float:
+        try:
+            return self._gauge.cost(self._build(point))
+        except RunFailed as failed:
+            raise Broken(point) from failed
+
+    def fingerprint(self, point: int) -> str:
+        try:
+            return self._gauge.fingerprint(self._build(point))
+        except RunFailed as failed:
+            raise Broken(point) from failed
+
+    def compare(self, before: int, after: int, expected: float) -> Step:
+        builds = self._build(before), self._build(after)
+        try:
+            with self._stages.timing("confirm"):
+                return self._gauge.compare(*builds, expected)
+        except RunFailed as failed:
+            raise Broken(before if failed.build is builds[0] else after) from failed
