@@ -40,14 +40,15 @@ def is_native(path: str) -> bool:
 def layout_of(paths: Collection[str], scripts: Collection[str] = ()) -> Layout:
     """`scripts` are what the repro starts: a module beside them is a package, and they are not."""
     packages: dict[str, str] = {}
-    pattern = re.compile(r"((?:src/|python/|lib/)?(\w+))(/__init__\.py|\.py)")
+    roots = "|".join(f"{root}/" for root in _ROOTS if root and f"{root}/__init__.py" not in paths)
+    pattern = re.compile(rf"((?:{roots})?(\w+))(/__init__\.py|\.py)")
     for path in paths:
         if (match := pattern.fullmatch(path)) and match[2] not in _NOT_THE_PRODUCT and path not in scripts:
             name, place = match[2], path if match[3] == ".py" else match[1]
             if not name.startswith(("__", "test_")) and len(place) > len(packages.get(name, "")):
                 packages[name] = place
     for path in paths:  # a namespace package has no __init__.py
-        if (match := re.match(r"(src/(\w+))/.*\.py$", path)) and match[2] not in _NOT_THE_PRODUCT:
+        if "src/" in roots and (match := re.match(r"(src/(\w+))/.*\.py$", path)) and match[2] not in _NOT_THE_PRODUCT:
             packages.setdefault(match[2], match[1])
     return Layout(packages)
 

@@ -155,14 +155,13 @@ class Comparer:
 
     def _metrics(self, plan: Plan, main: Trial, cold: tuple[Run, Run], family: int) -> dict[str, Metric]:
         metrics = {}
-        others = max(len(plan.roles) - len(plan.deciding), 1)
         for key, role in plan.roles.items():
             if key == PROCESS_TIME and role != "decides":
                 continue
             if is_about_compiling(plan.metrics[key].name) and main.kind != "cold" and role != "decides":
                 found = metric_of(key, plan.metrics[key], [cold], role, 1, self.rule)
             elif role == "decides" or main.kind == "warm" or key in (COMPILE_TIME, PEAK_MEMORY):
-                found = main.metric(key, role, family if role == "decides" else others, self.rule)
+                found = main.metric(key, role, family if role == "decides" else 1, self.rule)
             else:
                 continue  # what a cold or profiled run prints is no timing
             if found:

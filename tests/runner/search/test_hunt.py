@@ -1,0 +1,120 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from runner.job import Revision, Suspect
+from runner.run_job import run_job
+from tests.support.projects import lib, perfbot_json
+
+
+def bisect(history, settings, **more):
+    return run_job(history.job(history.first, history.git("rev-parse", "HEAD"), search=True, **more), settings)
+
+
+def suspect(history, label, commit):
+    return Suspect(label=label, before=Revision(commit=history.git("rev-parse", f"{commit}~")), after=Revision(commit=commit))
+
+
+def test_it_finds_the_commit_past_broken_ones_and_clears_a_wrong_suspect(history, settings):
+    innocent = history.fill(4)[1]
+    history.commit({"lib/__init__.py": "syntax error"})
+    history.fill(3)
+    history.commit(lib(10))
+    history.fill(2)
+    guilty = history.commit(lib(14), "Be careful\n\nPull Request resolved: https://github.com/o/r/pull/41")
+    history.fill(6)
+    report = bisect(history, settings, suspects=(suspect(history, "#3", innocent),))
+    assert [(c.commit, c.pr, c.hunks[0].file, c.hunks[0].line) for c in report.culprits] == [(guilty, 41, "lib/__init__.py", 2)]
+    assert report.range is None and report.suspects[0].outcome == "cleared"
+
+
+def test_a_slowdown_hidden_among_broken_commits_is_a_range(history, settings):
+    good = history.fill(3)[-1]
+    history.commit(lib(10, "broken("))
+    history.commit(lib(20, "broken("))
+    bad = history.commit(lib(20))
+    history.fill(3)
+    report = bisect(history, settings)
+    assert (report.culprits, report.range.good, report.range.bad) == ((), good, bad)
+
+
+@pytest.mark.parametrize("costs", [(12, 24), (20, 24), (15, 22.5)])
+def test_two_slowdowns_are_both_found_largest_first(history, settings, costs):
+    commits = [(history.fill(4), history.commit(lib(cost)))[1] for cost in costs]
+    history.fill(4)
+    culprits = bisect(history, settings).culprits
+    assert {culprit.commit for culprit in culprits} == set(commits)
+    assert culprits[0].ratio >= culprits[1].ratio
+
+
+def test_a_drift_has_no_culprit(history, settings):
+    for step in range(1, 33):
+        history.commit(lib(10 * 1.015**step))
+    report = bisect(history, settings)
+    assert (report.verdict, report.culprits) == ("slower", ()) and "drift" in report.range.reason
+
+
+def test_harmless_commits_name_nobody(history, settings):
+    history.fill(8)
+    report = bisect(history, settings)
+    assert (report.verdict, report.culprits, report.range) == ("no_change", (), None)
+
+
+def test_the_search_goes_into_a_merged_branch(history, settings):
+    history.git("checkout", "-qb", "topic")
+    history.commit({"lib/a.py": ""})
+    guilty = history.commit(lib(15))
+    history.commit({"lib/b.py": ""})
+    history.git("checkout", "-q", "main")
+    history.fill(3)
+    history.git("merge", "-q", "--no-ff", "topic", "-m", "Merge pull request #9 from o/topic")
+    history.fill(2)
+    assert [(c.commit, c.pr) for c in bisect(history, settings).culprits] == [(guilty, 9)]
+
+
+def test_a_commit_is_narrowed_to_its_hunk_and_the_patch_undoes_it(history, settings):
+    def module(a, b, c):
+        return "\n\n\n\n\n".join([f"A = {a}", f"B = {b}", f"C = {c}", "def cost():\n    return B"]) + "\n"
+
+    history.commit({"lib/__init__.py": module(1, 10, 1)})
+    history.commit({"lib/__init__.py": module(2, 20, 2), "lib/other.py": "X = 1\n"})
+    culprit = bisect(history, settings).culprits[0]
+    assert [(hunk.file, hunk.line) for hunk in culprit.hunks] == [("lib/__init__.py", 6)]
+    assert culprit.hunk_share == pytest.approx(1, abs=0.05)
+    subprocess.run(["git", "-C", history.path, "apply"], input=culprit.patch, text=True, check=True)
+    assert (history.path / "lib/__init__.py").read_text() == module(2, 10, 2)
+
+
+def test_native_commits_do_not_stop_the_search(history, settings):
+    history.commit({"csrc/a.cpp": "int a;"})
+    guilty = history.commit(lib(20))
+    history.commit({"csrc/a.cpp": "int b;"})
+    assert [culprit.commit for culprit in bisect(history, settings).culprits] == [guilty]
+
+
+def test_a_spent_budget_leaves_a_range_that_holds_the_culprit(history, settings):
+    history.fill(5)
+    history.commit(lib(20))
+    last = history.fill(5)[-1]
+    report = bisect(history, settings.model_copy(update={"budget_s": 0.001}))
+    assert (report.culprits, report.range.good, report.range.bad) == ((), history.first, last)
+    assert "budget" in report.range.reason
+
+
+def test_a_killed_search_resumes_from_the_runs_already_made(history, tmp_path):
+    log = tmp_path / "starts"
+    start = history.commit({"bench.py": f"import lib\nopen({str(log)!r}, 'a').write('x')\nprint('t:', lib.cost(), 'ms')\n"})
+    history.fill(6)
+    guilty = history.commit(lib(20))
+    history.fill(6)
+    arguments = [start, "main", "--repo", str(history.path), "--", "python", "bench.py"]
+    with subprocess.Popen([sys.executable, "-m", "perfbot", "bisect", *arguments], stderr=subprocess.PIPE, text=True) as first:
+        next(line for line in first.stderr if line.startswith("Narrowed"))
+        first.send_signal(signal.SIGKILL)
+    made_before = len(log.read_text())
+    report = perfbot_json("bisect", *arguments)
+    assert report["culprits"][0]["commit"] == guilty, json.dumps(report)
+    assert len(log.read_text()) - made_before <= report["runs"] - 10
