@@ -74,8 +74,8 @@ def job_for(
         ends = Span(before=resolver.revision(asked.base), after=own.after) if asked.base and own.after.commit else Span(before=own.before, after=own.after)
     else:
         local = [label for label in reading.suspects if not _repo_of(label)]
-        if not local and reading.suspects and not (asked.base or asked.head):
-            name = _repo_of(reading.suspects[0])
+        name = reading.ends_repo or (_repo_of(reading.suspects[0]) if reading.suspects else None)
+        if not local and name and not (asked.base or asked.head):
             try:
                 varied = other(name)
                 held = Held(source=resolver.source, commit=resolver.revision("HEAD").commit or "")
@@ -84,7 +84,8 @@ def job_for(
                 problems.append(problem)
                 notes.append(str(problem))
         suspects = _suspects(local, resolver, problems, notes)
-        good, bad = reading.good, reading.bad
+        are_ends_here = (reading.ends_repo is None) == (held is None)
+        good, bad = (reading.good, reading.bad) if are_ends_here else (None, None)
         if suspects and (asked.base or asked.head):
             good, bad = asked.base or suspects[0].before.commit, asked.head or suspects[0].after.commit
         elif good and not bad and (whole_range or not suspects):
@@ -92,7 +93,7 @@ def job_for(
             notes.append(say("head_assumed"))
         elif bad and not good and not suspects and re.fullmatch("[0-9a-f]{7,40}", bad):
             suspects = _suspects([bad], resolver, problems, notes)
-        if good and bad and not held:
+        if good and bad:
             try:
                 ends = resolver.span(good, bad, prefer_wheels=True)
             except Problem as problem:

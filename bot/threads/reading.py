@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from bot.threads.blocks import Block, blocks_of
 from bot.threads.commands import Overrides, order_in
-from bot.threads.ends import ends_of
+from bot.threads.ends import Ends, ends_of
 from bot.threads.references import references
 from bot.threads.repro import Gathered, gather
 from bot.threads.suspects import suspects_of
@@ -37,6 +37,7 @@ class Reading:
     suspects: tuple[str, ...]
     good: str | None
     bad: str | None
+    ends_repo: str | None  # where the ends are not of the thread's own repository
     change: str | None  # on a PR or a commit: itself
     question: Question
     about_compile_time: bool
@@ -136,7 +137,8 @@ def read(thread: Thread, asked_at: int | None, overrides: Overrides, fetch: Fetc
     change = own if thread.is_pull else commit[1] if commit else None
     prose = [[Block("prose", thread.title)], *(blocks for _, blocks, _ in posts)]
     suspects = [] if commit else suspects_of(prose, thread.repo, own)
-    good, bad = (None, None) if commit else ends_of(prose, thread.repo, suspects)
+    ends = Ends() if commit else ends_of(prose, thread.repo, suspects)
+    good, bad = ends.good, ends.bad
     if bad and not good and not suspects and re.search(rf"first bad \w*\W+{re.escape(bad)}", opening, re.IGNORECASE) and "." not in bad:
         suspects = [bad]
     if overrides.suspect:
@@ -153,6 +155,7 @@ def read(thread: Thread, asked_at: int | None, overrides: Overrides, fetch: Fetc
         suspects=tuple(suspects),
         good=good,
         bad=bad,
+        ends_repo="pytorch/pytorch" if ends.of_torch and (good == ends.good or bad == ends.bad) else None,
         change=change,
         question="regression" if not change else "fix" if claims else "change",
         about_compile_time=bool(_COMPILE_TIME.search(thread.title or opening.lstrip()[:200].partition("\n")[0])),

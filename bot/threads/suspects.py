@@ -23,7 +23,7 @@ _BEFORE: dict[Stance, re.Pattern[str]] = {
     ),
     "mentions": re.compile(
         r"\b(?:fix(?:e[sd])?(?: is| up)?(?: by| in| with| for|:| *$)|(?:re)?solve[sd]?|address(?:e[sd])?|close[sd]?|related|similar|duplicate|dup|see(?: also)?|cf"
-        r"|tracking|tracked in|follow.?up|depends on|blocked|stack\w*|reported in|discussed|mentioned|context|as in|same as|part of|opened|filed|sent|put up"
+        r"|tracking|tracker|tracked in|as of|follow.?up|depends on|blocked|stack\w*|reported in|discussed|mentioned|context|as in|same as|part of|opened|filed|sent|put up"
         r"|(?:checkout|built|build|tested|testing|running|am|'m|using|version|head|main)(?: is| was)?(?: at| on| from|:)?(?: commit)? *$"
         r"|(?:good|base|baseline|parent|fast|fine|affected|reference|old|new|bad)(?: \w+){0,2}:? *$|between)"
     ),
@@ -43,7 +43,7 @@ _AFTER: dict[Stance, re.Pattern[str]] = {
 }
 _UNDOING = re.compile(r"\b(?:revert\w*|back\w* out|without|undo\w*)\W+(?:\w+ )?$")
 _JOINS = re.compile(r"\W*(?:(?:and|or|either|maybe|pr|commit|possibly)\W*)*")
-_FIRST_BAD = re.compile(r"\b([0-9a-f]{7,40}) is the first bad commit|first bad commit: \[([0-9a-f]{7,40})\]")
+_FIRST_BAD = re.compile(r"\b([0-9a-f]{7,40}) is the first bad commit|(?:first bad commit: \[|[Cc]ulprit(?: commit)?: )([0-9a-f]{7,40})\b")
 _WINDOW, _MOST_SUSPECTS = 110, 20
 
 
