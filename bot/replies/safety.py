@@ -6,7 +6,10 @@ from runner.text import tidy
 
 _BREAK = "\u200b"
 # Other bots obey `@name command` and `/command` even inside a fence. Decorators with a dot are neither.
-_COMMANDS = re.compile(r"(@(?!(?:torch|triton)\.\w)|^[ \t>]*/(?=[\w-]+(?:[ \t]|$)))(?=\w)", re.MULTILINE)
+_COMMANDS = re.compile(r"((?<![A-Za-z0-9])@(?!(?:torch|triton)\.\w)|^[ \t>]*/(?=[\w-]+(?:[ \t]|$)))(?=\w)", re.MULTILINE)
+
+
+_DECORATOR = re.compile(rf"^([-+ ]\s*|)@{_BREAK}(?=[\w.]+(?:\(.*)?\n[-+ ]?\s*(?:@|def |async def |class ))", re.MULTILINE)
 
 
 def inert(text: str) -> str:
@@ -33,6 +36,8 @@ def cell(text: str) -> str:
 
 def fenced(text: str, language: str = "", limit: int = 6000) -> str:
     body = inert(text if len(text) <= limit else text[:limit] + "\n…").strip("\n")
+    if language in ("python", "diff"):  # code has to survive being copied, and a decorator's line commands nobody
+        body = _DECORATOR.sub(r"\1@", body)
     body = re.sub("`{40,}", "`" * 39 + "…", body)
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", body)), default=0))
     return f"{fence}{language}\n{body}\n{fence}"

@@ -104,7 +104,7 @@ def _mentions(sentence: str, repo: str | None) -> list[Mention]:
             is_plain = bool(re.fullmatch(r"\d+\.\d+", written)) and not product
             is_amount = units.UNIT.match(after.lstrip()) or re.match(r" ?(?:times|[gmk]i?b|hours?|-?b\b|[-–~] ?[\d.]+ ?[x×%ms])", after)
             is_amount = is_amount or (is_plain and re.search(r"(?:[~≈=]|\d->|\b(?:about|around|roughly|takes|took|loss|ratio|speedup|time|of|by|is)) ?$", before))
-            is_amount = is_amount or ("torch" in own and not re.match(r"v?[12]\.(?:\d|1\d)(?!\d)" if is_plain else r"v?[0-3]\.", written))
+            is_amount = is_amount or ("torch" in own and not re.match(r"v?[12]\.(?:\d|1\d)(?!\d)" if is_plain else r"v?[0-3]\.1?\d(?!\d)", written))
             is_version = not is_amount and not re.match(r" ?(?:to|->|→|vs\.?|and) ?[\d.]+ ?(?:[mµun]?s|x|sec\w*)\b", after if is_plain else "")
         if is_version and (owner is None or owner in own or of_torch) and as_version(written):
             found.append(Mention(written, match.start(), match.end(), False, of_torch=of_torch))

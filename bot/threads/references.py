@@ -15,7 +15,7 @@ _REFERENCE = re.compile(
     rf"|(?P<sha>{SHA})|(?<=ommit )(?P<plain>[0-9a-f]{{7,40}})\b"
 )
 _ENVIRONMENT = re.compile(
-    r"\[(?:pip3?|conda)\]|(?:Is |CUDA |ROCM |GCC |Clang |CMake |Libc |Nvidia |cuDNN |HIP |MIOpen |Python |PyTorch )[\w ]{0,30}(?:version|build|platform|PyTorch):"
+    r"(?:Is |CUDA |ROCM |GCC |Clang |CMake |Libc |Nvidia |cuDNN |HIP |MIOpen |Python |PyTorch )[\w ]{0,30}(?:version|build|platform|PyTorch):"
     r"|(?:OS|Kernel|Flags|Vulnerability [\w ]+|Model name):|cc:? @|\S+ {3,}\d\S+ {3,}\S+"
 )
 _END = re.compile(r"(?<!\bvs)(?<!\be\.g)(?<!\bi\.e)[.!?] +")
@@ -36,7 +36,7 @@ def sentences(blocks: Sequence[Block], kinds: tuple[str, ...] = ("prose",)) -> I
             text = re.sub(r"\[([^\[\]\n]{0,300})\]\((https?://[^\s()]{1,500})\)", _link, block.text)
             text = re.sub(r"(?<=[a-z,]) *\n(?=[a-z#`])(?![\w ]{1,20}:)", " ", re.sub(r"~~[^~]{1,500}~~|[`*]", "", text))
             for line in text.split("\n"):
-                if not _ENVIRONMENT.match(line):
+                if not _ENVIRONMENT.match(line) and "[pip3] " not in line and "[conda] " not in line:
                     yield from (part[:_LONGEST_SENTENCE] for part in _END.split(line))
 
 

@@ -96,14 +96,16 @@ class Comparer:
         extra = self._escalations(plan, cold, profiled)
         family = len(plan.deciding) + sum(decides for _, _, decides in extra)
 
-        main = Trial(self.lab, builds, plan.kind, plan, plan.deciding)
+        glimpses = (metric_of(key, plan.metrics[key], [cold], "info", 1, self.rule) for key in plan.deciding)
+        expected = max((abs(math.log(glimpse.ratio)) for glimpse in glimpses if glimpse), default=0)
+        main = Trial(self.lab, builds, plan.kind, plan, plan.deciding, expected)
         main.settle(family, self.rule, self.out_of_time, _FEW_PAIRS if any(decides for _, _, decides in extra) else None)
         metrics = self._metrics(plan, main, cold, family)
         trials = dict.fromkeys(plan.deciding, main)
         for key, kind, decides in extra:
             if metrics[max(plan.deciding, key=lambda k: metrics[k].verdict == "slower")].verdict == "slower":
                 break
-            trial = Trial(self.lab, builds, kind, plan, [key])
+            trial = Trial(self.lab, builds, kind, plan, [key], 0)
             trial.settle(family, self.rule, self.out_of_time, _FEW_PAIRS + 2)
             if found := trial.metric(key, "info", family, self.rule):
                 is_settled = decides and found.verdict in ("slower", "faster")
@@ -175,7 +177,7 @@ class Comparer:
         if not is_small or first.trial.kind == "cold" or not tuned_kernels_differ(*first.captures):
             return first
         self.lab.tune_afresh()
-        trial = Trial(self.lab, first.builds, first.trial.kind, first.plan, [first.lead])
+        trial = Trial(self.lab, first.builds, first.trial.kind, first.plan, [first.lead], math.log(metric.ratio))
         try:
             trial.settle(1, self.rule, self.out_of_time)
         except RunFailed as failed:

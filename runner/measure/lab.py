@@ -130,7 +130,7 @@ class Lab:
         if setup.held:
             tree, cwd = setup.held[0], space.held
             path += [space.held / root for root in setup.held[1]]
-        space.use_cache(build, empty=empty, seeded=seeded)
+        space.use_cache(build, "unfinished" if mode == "fingerprint" else build.key, empty=empty, seeded=seeded)
         space.empty_out()
         if self._pins:
             (space.out / "pins").write_text(json.dumps(self._pins))
@@ -161,7 +161,8 @@ class Lab:
         found, warnings = self._values(ended, evidence, tree, cwd) if not failure else ({}, [])
         tree.sweep(cwd)
         tree.restore(cwd, self._named_files())
-        self._note_caches(build, mode, empty=empty, ok=not failure and not evidence.stopped)
+        if mode != "fingerprint":
+            self._note_caches(build, mode, empty=empty, ok=not failure)
         log = "\n".join(filter(None, (tail(ended.stdout, lines=15 if failure else 40), tail(ended.stderr))))
         return Run(
             values=found,

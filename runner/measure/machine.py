@@ -1,6 +1,7 @@
 """The machine under the runs: its GPUs, who else uses it, and how fast it is right now."""
 
 import fcntl
+import math
 import os
 import platform
 import re
@@ -19,7 +20,7 @@ from runner.stored import Frozen
 from templates import say
 
 # Readings of a quiet machine agree within about 10%; the two speeds of a shared one lie 1.5 to 2.5 times apart.
-SPEED_TOLERANCE = 1.3
+_SPEED_TOLERANCE = 1.3
 _THROTTLED = 0x8 | 0x20 | 0x40 | 0x80  # NVML's hardware slowdown, two thermal reasons and the power brake
 _CORES_TO_PIN = 8  # with fewer, giving one up would change what a threaded benchmark measures
 
@@ -33,10 +34,15 @@ class Conditions(Frozen):
     gpu_celsius: int | None = None
 
 
-def is_disturbed(readings: tuple[Conditions, ...]) -> bool:
+def speed_tolerance(expected: float) -> float:
+    """A change of the machine's speed is harmless beside an effect, in logs, that is more than twice as large."""
+    return max(_SPEED_TOLERANCE, math.exp(abs(expected) / 2))
+
+
+def is_disturbed(readings: tuple[Conditions, ...], expected: float = 0) -> bool:
     """Whether the machine changed between readings taken before and after some runs."""
     loops = [reading.loop_us for reading in readings]
-    changed = len({reading.gpu_users for reading in readings}) > 1 or max(loops) > SPEED_TOLERANCE * min(loops)
+    changed = len({reading.gpu_users for reading in readings}) > 1 or max(loops) > speed_tolerance(expected) * min(loops)
     return changed or any(reading.gpu_throttled for reading in readings)
 
 

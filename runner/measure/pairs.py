@@ -27,7 +27,7 @@ class Series(Generic[Result]):
         self._after_first = not self._after_first if len(self.pairs) % 2 else self._rng.random() < 0.5
         for attempt in range(_MOST_REPEATS_IN_A_ROW + 1):
             first, second = (self._after(), self._before()) if self._after_first else (self._before(), self._after())
-            may_repeat = attempt < _MOST_REPEATS_IN_A_ROW and self.repeated < 3 + len(self.pairs) // 2
+            may_repeat = attempt < _MOST_REPEATS_IN_A_ROW and self.repeated < 1 + len(self.pairs) // 2
             if not (may_repeat and self._is_disturbed(first, second)):
                 break
             self.repeated += 1

@@ -57,8 +57,11 @@ def metric_of(key: str, like: Value, pairs: Sequence[tuple[Run, Run]], role: Rol
 
 
 class Trial:
-    def __init__(self, lab: Lab, builds: tuple[Build, Build], kind: RunKind, plan: Plan, keys: list[str]) -> None:
-        """`keys` are the metrics that it goes on until it can judge. A run that lacks one has failed."""
+    def __init__(self, lab: Lab, builds: tuple[Build, Build], kind: RunKind, plan: Plan, keys: list[str], expected: float) -> None:
+        """`keys` are the metrics that it goes on until it can judge. A run that lacks one has failed.
+
+        `expected` is the change, in logs, that earlier runs suggest. It only sets how much disturbance matters.
+        """
         self.kind, self._plan, self._keys = kind, plan, keys
         make = runner_of(lab, kind)
 
@@ -71,7 +74,7 @@ class Trial:
         self.series = Series(
             lambda: run(builds[0]),
             lambda: run(builds[1]),
-            lambda first, second: is_disturbed(first.conditions + second.conditions),
+            lambda first, second: kind != "profiled" and is_disturbed(first.conditions + second.conditions, expected),
             lab.rng,
         )
 

@@ -122,11 +122,11 @@ class Workspace:
     def has_bytecode(self, build: Build) -> bool:
         return any(slot.key == build.key and slot.has_run for slot in self._slots)
 
-    def use_cache(self, build: Build, *, empty: bool, seeded: bool) -> None:
+    def use_cache(self, build: Build, name: str, *, empty: bool, seeded: bool) -> None:
         """Each build has its own. A `seeded` one starts with the kernels, never the graphs, that others compiled."""
         if self._live_cache:
             self.cache.rename(self.folder / "caches" / self._live_cache)
-        parked, self._live_cache = self.folder / "caches" / build.key, None
+        parked, self._live_cache = self.folder / "caches" / name, None
         if empty:
             remove(parked)
         if not parked.exists():
@@ -134,7 +134,7 @@ class Workspace:
             if seeded and (compiled := self._compiled(build)) and compiled.exists():
                 _link_files(compiled, parked, list(regular_files(compiled)))
         parked.rename(self.cache)
-        self._live_cache = build.key
+        self._live_cache = name
 
     def share_kernels(self, build: Build) -> None:
         if compiled := self._compiled(build):

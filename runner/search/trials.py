@@ -9,7 +9,7 @@ from runner.builds.build import Build
 from runner.kernels.fingerprint import fingerprint, tuned_kernels_differ
 from runner.measure.comparison import TUNING_LUCK, Comparer, Comparison
 from runner.measure.lab import RunFailed
-from runner.measure.machine import SPEED_TOLERANCE, is_disturbed
+from runner.measure.machine import is_disturbed, speed_tolerance
 from runner.measure.run import Run
 from runner.measure.stages import Stages
 from runner.measure.trial import Trial, cost, runner_of
@@ -48,13 +48,11 @@ class Gauge:
 
     def cost(self, build: Build) -> float:
         """If the machine is not at the speed that the ends were measured at, a run of the bad end tells by how much."""
-        run = self._run(build)
-        if is_disturbed(run.conditions):
-            run = self._run(build)
-        found = self._cost_of(build, run)
-        if all(abs(math.log(r.loop_us / self._usual_loop_us)) > math.log(SPEED_TOLERANCE) for r in run.conditions):
+        run, expected = self._run(build), math.log(self.ends.metrics[self.ends.lead].ratio)
+        found, tolerance = self._cost_of(build, run), math.log(speed_tolerance(expected))
+        if all(abs(math.log(reading.loop_us / self._usual_loop_us)) > tolerance for reading in run.conditions):
             anchor = self._run(bad := self.ends.builds[1])
-            if not is_disturbed(run.conditions + anchor.conditions):
+            if not is_disturbed(run.conditions + anchor.conditions, expected):
                 return found - self._cost_of(bad, anchor) + statistics.median(step_of(self.ends).after)
         return found
 
@@ -69,7 +67,7 @@ class Gauge:
         rule = replace(rule, band=max(rule.band, math.expm1(expected / 3)))
 
         def attempt() -> Step:
-            trial = Trial(self._lab, (before, after), self.ends.trial.kind, self.ends.plan, [self.ends.lead])
+            trial = Trial(self._lab, (before, after), self.ends.trial.kind, self.ends.plan, [self.ends.lead], expected)
             trial.settle(1, rule, self.comparer.out_of_time)
             metric = trial.metric(self.ends.lead, "decides", 1, rule)
             assert metric
