@@ -30,6 +30,7 @@ class Settings(BaseSettings, RunnerSettings):
     name: str = "perfbot"
     label: str = "perf-bench"
     public_url: str | None = Field(default=None, pattern="^https?://")
+    status_password: SecretStr | None = None
     jobs_per_user: int = Field(default=3, ge=1)
     jobs_per_repo: int = Field(default=50, ge=1)
     retention_days: float = Field(default=90, gt=0)
@@ -51,12 +52,12 @@ def _refuse_unknown(keys: Iterable[str], known: list[str], where: str) -> None:
             raise Problem("unknown_setting", key=key, where=where, nearest=difflib.get_close_matches(key, known, 1, 0)[0])
 
 
-def load(path: Path | None = None, *, strict: bool = True, **flags: Any) -> Settings:
+def load(path: Path | None = None, *, strict: bool = True, must_exist: bool = True, **flags: Any) -> Settings:
     """`flags` come from the command line and win over all else. Unless `strict`, stray variables are let pass."""
     path = path or (Path(os.environ[f"{PREFIX}CONFIG"]) if os.environ.get(f"{PREFIX}CONFIG") else None)
     path = path or (DEFAULT_FILE if DEFAULT_FILE.exists() and Path.cwd().name != ".github" else None)
     try:
-        in_file = tomllib.loads(decode(path.read_bytes())) if path else {}
+        in_file = tomllib.loads(decode(path.read_bytes())) if path and (must_exist or path.exists()) else {}
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise Problem("bad_settings_file", path=path, error=str(error)) from error
     _refuse_unknown(in_file, list(Settings.model_fields), str(path))

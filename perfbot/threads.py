@@ -120,4 +120,4 @@ def repro(where: str, repo: str | None, asked: dict[str, str | None], settings: 
     finally:
         if post and github and found.repo:
             with _reachable():
-                github.repo(found.repo).send("POST", f"/issues/{found.number}/comments", {"body": f"{thread.MARKER} -->\n{text}"})
+                github.repo(found.repo).send("POST", f"/issues/{found.number}/comments", {"body": f"{text}\n{thread.MARKER} -->"})

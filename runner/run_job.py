@@ -11,7 +11,7 @@ from runner.builds.build import digest
 from runner.builds.git import Repository, open_repository
 from runner.builds.store import Store
 from runner.builds.tree import remove
-from runner.folders import is_abandoned, job_folder
+from runner.folders import job_folder
 from runner.investigation import Investigation
 from runner.job import Job
 from runner.localise import gpus_needed
@@ -24,22 +24,10 @@ from runner.measure.statistics import Rule
 from runner.measure.workspace import Workspace
 from runner.problem import Problem
 from runner.report import Report
-from runner.sandboxes.local import LocalSandbox
-from runner.sandboxes.sandbox import Sandbox
+from runner.sandboxes.choose import open_sandbox
 from runner.settings import RunnerSettings
 from runner.text import redact
 from templates import say
-
-
-def open_sandbox(settings: RunnerSettings, machine: Machine, *, own_command: bool) -> Sandbox:
-    if settings.sandbox == "local":
-        gpus = machine.gpus if settings.gpus or not own_command else ()
-        return LocalSandbox(settings.python, gpus, own_command=own_command)
-    from runner.sandboxes.container import DockerSandbox  # the SDK takes a while to load
-
-    sandbox = DockerSandbox(settings, machine.gpus)
-    sandbox.remove_orphans(lambda name: is_abandoned(settings.data_dir / "jobs" / name))
-    return sandbox
 
 
 def _repositories(job: Job, settings: RunnerSettings) -> tuple[Repository | None, Repository | None]:

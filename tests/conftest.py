@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,10 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from runner.settings import RunnerSettings
+from tests.support.github import FakeGitHub
 from tests.support.projects import History
+from tests.support.service import Postgres, Service, postgres_programs
+from tests.support.waiting import unavailable
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, max_examples=150, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -32,3 +36,36 @@ def history(tmp_path):
 def settings(tmp_path):
     (tmp_path / "index").mkdir()
     return RunnerSettings(data_dir=tmp_path / "data", sandbox="local", index_url=str(tmp_path / "index"), timeout_s=60)
+
+
+@pytest.fixture
+def github(history):
+    fake = FakeGitHub(history)
+    yield fake
+    fake.close()
+
+
+@pytest.fixture
+def service(github, tmp_path):
+    made = Service(github, tmp_path)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def postgres():
+    if not postgres_programs():
+        unavailable("PostgreSQL is not installed")
+    server = Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        unavailable("Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium).new_page()

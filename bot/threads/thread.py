@@ -16,6 +16,11 @@ LARGEST_THREAD, MOST_POSTS = 4 * 2**20, 5000
 MARKER = "<!-- perfbot"
 
 
+def is_our_own(body: str) -> bool:
+    """With a token, perfbot comments as a user. A quotation of its comment does not start a line with the marker."""
+    return f"\n{MARKER}" in f"\n{body}"
+
+
 class Post(Frozen):
     body: str
     author: str = ""
@@ -31,7 +36,7 @@ class Post(Frozen):
         return cls(
             body=tidy(body),
             author=login,
-            is_bot=user.get("type") == "Bot" or login.endswith(("[bot]", "mergebot", "pytorchbot")) or body.startswith(MARKER),
+            is_bot=user.get("type") == "Bot" or login.endswith(("[bot]", "mergebot", "pytorchbot")) or is_our_own(body),
             id=raw.get("id"),
             created=raw.get("created_at"),
             updated=raw.get("updated_at"),

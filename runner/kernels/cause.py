@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from runner.kernels.capture import Capture
 from runner.kernels.changes import Change
 from runner.kernels.findings import choice_text, moved_bytes, total
+from runner.kernels.modules import allocated_bytes
 from runner.report import Cause, CauseKind, Metric
 from templates import say
 
@@ -115,5 +116,6 @@ def kernel_cause(changes: list[Change], captures: tuple[Capture, Capture], lead:
         whole_us=whole_us,
         unexplained=max(0.0, 1 - explained_us / whole_us),
         memory=memory if memory and (memory.verdict in ("slower", "faster") or named[0].adds_work) else None,
+        allocated=sum(map(allocated_bytes, captures[1].modules)) - sum(map(allocated_bytes, captures[0].modules)),
     )
     return Cause(kind=named[0].kind, summary=summary)

@@ -11,9 +11,11 @@ from runner.report import Cause
 from templates import say
 
 _MORE_CALLS = 1.5
-_LEAST_GROWTH = 0.03  # of the profiled time
+_LEAST_GROWTH, _LOOP_GROWTH = 0.03, 0.15  # of the profiled time, and of the time in a loop
+_IN_A_LOOP = 20  # calls
 _LEAST_SHARE = 0.15  # of the growth, for a function to be named
 _MOST_OF_IT = 0.6
+_LEAST_S = 0.005  # a shorter profile is mostly chance
 _ENOUGH_TO_SCALE = 15  # unchanged functions, to tell the machine's speed from
 _PLUMBING = re.compile(r"(^|/)(contextlib|functools|timeit|runpy)\.py$|^<")
 
@@ -22,7 +24,6 @@ _PLUMBING = re.compile(r"(^|/)(contextlib|functools|timeit|runpy)\.py$|^<")
 class Growth:
     name: str
     where: str
-    seconds: float
     share: float
     calls: tuple[float, float]
 
@@ -43,30 +44,52 @@ def grown_functions(fast: Capture, slow: Capture, edited: Collection[str]) -> li
     A script that runs for a fixed time makes fewer rounds on the slow side. So only a rise in a function's calls, or
     in its time for each of them, counts. `edited` are the files that differ: their functions are named first.
     """
+    if sum(function.own_s for function in slow.functions) < _LEAST_S:
+        return []
     per_call = bool(fast.profiled_calls and slow.profiled_calls)
     old, new = (_by_name(side, 1 / side.profiled_calls if per_call else 1) for side in (fast, slow))
     common = [(old[key], f) for key, f in new.items() if key in old and old[key].own_s and f.own_s and f.calls]
     speeds = [f.own_s / f.calls / (was.own_s / was.calls) for was, f in common if was.calls]
     speed = statistics.median(speeds) if len(speeds) >= _ENOUGH_TO_SCALE else 1.0
-    growths, lost_s = [], 0.0
-    for key, function in new.items():
-        was = old.get(key)
-        rounds = min(1.0, function.calls / was.calls) * speed if was and was.calls else 0.0
-        own_s = function.own_s - (was.own_s * rounds if was else 0)
-        total_s = function.total_s - (was.total_s * rounds if was else 0)
-        lost_s += own_s
-        is_called_more = not was or function.calls > _MORE_CALLS * was.calls
-        if not _PLUMBING.search(key[0]) and not function.name.endswith(">"):
-            growths.append((key, function, total_s if is_called_more else own_s, total_s, was.calls if was else 0))
-    if lost_s < _LEAST_GROWTH * sum(function.own_s for function in new.values()) or lost_s <= 0:
+    costs = [_cost(key, old.get(key), function, speed) for key, function in new.items()]
+    # A loop's functions first: beside them, what runs once (starting CUDA, making inputs) is large and only noise.
+    looped = [cost for cost in costs if cost.function.calls * (slow.profiled_calls or 1) >= _IN_A_LOOP]
+    return _named(looped, edited, _LOOP_GROWTH) or _named(costs, edited, _LEAST_GROWTH)
+
+
+@dataclass(frozen=True)
+class _Cost:
+    file: str
+    function: Function
+    calls_before: float
+    own_s: float  # gained in its own body
+    total_s: float  # gained in all that it calls too
+
+    @property
+    def blame_s(self) -> float:
+        """A function that is new, or called more often, answers for what it calls."""
+        return self.total_s if self.function.calls > _MORE_CALLS * self.calls_before else self.own_s
+
+
+def _cost(key: tuple[str, str], was: Function | None, now: Function, speed: float) -> _Cost:
+    if not (was and was.calls):
+        return _Cost(key[0], now, 0, now.own_s, now.total_s)
+    rounds = min(1.0, now.calls / was.calls) * speed
+    return _Cost(key[0], now, was.calls, now.own_s - was.own_s * rounds, now.total_s - was.total_s * rounds)
+
+
+def _named(costs: list[_Cost], edited: Collection[str], least: float) -> list[Growth]:
+    lost_s = sum(cost.own_s for cost in costs)
+    if lost_s <= least * sum(cost.function.own_s for cost in costs):
         return []
-    in_edited = [g for g in growths if g[0][0] in edited and g[3] >= _MOST_OF_IT * lost_s]
-    nearest = min(in_edited, key=lambda g: g[1].total_s, default=None)
-    others = sorted((g for g in growths if g is not nearest and g[2] >= _LEAST_SHARE * lost_s), key=lambda g: -g[2])
-    named = [*([(*nearest[:2], nearest[3], *nearest[3:])] if nearest else []), *others][:3]
+    costs = [cost for cost in costs if not _PLUMBING.search(cost.file) and not cost.function.name.endswith(">")]
+    in_edited = [cost for cost in costs if cost.file in edited and cost.total_s >= _MOST_OF_IT * lost_s]
+    nearest = min(in_edited, key=lambda cost: cost.function.total_s, default=None)
+    others = [(cost, cost.blame_s) for cost in costs if cost is not nearest and cost.blame_s >= _LEAST_SHARE * lost_s]
+    named = [*([(nearest, nearest.total_s)] if nearest else []), *sorted(others, key=lambda pair: -pair[1])][:3]
     return [
-        Growth(function.name, f"{key[0]}:{function.line}", seconds, min(seconds / lost_s, 1), (calls, function.calls))
-        for key, function, seconds, _, calls in named
+        Growth(cost.function.name, f"{cost.file}:{cost.function.line}", min(seconds / lost_s, 1), (cost.calls_before, cost.function.calls))
+        for cost, seconds in named
     ]
 
 

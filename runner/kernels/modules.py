@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from runner.kernels import cpp_source, triton_source
 from runner.kernels.capture import Module, Origin
-from runner.kernels.kernel import Kernel, Language, Traits
+from runner.kernels.kernel import Kernel, Language, Traits, item_bytes
 
 _DEFINITION = re.compile(r"^(\w+) = async_compile\.(triton|cpp)\w*\([^\n]*?'''(.*?)(?:'''|\Z)", re.MULTILINE | re.DOTALL)
 _PASTED_CPP = re.compile(r'^extern "C" +void +(\w+)\(.*?(?:^\}|\Z)', re.MULTILINE | re.DOTALL)
@@ -91,10 +91,16 @@ def kernels_of(module: Module) -> list[Kernel]:
         use, origin = uses.get(name, _Use(launches=1)), origin_of(name)
         cleaned, traits = cpp_source.read(source) if language == "cpp" else triton_source.read(source, use.buffer_items)
         nodes = frozenset(use.nodes or (origin.nodes if origin else ()))
-        line = ", ".join(origin.lines[:2]) if origin and origin.lines else None
+        line = origin.lines[0] if origin and origin.lines else None
         kernels.append(Kernel(name, language, cleaned, traits, graph, nodes, use.launches, line))
     for name, use in uses.items():
         if name not in found:
             source = "\n".join(f"{call}  # {count}×" for call, count in sorted(use.calls.items()))
             kernels.append(Kernel(name, "library", source, Traits(), graph, frozenset(use.nodes), use.launches))
     return kernels
+
+
+def allocated_bytes(module: Module) -> int:
+    """Of the buffers that one call allocates, where their sizes are fixed."""
+    buffers = re.findall(r"= empty_strided\w*\(\(([^)]*)\), \([^)]*\), torch\.(\w+)", module.text)
+    return sum((_items(shape) or 0) * item_bytes(dtype) for shape, dtype in buffers)

@@ -7,13 +7,15 @@ import os
 import sys
 import tempfile
 import threading
+import time
 from collections import Counter
 from typing import Any
 
 from perfbot_probe import compiling, generated, hooks, trace
 from perfbot_probe.functions import WARM_UP_CALLS
 
-_CALLS_WANTED = 30  # the median of this many is steady, and the trace stays small
+# The first calls under the profiler can be slow ones, so a quick graph gets many. The trace stays small all the same.
+_LEAST_CALLS, _MOST_CALLS, _ENOUGH_S = 30, 1000, 0.3
 _EAGER_LIMIT_S = 20  # of a script without graphs; its trace grows by megabytes a second
 
 
@@ -65,7 +67,11 @@ def _mark_cpp_kernels(module: Any) -> None:
 def _per_call(window: _Window) -> None:
     calls: Counter[str] = Counter()
     profiled: Counter[str] = Counter()
+    first_s: dict[str, float] = {}
     in_window: set[str] = set()
+
+    def has_enough(key: str) -> bool:
+        return profiled[key] >= _MOST_CALLS or (profiled[key] >= _LEAST_CALLS and time.monotonic() - first_s[key] > _ENOUGH_S)
 
     def call_graph(original: Any, graph: Any, *args: Any) -> Any:
         key = graph.cache_key
@@ -74,17 +80,16 @@ def _per_call(window: _Window) -> None:
             hooks.attempt("kernel times", _mark_cpp_kernels, generated.modules.get(key))
         if calls[key] <= WARM_UP_CALLS:
             return original(graph, *args)
-        if window.profiler and all(profiled[seen] >= _CALLS_WANTED for seen in (key, *in_window)):
+        if window.profiler and (all(map(has_enough, (key, *in_window))) or profiled[key] > 2 * _MOST_CALLS):
             hooks.attempt("kernel times", window.close)
-        if not window.profiler and profiled[key] < _CALLS_WANTED:
+        if not window.profiler and not has_enough(key):
             in_window.clear()
             hooks.attempt("kernel times", lambda: window.open(host=True))
         if not window.profiler:
             return original(graph, *args)
         profiled[key] += 1
+        first_s.setdefault(key, time.monotonic())
         in_window.add(key)
-        if profiled[key] > 20 * _CALLS_WANTED:  # the others are no longer being called
-            in_window.clear()
         with _span(trace.CALL + key):
             return original(graph, *args)
 

@@ -1,0 +1,110 @@
+"""The routes. The webhook checks, records and returns; everything else happens later."""
+
+import hashlib
+import hmac
+import json
+import logging
+from collections.abc import Callable
+from urllib.parse import parse_qs
+
+import flask
+import prometheus_client as prometheus
+import sqlalchemy as sa
+from flask.typing import ResponseReturnValue
+
+from bot.replies import page
+from bot.service.desk import Desk
+from bot.service.fleet import Fleet
+from bot.service.request import request_in
+from bot.service.tables import OPEN, replies, tickets
+from bot.settings import Settings
+from templates import say
+
+log = logging.getLogger(__name__)
+LARGEST_DELIVERY = 25 * 2**20  # GitHub's own limit
+_LISTED = 50
+
+
+def is_signed(body: bytes, header: str, secret: str) -> bool:
+    expected = "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
+    return hmac.compare_digest(expected.encode(), header.encode("latin-1", "replace"))
+
+
+def create_app(settings: Settings, desk: Desk, fleet: Fleet, wake: Callable[[], None]) -> flask.Flask:
+    app = flask.Flask(__name__, static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = LARGEST_DELIVERY
+    registry = prometheus.CollectorRegistry()
+    prometheus.ProcessCollector(registry=registry)
+    deliveries = prometheus.Counter("perfbot_deliveries", "Webhook deliveries", ["outcome"], registry=registry)
+    latency = prometheus.Histogram("perfbot_webhook_seconds", "Time to answer a delivery", registry=registry)
+    waiting = prometheus.Gauge("perfbot_open_tickets", "Requests without an answer yet", ["state"], registry=registry)
+    unsent = prometheus.Gauge("perfbot_unsent_replies", "Comments and check runs waiting for GitHub", registry=registry)
+    alive = prometheus.Gauge("perfbot_runners", "Runners that are alive", registry=registry)
+
+    def outcome(name: str, status: int) -> ResponseReturnValue:
+        deliveries.labels(name).inc()
+        return {"outcome": name}, status
+
+    def may_see_private() -> bool:
+        given, password = flask.request.authorization, settings.status_password
+        return bool(given and password and hmac.compare_digest((given.password or "").encode(), password.get_secret_value().encode()))
+
+    @app.post("/webhook")
+    @latency.time()
+    def webhook() -> ResponseReturnValue:
+        assert settings.webhook_secret
+        body, headers = flask.request.get_data(), flask.request.headers
+        if not is_signed(body, headers.get("X-Hub-Signature-256", ""), settings.webhook_secret.get_secret_value()):
+            return outcome("bad_signature", 401)
+        try:
+            payload = json.loads(parse_qs(body.decode())["payload"][0] if body.startswith(b"payload=") else body)
+            request = request_in(headers.get("X-GitHub-Event", ""), payload, settings.name, settings.label)
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            return outcome("malformed", 400)
+        if not request or not settings.serves(request.repo):
+            return outcome("ignored", 200)
+        is_new = desk.accept(request)
+        wake()
+        return outcome("accepted", 202) if is_new else outcome("repeated", 200)
+
+    @app.get("/healthz")
+    def health() -> ResponseReturnValue:
+        desk.fact("format")
+        return {"status": "ok", "runners": sum(runner.is_alive for runner in fleet.runners)}
+
+    @app.get("/metrics")
+    def metrics() -> ResponseReturnValue:
+        for state in OPEN:
+            waiting.labels(state).set(desk.rows(sa.select(sa.func.count()).where(tickets.c.state == state))[0][0])
+        unsent.set(desk.rows(sa.select(sa.func.count()).where(replies.c.pending))[0][0])
+        alive.set(sum(runner.is_alive for runner in fleet.runners))
+        return prometheus.generate_latest(registry), {"Content-Type": prometheus.CONTENT_TYPE_LATEST}
+
+    @app.get("/")
+    def status() -> ResponseReturnValue:
+        brief = sa.select(*(column for column in tickets.c if column.name != "request")).limit(_LISTED)
+        queue = desk.rows(brief.where(tickets.c.state == "queued").order_by(tickets.c.id))
+        recent = desk.rows(brief.where(tickets.c.state == "answered", tickets.c.verb.in_(("repro", "bisect", "retry", "label"))).order_by(tickets.c.id.desc()))
+        return page.render("status", queue=queue, recent=recent, runners=fleet.runners, sees_private=may_see_private())
+
+    @app.get("/jobs/<int(max=2147483647):number>")
+    def job(number: int) -> ResponseReturnValue:
+        ticket = desk.ticket(number)
+        if not ticket or not ticket.verb or (ticket.private and not may_see_private()):
+            challenge = {"WWW-Authenticate": 'Basic realm="perfbot"'} if settings.status_password and not may_see_private() else {}
+            return say("no_such_job"), 401 if challenge else 404, challenge
+        return page.render("report", ticket=ticket, reports=[(page.title_of(report), report) for report in desk.reports_of(number)])
+
+    @app.errorhandler(sa.exc.SQLAlchemyError)
+    def database_fault(error: Exception) -> ResponseReturnValue:
+        log.error("the database failed", extra={"error": str(getattr(error, "orig", type(error).__name__))})
+        return {"status": "the database is unavailable"}, 503
+
+    @app.after_request
+    def guarded(response: flask.Response) -> flask.Response:
+        response.headers["Content-Security-Policy"] = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        response.headers["Cache-Control"] = "no-store"
+        return response
+
+    return app

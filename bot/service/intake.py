@@ -1,0 +1,176 @@
+"""Act on one new ticket. Every step can be repeated, so a crash at any point loses and doubles nothing."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from bot.github.client import GitHub, Refused, Repo, Unavailable
+from bot.replies.comment import notice
+from bot.replies.unplanned import unplanned
+from bot.service.answers import Answers, first_line
+from bot.service.desk import Answer, Desk, Plan, Row
+from bot.service.planner import NothingToRun, Planner, is_trusted
+from bot.service.request import Request
+from bot.service.tables import OPEN, tickets
+from bot.settings import Settings
+from bot.threads.commands import order_in
+from runner.problem import Problem
+from templates import say
+
+log = logging.getLogger(__name__)
+_MOST_ATTEMPTS = 8  # for anything but an outage, which is waited out
+_RUNS = ("repro", "bisect", "retry", "label")
+
+
+def backoff_s(failures: int) -> float:
+    return float(min(2 ** min(failures, 8) / 2, 60))
+
+
+class Intake:
+    def __init__(self, settings: Settings, desk: Desk, github: GitHub) -> None:
+        self._settings, self._desk, self._github, self._answers = settings, desk, github, Answers(settings)
+
+    def handle(self, ticket_id: int) -> None:
+        if not (ticket := self._desk.ticket(ticket_id)) or ticket.state != "new":
+            return
+        if ticket.attempts >= _MOST_ATTEMPTS:
+            answer = self._answers.of_message(ticket, "title_failed", say("could_not_handle")) if ticket.verb else None
+            self._close(ticket, answer)
+            return
+        self._desk.update(ticket.id, attempts=ticket.attempts + 1)  # first, in case this ticket kills the process
+        try:
+            self._handle(ticket, Request.load(ticket.request))
+        except Unavailable as outage:
+            wait_s = max(outage.wait_s, min(1 + (time.time() - ticket.created) / 4, 60))
+            self._desk.update(ticket.id, attempts=ticket.attempts, retry_at=time.time() + wait_s)
+            log.warning("GitHub is unavailable", extra={"ticket": ticket.id, "reason": str(outage)})
+        except Exception:
+            self._desk.update(ticket.id, retry_at=time.time() + backoff_s(ticket.attempts + 1))
+            log.exception("ticket not handled", extra={"ticket": ticket.id})
+
+    def _close(self, ticket: Row, answer: Answer | None, state: str = "answered") -> None:
+        self._desk.move(ticket, state if answer else "ignored", answer, first_line(answer.comment) if answer else "")
+
+    def _say(self, ticket: Row, title: str, text: str, state: str = "answered", conclusion: str = "neutral") -> None:
+        self._close(ticket, self._answers.of_message(ticket, title, text, conclusion), state)
+
+    def _handle(self, ticket: Row, request: Request) -> None:
+        api = self._github.repo(request.repo)
+        if request.kind != "comment":
+            self._pull_request(ticket, request, api)
+            return
+        assert request.comment
+        try:
+            order, mistake = order_in(request.comment["body"], self._settings.name), None
+        except Problem as problem:
+            order, mistake = None, problem
+        if not (order or mistake) or not self._admit(ticket, request, api, order.verb if order else "help"):
+            self._close(ticket, None)
+        elif not order:
+            self._say(ticket, "title_not_understood", str(mistake))
+        elif order.verb == "help":
+            self._close(ticket, Answer(notice("help", name=self._settings.name, label=self._settings.label)))
+        elif order.verb == "status":
+            last = next((other for other in self._desk.in_thread(ticket) if other.verb in _RUNS), None)
+            self._say(ticket, "title_status", say("status", state=last and last.state, summary=last and last.summary))
+        elif order.verb == "cancel":
+            earlier = [other for other in self._open_runs(ticket) if not _is_after(other, ticket)]
+            for other in earlier:
+                self._say(other, "title_cancelled", say("cancelled_by", user=request.user), "cancelled", "cancelled")
+            self._say(ticket, "title_cancelled" if earlier else "title_status", say("cancelled", count=len(earlier)))
+        elif order.verb == "retry":
+            self._queue(ticket, lambda: self._last_plans(ticket))
+        else:
+            self._queue(ticket, lambda: Planner(self._settings, self._github, request).for_command(order))
+
+    def _admit(self, ticket: Row, request: Request, api: Repo, verb: str) -> bool:
+        is_allowed = api.can_write(request.user)
+        if is_allowed:
+            self._desk.update(ticket.id, verb=verb)
+        else:
+            log.info("sender lacks write permission", extra={"ticket": ticket.id, "user": request.user})
+        if request.comment:
+            with suppress(Refused, Unavailable):  # a receipt is a courtesy
+                api.send("POST", f"/issues/comments/{request.comment['id']}/reactions", {"content": "eyes" if is_allowed else "-1"})
+        return is_allowed
+
+    def _open_runs(self, ticket: Row) -> list[Row]:
+        return [other for other in self._desk.in_thread(ticket) if other.state in OPEN and other.verb in _RUNS]
+
+    def _last_plans(self, ticket: Row) -> list[Plan]:
+        if any(not _is_after(other, ticket) for other in self._open_runs(ticket)):
+            raise Problem("still_running")
+        earlier = (self._desk.plans_of(other.id) for other in self._desk.in_thread(ticket) if other.verb in _RUNS)
+        if not (plans := next(filter(None, earlier), None)):
+            raise Problem("nothing_to_retry")
+        return plans
+
+    def _check_limits(self, ticket: Row) -> None:
+        """Only tickets ahead of this one count, so that two handled at once cannot turn each other away."""
+        is_ahead = (tickets.c.state == "queued") | ((tickets.c.state == "new") & (tickets.c.id < ticket.id))
+        ahead = sa.select(sa.func.count()).where(is_ahead, tickets.c.verb.in_(_RUNS), tickets.c.repo == ticket.repo)
+        if self._desk.rows(ahead.where(tickets.c.user == ticket.user))[0][0] >= self._settings.jobs_per_user:
+            raise Problem("over_limit", limit=self._settings.jobs_per_user, whose="user")
+        if self._desk.rows(ahead)[0][0] >= self._settings.jobs_per_repo:
+            raise Problem("over_limit", limit=self._settings.jobs_per_repo, whose="repo")
+
+    def _queue(self, ticket: Row, make_plans: Callable[[], list[Plan]]) -> None:
+        try:
+            self._check_limits(ticket)
+            plans = make_plans()
+        except NothingToRun as nothing:
+            text = unplanned(nothing.problem, nothing.reading, self._answers.place(ticket))[1]
+            self._close(ticket, self._answers.of_text(ticket, text, "neutral"))
+            return
+        except Problem as problem:
+            self._say(ticket, "title_not_started", str(problem))
+            return
+        # Deliveries come in any order, so the cancel may have been here first.
+        if cancel := next((o for o in self._desk.in_thread(ticket) if o.verb == "cancel" and _is_after(o, ticket)), None):
+            self._say(ticket, "title_cancelled", say("cancelled_by", user=cancel.user), "cancelled", "cancelled")
+            return
+        limit_s = self._settings.timeout_s
+        capped = [replace(p, job=p.job.model_copy(update={"timeout_s": p.job.timeout_s and min(p.job.timeout_s, 4 * limit_s)})) for p in plans]
+        self._desk.move(ticket, "queued", summary="Queued", plans=capped)
+
+    def _pull_request(self, ticket: Row, request: Request, api: Repo) -> None:
+        """Deliveries may be late or out of order, so each is held against the PR as it is now."""
+        pull = api.get(f"/pulls/{request.number}")
+        head = pull["head"]["sha"]
+        earlier = [other for other in self._desk.in_thread(ticket) if other.kind != "comment"]
+        running = [other for other in earlier if other.state in OPEN]
+        if request.kind == "withdrawn":
+            is_wanted = pull["state"] == "open" and any(label["name"] == request.label for label in pull.get("labels") or ())
+            for other in () if is_wanted else running:
+                self._say(other, "title_cancelled", say("label_withdrawn"), "cancelled", "cancelled")
+            self._close(ticket, None)
+            return
+        is_new = request.kind == "labeled" or (request.head == head and all(o.request["head"] != head for o in earlier))
+        is_approved = request.kind == "labeled" and self._admit(ticket, request, api, "label")
+        if not is_approved and not (request.kind == "pushed" and is_new and earlier):
+            self._close(ticket, None)
+            return
+        if request.head != head and any(other.request["head"] == head for other in earlier):
+            self._close(ticket, None)  # a later approval or push has been handled already
+            return
+        for other in running:
+            self._say(other, "title_superseded", say("superseded", sha=head), "cancelled", "cancelled")
+        is_own = (not is_approved or request.head != head) and is_trusted(api, pull) and api.can_write(request.user)
+        if (is_approved and request.head == head) or is_own:
+            self._desk.update(ticket.id, verb="label")
+            planner = Planner(self._settings, self._github, request.model_copy(update={"head": head}))
+            self._queue(ticket, lambda: planner.for_label(pull))
+        else:
+            self._desk.update(ticket.id, verb="unapproved")
+            self._say(ticket, "title_needs_approval", say("needs_approval", sha=head, label=self._settings.label), conclusion="action_required")
+
+
+def _is_after(one: Row, other: Row) -> bool:
+    """By when they were written, not by when they arrived."""
+    if one.kind == other.kind == "comment":
+        return bool(one.request["comment"]["id"] > other.request["comment"]["id"])
+    return bool((one.request["at"] or "", one.id) > (other.request["at"] or "", other.id))

@@ -1,0 +1,119 @@
+"""From an approved request to jobs. Only what its sender could see when they approved it is taken."""
+
+import re
+from dataclasses import replace
+from datetime import datetime
+
+from bot.github import links
+from bot.github.client import GitHub, Json, Repo
+from bot.github.revisions import Resolver
+from bot.planning import Sources, job_for
+from bot.service import suites
+from bot.service.desk import Plan
+from bot.service.request import Request
+from bot.settings import Settings
+from bot.threads.commands import Order, Overrides
+from bot.threads.reading import Reading, read
+from bot.threads.thread import Thread
+from runner.job import Repro
+from runner.problem import Problem
+from templates import say
+
+_FIXES = re.compile(r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?):? +(?:#|https?://\S+/issues/)(\d{1,9})\b", re.IGNORECASE)
+
+
+class NothingToRun(Exception):
+    def __init__(self, problem: Problem, reading: Reading) -> None:
+        self.problem, self.reading = problem, reading
+
+
+def is_trusted(api: Repo, pull: Json) -> bool:
+    """Whether only people with write permission can have pushed to it."""
+    is_own_branch = ((pull["head"].get("repo") or {}).get("full_name") or "").lower() == api.name.lower()
+    return is_own_branch and api.can_write((pull.get("user") or {}).get("login") or "")
+
+
+def _is_later(time: str | None, moment: datetime | None) -> bool:
+    return bool(time and moment and datetime.fromisoformat(time) > moment)
+
+
+class Planner:
+    def __init__(self, settings: Settings, github: GitHub, request: Request) -> None:
+        self._settings, self._github, self._request = settings, github, request
+        self._api, self._sources = github.repo(request.repo), Sources(settings, github, request.repo)
+
+    def _reading(self, issue: Json, overrides: Overrides) -> Reading:
+        """The thread up to the command. A label has no comment of its own, so an empty one stands for it."""
+        request = self._request
+        comments = list(self._api.pages(f"/issues/{issue['number']}/comments"))
+        own = request.comment if issue["number"] == request.number else None
+        ids = [comment["id"] for comment in comments]
+        if own and own["id"] in ids:
+            comments = comments[: ids.index(own["id"])]
+        comments = [comment for comment in comments if not _is_later(comment.get("created_at"), request.at)]
+        if "body" not in issue:
+            issue = self._api.get(f"/issues/{issue['number']}")
+        thread = Thread.from_github(request.repo, issue, [*comments, own or {"created_at": request.at}])
+        return read(thread, len(thread.posts) - 1, overrides, lambda link: links.fetch(link, self._github, request.repo, request.at))
+
+    def _with_repro_of_fixed_issue(self, reading: Reading) -> Reading:
+        numbers = _FIXES.findall(self._request.issue.get("body") or "")[:3] if reading.change and not reading.repro else []
+        for number in numbers:
+            issue = self._api.find(f"/issues/{number}")
+            if issue and _is_later(issue.get("updated_at"), self._request.at):
+                reading = replace(reading, remarks=(*reading.remarks, say("issue_changed", number=number)))
+            elif issue and (other := self._reading(issue, Overrides())).repro:
+                origin = say("place_in_issue", place=other.origin, number=number)
+                return replace(reading, repro=other.repro, origin=origin, question="fix", about_compile_time=other.about_compile_time)
+        return reading
+
+    def _refuse_unseen_pushes(self, resolver: Resolver, reading: Reading) -> None:
+        """A comment names no commit, so a stranger's open PR runs only if nothing was pushed to its fork since."""
+        labels = [reading.change] if reading.change else [*reading.suspects[:5], reading.good or "", reading.bad or ""]
+        for label in (label for label in labels if re.fullmatch(r"#\d+", label)):
+            pull = resolver.about(int(label[1:]))
+            if pull and not pull.get("merged") and not (reading.change and reading.overrides.head):
+                pushed = (pull["head"].get("repo") or {}).get("pushed_at")
+                if _is_later(pushed, self._request.at) and not is_trusted(self._api, pull) and _is_later(pull.get("updated_at", pushed), self._request.at):
+                    raise Problem("pushed_later", label=label, sha=pull["head"]["sha"])
+
+    def _plan(self, reading: Reading, *, whole_range: bool = False) -> Plan:
+        try:
+            if not reading.repro:
+                raise Problem("no_repro")
+            resolver = self._sources.resolver(self._request.repo)
+            if not self._request.head:
+                self._refuse_unseen_pushes(resolver, reading)
+            job = job_for(reading, resolver, self._sources.other, whole_range=whole_range, approved=self._request.head)
+        except Problem as problem:
+            raise NothingToRun(problem, reading) from problem
+        return Plan(job, reading.origin, reading.overrides.gpu)
+
+    def for_command(self, order: Order) -> list[Plan]:
+        if self._request.body_may_be_newer:
+            raise Problem("missed_and_changed")
+        reading = self._with_repro_of_fixed_issue(self._reading(self._request.issue, order.overrides))
+        return [self._plan(reading, whole_range=order.verb == "bisect")]
+
+    def for_label(self, pull: Json) -> list[Plan]:
+        reading = self._reading(self._request.issue, Overrides())
+        declared = suites.parse(self._api.file(suites.PATH) or b"")  # the default branch's, never the PR's
+        labels = [*(label["name"] for label in pull.get("labels") or ()), self._request.label or ""]
+        changed: list[str] = []
+        if any(suite.paths for suite in declared):
+            resolver = self._sources.resolver(self._request.repo)
+            span = resolver.proposed(self._request.number, self._request.head)
+            changed = resolver.repository.changed(span.before.commit or "", span.after.commit or "")
+        return [
+            self._plan(
+                replace(
+                    reading,
+                    repro=Repro(command=suite.command, requirements=suite.requirements, from_thread=True),
+                    origin=say("place_in_suite", name=suite.name),
+                    overrides=Overrides(metric=suite.metric, gpu=suite.gpu, timeout=suite.timeout_s),
+                    about_compile_time=False,
+                    remarks=(),
+                )
+            )
+            for suite in suites.chosen(declared, labels, changed, self._settings.label)
+        ] or [self._plan(self._with_repro_of_fixed_issue(reading))]

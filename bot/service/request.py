@@ -1,0 +1,69 @@
+"""What a delivery asks for, if anything. Nothing here is trusted beyond GitHub's signature."""
+
+from typing import Any, Literal, Self
+
+from pydantic import AwareDatetime, Field
+
+from bot.threads.thread import is_our_own
+from runner.stored import Document, Frozen, Migrations, upgraded
+
+FORMAT = 1
+MIGRATIONS: Migrations = {}
+
+
+class Request(Frozen):
+    format: int = FORMAT
+    kind: Literal["comment", "labeled", "pushed", "withdrawn"]
+    key: str  # the same for every delivery of one event
+    repo: str = Field(pattern=r"^[\w.-]+/[\w.-]+$")
+    number: int = Field(gt=0, lt=2**31)
+    user: str
+    private: bool = True
+    issue: dict[str, Any]  # as it stood at that moment
+    at: AwareDatetime | None = None
+    comment: dict[str, Any] | None = None
+    label: str | None = None
+    head: str | None = None
+    body_may_be_newer: bool = False  # found by catching up, after the issue had changed
+
+    @classmethod
+    def load(cls, document: Document) -> Self:
+        return cls.model_validate(upgraded(document, FORMAT, MIGRATIONS))
+
+
+def _kept(item: dict[str, Any]) -> dict[str, Any]:
+    user = item.get("user") or {}
+    fields = {key: item[key] for key in ("id", "number", "title", "body", "created_at", "updated_at") if key in item}
+    return fields | {"user": {"login": user.get("login"), "type": user.get("type")}, "pull_request": bool(item.get("pull_request"))}
+
+
+def request_in(event: str, payload: dict[str, Any], name: str, label: str) -> Request | None:
+    """`name` is the bot's and `label` the one that asks for a benchmark. Raises on a payload of the wrong shape."""
+    action, repository = payload.get("action"), payload.get("repository") or {}
+    common = {"repo": repository.get("full_name"), "private": repository.get("private") is not False}
+    if event == "issue_comment" and action == "created":
+        comment, issue = payload["comment"], payload["issue"]
+        user = comment.get("user") or {}
+        body = comment.get("body") or ""
+        if f"@{name}".lower() not in body.lower() or user.get("type") == "Bot" or is_our_own(body) or not user.get("login"):
+            return None
+        facts = {"user": user["login"], "at": comment.get("created_at"), "comment": _kept(comment), "issue": _kept(issue)}
+        key = f"comment-{common['repo']}-{int(comment['id'])}".lower()
+        return Request.model_validate({"kind": "comment", "key": key, "number": issue["number"], **common, **facts})
+    if event != "pull_request":
+        return None
+    pull, applied = payload["pull_request"], (payload.get("label") or {}).get("name") or ""
+
+    def is_ours(text: str) -> bool:
+        return text == label or text.startswith(f"{label}:")
+
+    kinds = {"labeled": "labeled", "unlabeled": "withdrawn"} if is_ours(applied) else {}
+    if any(is_ours(present.get("name") or "") for present in pull.get("labels") or ()):
+        kinds |= {"synchronize": "pushed", "closed": "withdrawn"}
+    if action not in kinds:
+        return None
+    head, at = pull["head"]["sha"], pull.get("updated_at")
+    key = f"{action}-{common['repo']}-{pull['number']}-{head}-{at}-{applied}".lower()
+    facts = {"user": (payload.get("sender") or {}).get("login") or "", "at": at, "label": applied or None, "head": head}
+    issue = _kept(pull) | {"pull_request": True}
+    return Request.model_validate({"kind": kinds[action], "key": key, "number": pull["number"], "issue": issue, **common, **facts})

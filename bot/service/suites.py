@@ -1,0 +1,61 @@
+"""The benchmark suites that a repository declares in `.github/perfbot.toml`, and which of them a PR calls for."""
+
+import fnmatch
+import tomllib
+from collections.abc import Collection
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from runner.problem import Problem
+from runner.text import decode
+
+PATH = ".github/perfbot.toml"
+_MOST_SUITES = 8
+
+
+class Suite(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    command: str = Field(min_length=1)
+    paths: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()
+    metric: str | None = None
+    gpu: str | None = None
+    timeout_s: float | None = Field(default=None, gt=0)
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: int = Field(default=1, le=1)
+    suites: list[Suite] = []
+
+
+def parse(data: bytes) -> list[Suite]:
+    try:
+        table = tomllib.loads(decode(data))
+        if isinstance(named := table.get("suites"), dict):  # [suites.NAME] as well as [[suites]]
+            table["suites"] = [{"name": name, **suite} for name, suite in named.items()]
+        return _File.model_validate(table).suites
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Problem("bad_suites", error=f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    except (tomllib.TOMLDecodeError, TypeError) as error:
+        raise Problem("bad_suites", error=str(error)) from error
+
+
+def chosen(suites: list[Suite], labels: Collection[str], changed: Collection[str], bench_label: str) -> list[Suite]:
+    """`perf-bench:NAME` picks suites by name. Otherwise each suite's own labels and paths do; one with neither always runs."""
+    if names := {label.partition(":")[2] for label in labels if label.startswith(f"{bench_label}:")}:
+        if unknown := sorted(names - {suite.name for suite in suites}):
+            raise Problem("no_such_suite", name=unknown[0], known=[suite.name for suite in suites])
+        return [suite for suite in suites if suite.name in names][:_MOST_SUITES]
+
+    def is_called_for(suite: Suite) -> bool:
+        patterns = [form for path in suite.paths for form in (path, path.replace("**/", ""), path.rstrip("/") + "/*")]
+        touches = any(fnmatch.fnmatchcase(path, pattern) for path in changed for pattern in patterns)
+        return touches or bool(set(suite.labels) & set(labels)) or not (suite.paths or suite.labels)
+
+    return list(filter(is_called_for, suites))[:_MOST_SUITES]

@@ -1,0 +1,59 @@
+"""Check a runner's machine. Each check returns what it found, or raises a Problem that holds the remedy."""
+
+import shutil
+import threading
+
+from runner.folders import job_folder
+from runner.measure.launcher import Launcher
+from runner.measure.machine import Machine
+from runner.measure.run import failure_of
+from runner.measure.workspace import Workspace
+from runner.problem import Problem
+from runner.sandboxes.choose import open_sandbox
+from runner.settings import RunnerSettings
+from templates import say
+
+_LEAST_FREE_BYTES = 5 * 2**30  # two trees of PyTorch, a precompiled header and the kernels of one job
+_COMPILE_TIMEOUT_S = 600
+_ONE_KERNEL = """python - <<'END'
+import torch
+device = "cuda" if torch.cuda.is_available() else "cpu"
+x = torch.ones(8, device=device)
+assert torch.compile(lambda x: x * 2 + 1)(x).sum().item() == 24
+print(torch.__version__, device)
+END"""
+
+
+def disk(settings: RunnerSettings) -> str:
+    settings.data_dir.mkdir(parents=True, exist_ok=True)
+    if (free := shutil.disk_usage(settings.data_dir).free) < _LEAST_FREE_BYTES:
+        raise Problem("little_disk", free=free, folder=settings.data_dir)
+    return say("disk_ok", free=free, folder=settings.data_dir)
+
+
+def gpu(settings: RunnerSettings) -> str:
+    machine = Machine(settings.gpus)
+    return say("gpu_ok", name=machine.name, found=bool(machine.gpus), users=machine.read().gpu_users)
+
+
+def engine(settings: RunnerSettings) -> str:
+    open_sandbox(settings, Machine(settings.gpus), own_command=False)
+    return say("engine_ok", sandbox=settings.sandbox, image=settings.image)
+
+
+def compiling(settings: RunnerSettings) -> str:
+    machine = Machine(settings.gpus)
+    try:
+        sandbox = open_sandbox(settings, machine, own_command=False)
+    except Problem as problem:
+        raise Problem("needs_engine") from problem
+    with job_folder(settings.data_dir / "jobs", "doctor") as folder:
+        space = Workspace(folder, None, None)
+        env = {"TORCHINDUCTOR_CACHE_DIR": str(space.home / "cache"), "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0"}
+        ended = Launcher(sandbox, space, threading.Event()).run(_ONE_KERNEL, space.home, _COMPILE_TIMEOUT_S, env)
+    if failure := failure_of(ended, _COMPILE_TIMEOUT_S):
+        raise Problem("cannot_compile", failure=failure.partition(". ")[0])
+    version, device = ended.stdout.split()[-2:]
+    if machine.gpus and device != "cuda":
+        raise Problem("gpu_not_in_sandbox", version=version)
+    return say("compiling_ok", version=version, device=device)

@@ -1,0 +1,1 @@
+"""The durable queue between the bot and its runners."""

@@ -1,0 +1,96 @@
+"""Connect to the queue: DBOS for the jobs, and one table of ours in which runners say that they are alive."""
+
+import sqlite3
+import sys
+from collections.abc import Iterable
+from contextlib import closing
+from typing import Any
+
+import sqlalchemy as sa
+from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer
+
+from runner.problem import Problem
+from runner.settings import RunnerSettings
+
+WORKFLOW = "run_job"
+SCHEMA = "dbos"
+_APPLICATION_VERSION = "1"  # pinned: DBOS would derive it from the code, and an upgrade would strand waiting jobs
+
+runners = sa.Table(
+    "perfbot_runners",
+    sa.MetaData(schema=SCHEMA),
+    sa.Column("name", sa.String, primary_key=True),
+    sa.Column("queue", sa.String, nullable=False),
+    sa.Column("machine", sa.String, nullable=False),
+    sa.Column("gpus", sa.Integer, nullable=False),
+    sa.Column("beat", sa.BigInteger),  # changes for as long as it lives; null once it has left
+    sa.Column("job", sa.String),
+    sa.Column("progress", sa.JSON),
+)
+
+
+def queue_for(labels: Iterable[str], gpus: int) -> str:
+    """A runner listens to one queue, which it shares with its likes, so it never holds two jobs."""
+    return "+".join([f"{gpus}gpu", *sorted({label.lower() for label in labels})])
+
+
+def labels_of(queue: str) -> list[str]:
+    return queue.split("+")[1:]
+
+
+def database_url(settings: RunnerSettings, file: str) -> str:
+    """`file` is the SQLite file to use when no database is set."""
+    if not settings.database_url:
+        settings.data_dir.mkdir(parents=True, exist_ok=True)
+        return f"sqlite:///{settings.data_dir / file}"
+    scheme, _, rest = settings.database_url.get_secret_value().partition("://")
+    if not scheme.startswith(("postgres", "sqlite")):
+        raise Problem("bad_setting", key="database_url", error="it should start with postgresql:// or sqlite:///")
+    return f"{scheme if scheme == 'sqlite' else 'postgresql+psycopg'}://{rest}"
+
+
+def engine_for(url: str, schema: str) -> sa.Engine:
+    if not url.startswith("sqlite"):
+        return sa.create_engine(url, pool_pre_ping=True, pool_size=3, connect_args={"connect_timeout": 5}, hide_parameters=True)
+    try:
+        with closing(sqlite3.connect(sa.make_url(url).database or "", timeout=30)) as connection:
+            connection.execute("PRAGMA journal_mode=WAL")
+    except sqlite3.Error as error:
+        raise Problem("no_database", error=str(error)) from error
+    engine = sa.create_engine(url, connect_args={"timeout": 30}, hide_parameters=True)
+    return engine.execution_options(schema_translate_map={schema: None})
+
+
+def _refuse_pickles(event: str, _: tuple[Any, ...]) -> None:
+    """A row can name pickle as its format, and whoever can write rows could then run code in whoever reads them."""
+    if event == "pickle.find_class":
+        raise RuntimeError("perfbot does not load pickles")
+
+
+def launch(settings: RunnerSettings, executor: str, queues: list[str]) -> sa.Engine:
+    """Start DBOS in this process, and return an engine for the table of runners."""
+    url = database_url(settings, "queue.sqlite")
+    engine = engine_for(url, SCHEMA)
+    try:
+        engine.connect().close()
+    except sa.exc.DBAPIError as error:
+        raise Problem("no_database", error=str(error.orig)) from None
+    sys.addaudithook(_refuse_pickles)
+    config: DBOSConfig = {
+        "name": "perfbot",
+        "system_database_url": url,
+        "application_version": _APPLICATION_VERSION,
+        "executor_id": executor,
+        "serializer": DBOSPortableJSONSerializer(),
+        "use_listen_notify": False,
+        "sys_db_pool_size": 5,
+        "log_level": "WARNING",
+    }
+    DBOS(config=config)
+    DBOS.listen_queues(queues)
+    DBOS.launch()
+    try:
+        runners.create(engine, checkfirst=True)
+    except sa.exc.DBAPIError:  # another process made it at the same moment
+        runners.create(engine, checkfirst=True)
+    return engine

@@ -1,0 +1,18 @@
+"""Open the sandbox that the settings ask for. There is no falling back from one to the other."""
+
+from runner.folders import is_abandoned
+from runner.measure.machine import Machine
+from runner.sandboxes.local import LocalSandbox
+from runner.sandboxes.sandbox import Sandbox
+from runner.settings import RunnerSettings
+
+
+def open_sandbox(settings: RunnerSettings, machine: Machine, *, own_command: bool) -> Sandbox:
+    if settings.sandbox == "local":
+        gpus = machine.gpus if settings.gpus or not own_command else ()
+        return LocalSandbox(settings.python, gpus, own_command=own_command)
+    from runner.sandboxes.container import DockerSandbox  # the SDK takes a while to load
+
+    sandbox = DockerSandbox(settings, machine.gpus)
+    sandbox.remove_orphans(lambda name: is_abandoned(settings.data_dir / "jobs" / name))
+    return sandbox

@@ -1,0 +1,70 @@
+from tests.support.projects import BENCH, lib
+from tests.support.waiting import until
+
+SUITES = """
+[[suites]]
+name = "core"
+command = "python bench.py"
+paths = ["lib/**"]
+
+[[suites]]
+name = "docs"
+command = "python no_such_file.py"
+paths = ["docs/**"]
+"""
+
+
+def branch(history, files):
+    history.git("checkout", "-q", "--detach", "main")
+    head = history.commit(files)
+    history.git("checkout", "-q", "main")
+    return head
+
+
+def conclusions(github):
+    return {check["head_sha"]: check.get("conclusion") for check in list(github.checks.values())}
+
+
+def test_a_label_runs_the_default_branchs_suites_against_the_merge_base_and_a_push_supersedes(service, github, history):
+    base = history.commit({".github/perfbot.toml": SUITES})
+    hanging = branch(history, {**lib(10, "import time; time.sleep(600)"), ".github/perfbot.toml": SUITES.replace("bench.py", "evil.py")})
+    slower = branch(history, lib(15))
+    history.commit(lib(30))
+    pull = github.open_pull(hanging, "Since #1 this was slow.")
+    service.start()
+    github.label(pull)
+    assert "the suite `core`" in service.wait_for(pull, "**Running")
+    github.push(pull, slower)
+    reply = service.wait_for(pull, "slower.")
+    assert f"before `{base[:7]}` | after `{slower[:7]}`" in reply and "evil" not in "".join(github.edits)
+    until(lambda: conclusions(github) == {hanging: "cancelled", slower: "failure"})
+    assert len(github.replies(pull)) == 1
+
+
+def test_a_fork_runs_only_the_commit_that_a_writer_approved(service, github, history):
+    first, second = branch(history, lib(5)), branch(history, lib(20))
+    issue = github.open_issue(f"```python\n{BENCH}```")
+    pull = github.open_pull(first, f"Fixes #{issue}", user="stranger", fork=True)
+    service.start()
+    github.label(pull, user="triager")
+    until(lambda: "lacks write permission" in service.log())
+    assert not github.replies(pull)
+    github.label(pull)
+    assert "The fix works" in service.answer(pull)
+    command = github.comment(pull, "@perfbot repro", deliver=False)
+    github.push(pull, second, "stranger")
+    service.wait_for(pull, "Waiting for approval")
+    github.deliver(command)
+    assert f"head={second[:12]}" in service.answer(pull, 2)
+    assert "slower" not in "".join(github.edits)
+    github.label(pull)
+    service.wait_for(pull, "slower.")
+
+
+def test_a_label_that_arrives_after_a_forks_next_push_approves_nothing(service, github, history):
+    pull = github.open_pull(branch(history, lib(5)), "```\npython bench.py\n```", user="stranger", fork=True)
+    label = github.label(pull, deliver=False)
+    service.start()
+    github.push(pull, branch(history, lib(20)), "stranger")
+    github.deliver(label)
+    assert service.answer(pull).startswith("**Waiting for approval")
