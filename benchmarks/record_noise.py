@@ -37,7 +37,10 @@ def main() -> None:
     finally:
         if neighbour:
             neighbour.kill()
-    args.file.write_text(json.dumps({"machine": machine.name, "columns": ["cost", "loop_us_before", "loop_us_after"], "runs": runs}) + "\n")
+    args.file.write_text(
+        json.dumps({"machine": machine.name, "columns": ["cost", "loop_us_before", "loop_us_after"], "runs": runs})
+        + "\n"
+    )
 
 
 if __name__ == "__main__":

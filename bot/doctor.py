@@ -23,7 +23,9 @@ def _credentials(settings: Settings) -> str:
         for repo in settings.repos:
             if github.is_app:
                 granted = github.as_app("GET", f"/repos/{repo}/installation")[1].get("permissions", {})
-                if lacking := [name for name, level in PERMISSIONS.items() if granted.get(name) not in (level, "write")]:
+                if lacking := [
+                    name for name, level in PERMISSIONS.items() if granted.get(name) not in (level, "write")
+                ]:
                     raise Problem("permissions_lacking", repo=repo, names=lacking)
             if github.repo(repo).get("").get("permissions", {}).get("push") is False and not github.is_app:
                 raise Problem("permissions_lacking", repo=repo, names=["write"])

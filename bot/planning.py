@@ -71,7 +71,11 @@ def job_for(
     elif reading.change:  # whatever else its text blames
         number = int(reading.change[1:]) if reading.change.startswith("#") else None
         own = resolver.proposed(number, approved or asked.head) if number else resolver.suspect(reading.change)
-        ends = Span(before=resolver.revision(asked.base), after=own.after) if asked.base and own.after.commit else Span(before=own.before, after=own.after)
+        ends = (
+            Span(before=resolver.revision(asked.base), after=own.after)
+            if asked.base and own.after.commit
+            else Span(before=own.before, after=own.after)
+        )
     else:
         local = [label for label in reading.suspects if not _repo_of(label)]
         name = reading.ends_repo or (_repo_of(reading.suspects[0]) if reading.suspects else None)

@@ -49,7 +49,9 @@ class Settings(BaseSettings, RunnerSettings):
 def _refuse_unknown(keys: Iterable[str], known: list[str], where: str) -> None:
     for key in keys:
         if key not in known:
-            raise Problem("unknown_setting", key=key, where=where, nearest=difflib.get_close_matches(key, known, 1, 0)[0])
+            raise Problem(
+                "unknown_setting", key=key, where=where, nearest=difflib.get_close_matches(key, known, 1, 0)[0]
+            )
 
 
 def load(path: Path | None = None, *, strict: bool = True, must_exist: bool = True, **flags: Any) -> Settings:

@@ -38,14 +38,24 @@ def _save(path: Path, app: Json, public_url: str, repos: list[str]) -> None:
     """What the file already holds stays. It is readable by its owner alone."""
     old = path.read_text() if path.exists() else ""
     values = {"github_app_id": app["id"], "webhook_secret": app["webhook_secret"], "github_app_key": app["pem"]}
-    values |= {key: value for key, value in (("public_url", public_url), ("repos", repos)) if key not in tomllib.loads(old)}
+    values |= {
+        key: value for key, value in (("public_url", public_url), ("repos", repos)) if key not in tomllib.loads(old)
+    }
     partial = path.with_name(path.name + ".new")
     with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
         file.write("".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items()) + old)
     partial.replace(path)
 
 
-def create_app(settings: Settings, path: Path, public_url: str, repos: list[str], org: str | None, port: int, announce: Callable[[str], None]) -> str:
+def create_app(
+    settings: Settings,
+    path: Path,
+    public_url: str,
+    repos: list[str],
+    org: str | None,
+    port: int,
+    announce: Callable[[str], None],
+) -> str:
     """Waits for the browser. Returns the address at which to install the new App."""
     if path.exists() and {"github_app_id", "github_app_key", "webhook_secret"} & set(tomllib.loads(path.read_text())):
         raise Problem("already_set_up", path=path)
@@ -57,14 +67,22 @@ def create_app(settings: Settings, path: Path, public_url: str, repos: list[str]
     def start() -> ResponseReturnValue:
         owner = f"/organizations/{quote(org)}" if org else ""
         document = json.dumps(manifest(public_url, f"{flask.request.host_url}created"))
-        return page.render("setup", action=f"{settings.web_url}{owner}/settings/apps/new?state={state}", manifest=document, permissions=PERMISSIONS, install=None)
+        return page.render(
+            "setup",
+            action=f"{settings.web_url}{owner}/settings/apps/new?state={state}",
+            manifest=document,
+            permissions=PERMISSIONS,
+            install=None,
+        )
 
     @web.get("/created")
     def created() -> ResponseReturnValue:
         if not hmac.compare_digest(flask.request.args.get("state", "").encode(), state.encode()):
             flask.abort(403)
         try:
-            app = GitHub(settings).request("POST", f"/app-manifests/{quote(flask.request.args['code'], safe='')}/conversions")
+            app = GitHub(settings).request(
+                "POST", f"/app-manifests/{quote(flask.request.args['code'], safe='')}/conversions"
+            )
         except (Refused, Unavailable) as error:
             flask.abort(502, str(error))
         _save(path, app, public_url, repos)

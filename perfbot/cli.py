@@ -42,7 +42,9 @@ Image = Annotated[str | None, typer.Option(help="The measured environment, for t
 Python = Annotated[str | None, typer.Option(help="The measured environment, for the local sandbox.")]
 Timeout = Annotated[float | None, typer.Option(help="Seconds that one run may take.", callback=_positive)]
 Budget = Annotated[float | None, typer.Option(help="Seconds that the whole job may take.", callback=_positive)]
-Metric = Annotated[str | None, typer.Option(help="The metric that decides: a printed one, or 'compile time' and the like.")]
+Metric = Annotated[
+    str | None, typer.Option(help="The metric that decides: a printed one, or 'compile time' and the like.")
+]
 Direction = Annotated[Better | None, typer.Option(help="Which direction of that metric is better.")]
 Config = Annotated[Path | None, typer.Option(help="The settings file. Default: perfbot.toml, if it is here.")]
 Labels = Annotated[list[str] | None, typer.Option("--label", help="Also take the jobs that ask for gpu=LABEL.")]
@@ -78,8 +80,12 @@ def repro(
 def _own_command(name: str, summary: str) -> None:
     @app.command(name, help=summary)
     def command(
-        base: Annotated[str, typer.Argument(metavar="GOOD" if name == "bisect" else "BASE", help="A commit, tag, #PR or version.")],
-        head: Annotated[str, typer.Argument(metavar="BAD" if name == "bisect" else "HEAD", help="A commit, tag, #PR or version.")],
+        base: Annotated[
+            str, typer.Argument(metavar="GOOD" if name == "bisect" else "BASE", help="A commit, tag, #PR or version.")
+        ],
+        head: Annotated[
+            str, typer.Argument(metavar="BAD" if name == "bisect" else "HEAD", help="A commit, tag, #PR or version.")
+        ],
         command: Command,
         repo: Repo = None,
         sandbox: Where = None,
@@ -114,7 +120,9 @@ def extract(thread: Thread, as_json: AsJson = False, config: Config = None) -> N
 
 @app.command()
 def metrics(
-    file: Annotated[Path, typer.Argument(help="A benchmark's output; - for stdin.", exists=True, dir_okay=False, allow_dash=True)],
+    file: Annotated[
+        Path, typer.Argument(help="A benchmark's output; - for stdin.", exists=True, dir_okay=False, allow_dash=True)
+    ],
     as_json: AsJson = False,
 ) -> None:
     """List the metrics in a benchmark's output."""
@@ -125,7 +133,9 @@ def metrics(
 
 @app.command()
 def diff(
-    before: Annotated[Path, typer.Argument(help="A generated module, a pasted kernel, or a folder of modules.", exists=True)],
+    before: Annotated[
+        Path, typer.Argument(help="A generated module, a pasted kernel, or a folder of modules.", exists=True)
+    ],
     after: Annotated[Path, typer.Argument(exists=True)],
     as_json: AsJson = False,
     html: Html = None,
@@ -154,8 +164,12 @@ def serve(
 @app.command("runner")
 def run_jobs(
     label: Labels = None,
-    gpu: Annotated[list[str] | None, typer.Option(help="The index or UUID of a GPU to use. Default: the first.")] = None,
-    name: Annotated[str | None, typer.Option(help="Unique among runners. Default: the host's name and the GPU.")] = None,
+    gpu: Annotated[
+        list[str] | None, typer.Option(help="The index or UUID of a GPU to use. Default: the first.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="Unique among runners. Default: the host's name and the GPU.")
+    ] = None,
     config: Config = None,
 ) -> None:
     """Take jobs from the queue, one at a time."""
@@ -167,7 +181,9 @@ def run_jobs(
 
 @app.command()
 def setup(
-    url: Annotated[str, typer.Option(help="The address at which GitHub will reach `perfbot serve`.", prompt="The bot's public URL")],
+    url: Annotated[
+        str, typer.Option(help="The address at which GitHub will reach `perfbot serve`.", prompt="The bot's public URL")
+    ],
     repo: Annotated[list[str] | None, typer.Option(help="A repository to serve, as owner/name.")] = None,
     org: Annotated[str | None, typer.Option(help="The organisation that will own the App. Default: you.")] = None,
     port: Annotated[int, typer.Option(help="For the page that your browser opens.", min=0, max=65535)] = 8765,

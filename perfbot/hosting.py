@@ -15,7 +15,9 @@ def setup(url: str, repos: list[str], org: str | None, port: int, config: Path |
 
     path = config or Path(os.environ.get("PERFBOT_CONFIG") or settings_file.DEFAULT_FILE)
     settings = settings_file.load(path, public_url=url, must_exist=False)
-    install = create_app(settings, path, url.rstrip("/"), repos, org, port, lambda page: print(say("setup_open", page=page), flush=True))
+    install = create_app(
+        settings, path, url.rstrip("/"), repos, org, port, lambda page: print(say("setup_open", page=page), flush=True)
+    )
     print(say("setup_done", path=path, install=install, has_repos=bool(repos or settings.repos)))
 
 

@@ -53,7 +53,13 @@ def settings_for(
     *,
     own_command: bool,
 ) -> Settings:
-    flags = {"sandbox": sandbox and str(sandbox), "image": image, "python": python, "timeout_s": timeout_s, "budget_s": budget_s}
+    flags = {
+        "sandbox": sandbox and str(sandbox),
+        "image": image,
+        "python": python,
+        "timeout_s": timeout_s,
+        "budget_s": budget_s,
+    }
     settings = settings_file.load(config, strict=False, **flags)
     if own_command and "sandbox" not in settings.model_fields_set and not image:
         settings = settings.model_copy(update={"sandbox": "local"})
@@ -90,7 +96,14 @@ def run(job: Job, settings: Settings) -> Report:
         return run_job(job, settings.for_runner(), tell)
 
 
-def compare(ends: tuple[str, str], words: list[str], repo: str | None, choice: dict[str, Any], settings: Settings, output: Output) -> None:
+def compare(
+    ends: tuple[str, str],
+    words: list[str],
+    repo: str | None,
+    choice: dict[str, Any],
+    settings: Settings,
+    output: Output,
+) -> None:
     command = words[0] if len(words) == 1 else shlex.join(words)
     if not command.strip():
         raise Problem("empty_command")
@@ -99,7 +112,9 @@ def compare(ends: tuple[str, str], words: list[str], repo: str | None, choice: d
         span = resolver.span(*ends)
         trees = [resolver.repository.files(end.commit) for end in (span.before, span.after) if end.commit]
         # A script of the user's own, which neither side has, comes along.
-        scripts = [name for name in scripts_named(command) if is_inside(name) and not any(name in tree for tree in trees)]
+        scripts = [
+            name for name in scripts_named(command) if is_inside(name) and not any(name in tree for tree in trees)
+        ]
         files = {name: decode(Path(name).read_bytes()) for name in scripts if Path(name).is_file()}
         job = Job(source=resolver.source, repro=Repro(command=command, files=files), ends=span, **choice)
         report = run(job.model_copy(update={"question": "regression" if job.search else "change"}), settings)

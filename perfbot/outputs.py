@@ -22,7 +22,9 @@ def _as_json(found: Readings) -> None:
     sys.stdout.write('{"metrics": [')
     for start in range(0, len(found), _BATCH):
         part = slice(start, start + _BATCH)
-        rows: zip[tuple[str, float, Meaning]] = zip(found.names[part], found.values[part], found.meanings[part], strict=True)
+        rows: zip[tuple[str, float, Meaning]] = zip(
+            found.names[part], found.values[part], found.meanings[part], strict=True
+        )
         lines = [f'\n{{"name": {quoted(name)}, "value": {value!r}, {rest(meaning)}' for name, value, meaning in rows]
         sys.stdout.write(("," if start else "") + ",".join(lines))
     print(f'\n], "warnings": {json.dumps(found.warnings)}}}')
@@ -45,6 +47,8 @@ def metrics(path: Path, *, as_json: bool) -> None:
     role = roles(values)
     width = max((len(value.name) for value in values.values()), default=0)
     for key, value in values.items():
-        print(f"{value.name:{min(width, 70)}}  {number(value.value):>14} {value.unit or '':9} {value.better} is better  ({role[key]})")
+        print(
+            f"{value.name:{min(width, 70)}}  {number(value.value):>14} {value.unit or '':9} {value.better} is better  ({role[key]})"
+        )
     if not values:
         print(say("no_metrics"))

@@ -85,14 +85,19 @@ def extract(where: str, config: Path | None, *, as_json: bool) -> None:
         "files": repro.files if repro else {},
         "requirements": repro.requirements if repro else [],
         "origin": repro and found.origin,
-        **{key: getattr(found, key) for key in ("suspects", "good", "bad", "change", "question", "kernels", "links", "remarks")},
+        **{
+            key: getattr(found, key)
+            for key in ("suspects", "good", "bad", "change", "question", "kernels", "links", "remarks")
+        },
         "metric": found.overrides.metric,
     }
     json.dump(document, sys.stdout, indent=2)
     print()
 
 
-def repro(where: str, repo: str | None, asked: dict[str, str | None], settings: "Settings", output: "Output", *, post: bool) -> None:
+def repro(
+    where: str, repo: str | None, asked: dict[str, str | None], settings: "Settings", output: "Output", *, post: bool
+) -> None:
     from bot.planning import Sources, job_for
     from bot.replies.comment import Place, reply
     from bot.replies.unplanned import unplanned
@@ -120,4 +125,6 @@ def repro(where: str, repo: str | None, asked: dict[str, str | None], settings: 
     finally:
         if post and github and found.repo:
             with _reachable():
-                github.repo(found.repo).send("POST", f"/issues/{found.number}/comments", {"body": f"{text}\n{thread.MARKER} -->"})
+                github.repo(found.repo).send(
+                    "POST", f"/issues/{found.number}/comments", {"body": f"{text}\n{thread.MARKER} -->"}
+                )

@@ -89,8 +89,12 @@ class Builder:
     @functools.cached_property
     def package(self) -> str:
         tree = self._trees[0] if self._trees else {}
-        texts = [self.repository.read(tree.get(name)) if self.repository else b"" for name in ("pyproject.toml", "setup.py")]
-        name = self._project.package or package_name(texts[0], texts[1], self._job.source.name or self._job.source.location)
+        texts = [
+            self.repository.read(tree.get(name)) if self.repository else b"" for name in ("pyproject.toml", "setup.py")
+        ]
+        name = self._project.package or package_name(
+            texts[0], texts[1], self._job.source.name or self._job.source.location
+        )
         if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name):
             raise Problem("no_package_name")
         return name
@@ -107,11 +111,15 @@ class Builder:
 
     def _needs(self) -> Needs:
         under_test = [self.package, *self._layout.packages, *self._held_layout.packages]
-        return needs_of(self.repro.requirements, self._missing, self.environment, under_test, self._settings.allowed_packages)
+        return needs_of(
+            self.repro.requirements, self._missing, self.environment, under_test, self._settings.allowed_packages
+        )
 
     def needs_notes(self) -> list[str]:
         needs = self._needs()
-        return [say(key, names=names) for key, names in (("installed", needs.install), ("refused", needs.refused)) if names]
+        return [
+            say(key, names=names) for key, names in (("installed", needs.install), ("refused", needs.refused)) if names
+        ]
 
     def setup(self) -> Setup:
         install = self._needs().install
@@ -121,7 +129,9 @@ class Builder:
         if self._held_files is not None:
             # What is installed with native code stays as it is: its tree would not import.
             native = [name for name, found in self._survey.packages.items() if found.is_native]
-            hidden = tuple(f"{self._held_layout.packages[name]}/" for name in native if name in self._held_layout.packages)
+            hidden = tuple(
+                f"{self._held_layout.packages[name]}/" for name in native if name in self._held_layout.packages
+            )
             held = Tree(self._held), self._held_layout.roots
             self._launcher.workspace.empty_held()
             kept = {path: blob for path, blob in self._held_files.items() if not path.startswith(hidden)}
@@ -183,6 +193,8 @@ class Builder:
         commit = self.repository.tagged(str(self.wheels.find(version))) or self.repository.tagged(version)
         if not commit and (built_from := self._survey_with((self.wheels.layer(version),)).commit):
             commit = self.repository.resolve(built_from)
-            on_main = commit and re.search(r"nightly release \(([0-9a-f]{40})\)", self.repository.commit(commit).message)
+            on_main = commit and re.search(
+                r"nightly release \(([0-9a-f]{40})\)", self.repository.commit(commit).message
+            )
             commit = self.repository.resolve(on_main[1]) if on_main else commit
         return Revision(commit=commit) if commit else None

@@ -15,7 +15,9 @@ from templates import say
 
 _MOST_INSTALLS = 4
 # How Python fails on native code that does not fit it.
-_MISFIT = re.compile(r"ImportError|No module named|AttributeError: (module|type object|'_OpNamespace)|undefined symbol|operator \S+ does not exist|PackageNotFound")
+_MISFIT = re.compile(
+    r"ImportError|No module named|AttributeError: (module|type object|'_OpNamespace)|undefined symbol|operator \S+ does not exist|PackageNotFound"
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,11 @@ def compare_ends(builder: Builder, comparer: Comparer, span: Span, wheel_version
             ends = _with_recipe(builder, comparer, span, recipe)
             break
         except (Problem, Failed) as error:
-            is_missing = isinstance(error, Problem) and error.key in ("no_such_version", "index_unreachable", "install_failed")
+            is_missing = isinstance(error, Problem) and error.key in (
+                "no_such_version",
+                "index_unreachable",
+                "install_failed",
+            )
             is_misfit = isinstance(error, Failed) and _is_misfit(builder, error)
             if error is first or not (first or is_missing or is_misfit):
                 raise
@@ -50,7 +56,11 @@ def compare_ends(builder: Builder, comparer: Comparer, span: Span, wheel_version
 def _is_misfit(builder: Builder, failed: Failed) -> bool:
     module = missing_module(failed.failure.log)
     is_ours = module is None or builder.is_under_test(module)
-    return is_ours and bool(_MISFIT.search(failed.failure.log)) and (failed.failure.side == "both" or bool(builder.environment.wheel))
+    return (
+        is_ours
+        and bool(_MISFIT.search(failed.failure.log))
+        and (failed.failure.side == "both" or bool(builder.environment.wheel))
+    )
 
 
 def _with_recipe(builder: Builder, comparer: Comparer, span: Span, recipe: Recipe) -> Ends:
@@ -68,7 +78,9 @@ def _with_recipe(builder: Builder, comparer: Comparer, span: Span, recipe: Recip
                 raise
             comparer.lab.set_up(builder.setup())
     commits = [build.revision.commit for build in builds]
-    edited = builder.repository.changed(commits[0], commits[1]) if builder.repository and commits[0] and commits[1] else []
+    edited = (
+        builder.repository.changed(commits[0], commits[1]) if builder.repository and commits[0] and commits[1] else []
+    )
     is_unproven = builds[1].packages and not any(run.imported for run in comparison.cold)
     if is_unproven and comparison.verdict == "no_change" and (not edited or any(map(builder.is_product, edited))):
         comparison = comparison.doubted(say("never_imported", packages=builds[1].packages[:3]))

@@ -31,7 +31,9 @@ def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explan
     order = slice(None, None, 1 if slower else -1)
     is_compile = comparison.trial.kind == "cold"
     cause = dynamo_cause(*captures[order], slower=slower)
-    if cause or (not is_compile and (cause := kernel_cause(changes, captures, lead, comparison.metrics.get(PEAK_MEMORY)))):
+    if cause or (
+        not is_compile and (cause := kernel_cause(changes, captures, lead, comparison.metrics.get(PEAK_MEMORY)))
+    ):
         return Explanation(Diff(kernels=kernels, cause=cause))
 
     has_graphs = all(capture.modules for capture in captures)
@@ -48,7 +50,9 @@ def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explan
         if profile.capture.functions:
             break
     times = kernel_times(changes)
-    kernels_moved = all(times) and captures[1].profile and captures[1].profile.on_gpu and times[order][1] > 1.05 * times[order][0]
+    kernels_moved = (
+        all(times) and captures[1].profile and captures[1].profile.on_gpu and times[order][1] > 1.05 * times[order][0]
+    )
     phase = grown_phase(*captures[order]) if is_compile else None
     if is_compile and (phase or grown):
         cause = Cause(kind="compile", summary=say("cause_compile", phase=phase, grown=grown, slower=slower))
@@ -58,5 +62,7 @@ def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explan
         cause = Cause(kind="host", summary=say("cause_host", grown=grown, slower=slower, **facts))
     else:
         changed = sum(kernel.status != "same" for kernel in kernels)
-        cause = Cause(kind="unknown", summary=say("cause_unknown", changed=changed, times=times if all(times) else None))
+        cause = Cause(
+            kind="unknown", summary=say("cause_unknown", changed=changed, times=times if all(times) else None)
+        )
     return Explanation(Diff(kernels=kernels, cause=cause), profile, tuple(grown))

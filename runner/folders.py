@@ -39,7 +39,10 @@ def job_folder(jobs: Path, name: str) -> Iterator[Path]:
                 remove(old)
         except FileNotFoundError:
             continue
-    for folder in (jobs / name, jobs / f"{name}-{secrets.token_hex(3)}"):  # the second, if the same job runs twice at once
+    for folder in (
+        jobs / name,
+        jobs / f"{name}-{secrets.token_hex(3)}",
+    ):  # the second, if the same job runs twice at once
         folder.mkdir(mode=0o700, exist_ok=True)
         with _locked(folder) as is_ours:
             if is_ours:

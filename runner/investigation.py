@@ -31,7 +31,9 @@ def _used(builds: Sequence[Build]) -> tuple[BuildUsed, ...]:
 
 
 class Investigation:
-    def __init__(self, job: Job, builder: Builder, comparer: Comparer, stages: Stages, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self, job: Job, builder: Builder, comparer: Comparer, stages: Stages, tell: Callable[[str], None]
+    ) -> None:
         self._job, self._builder, self._comparer, self._stages, self._tell = job, builder, comparer, stages, tell
         self._notes: list[str] = []
         self._tested: dict[str, str] = {}  # suspect -> its own verdict
@@ -41,7 +43,9 @@ class Investigation:
             with self._stages.timing("ends"):
                 ends = self._main_comparison()
         except Failed as failed:
-            return Report(verdict="failed", failure=failed.failure, builds=_used(failed.builds), notes=tuple(self._notes))
+            return Report(
+                verdict="failed", failure=failed.failure, builds=_used(failed.builds), notes=tuple(self._notes)
+            )
         comparison = ends.comparison
         with self._stages.timing("cause"):
             self._tell(say("explaining"))
@@ -50,7 +54,9 @@ class Investigation:
         culprits = sorted(found.culprits, key=lambda culprit: -culprit.ratio)
         order = {"decides": 0, "control": 1, "info": 2}
         lead = comparison.metrics[comparison.lead]
-        metrics = sorted(comparison.metrics.values(), key=lambda m: (m is not lead, order[m.role], m.verdict != "slower"))
+        metrics = sorted(
+            comparison.metrics.values(), key=lambda m: (m is not lead, order[m.role], m.verdict != "slower")
+        )
         self._notes += [say("also_open", range=other) for other in found.ranges[1:3]]
         series = comparison.trial.series
         return Report(
@@ -91,11 +97,15 @@ class Investigation:
             except (Problem, Failed) as error:
                 errors.append(error)
                 if len(spans) > 1:
-                    self._notes.append(say("not_compared", before=span.before.label, after=span.after.label, error=str(error)))
+                    self._notes.append(
+                        say("not_compared", before=span.before.label, after=span.after.label, error=str(error))
+                    )
                 continue
             if isinstance(span, Suspect):
                 self._tested[span.label] = ends.comparison.verdict
-            if ends.comparison.verdict == "slower" or (span is self._job.ends and ends.comparison.verdict != "inconclusive"):
+            if ends.comparison.verdict == "slower" or (
+                span is self._job.ends and ends.comparison.verdict != "inconclusive"
+            ):
                 return ends
         if not results:
             self._notes.clear()
@@ -138,7 +148,12 @@ class Investigation:
         if ends.comparison.verdict != "slower":
             outer.leave_open(versions.before, versions.after, say("open_not_in_python", reason=ends.comparison.reason))
             return
-        hunt = Hunt(Gauge(self._comparer, ends.comparison), explain(self._comparer.lab, ends.comparison, ends.edited), self._stages, self._tell)
+        hunt = Hunt(
+            Gauge(self._comparer, ends.comparison),
+            explain(self._comparer.lab, ends.comparison, ends.edited),
+            self._stages,
+            self._tell,
+        )
         hunt.found = outer.found
         hunt.among_commits(repository, ends.recipe, span, step_of(ends.comparison), suspects)
 

@@ -68,7 +68,9 @@ def localise(repro: Repro, paths: Collection[str]) -> tuple[Repro, list[str]]:
             mapped.append(shell.Command(tuple(words), command.end, command.heredoc))
     if not changed and len(launches) < 2:
         return repro, []
-    return repro.model_copy(update={"command": shell.join(mapped)}), [say("localised", parts=changed)] if changed else []
+    return repro.model_copy(update={"command": shell.join(mapped)}), [
+        say("localised", parts=changed)
+    ] if changed else []
 
 
 def _mapped_word(word: str, files: Collection[str], cwd: str) -> str:

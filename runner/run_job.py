@@ -46,7 +46,9 @@ def _repositories(job: Job, settings: RunnerSettings) -> tuple[Repository | None
     return repository, held
 
 
-def _investigate(job: Job, settings: RunnerSettings, name: str, tell: Callable[[str], None], stop: threading.Event) -> Report:
+def _investigate(
+    job: Job, settings: RunnerSettings, name: str, tell: Callable[[str], None], stop: threading.Event
+) -> Report:
     machine = Machine(settings.gpus)
     if job.repro.from_thread and (needed := gpus_needed(job.repro)) > len(machine.gpus):
         raise Problem("too_few_gpus", needed=needed, have=len(machine.gpus))
@@ -89,7 +91,9 @@ def run_job(
 ) -> Report:
     """Raises Stopped once `stop` is set. A search that was killed resumes when it is run under the same `name`."""
     try:
-        report = _investigate(job, settings, name or digest(job.model_dump_json())[:12], tell, stop or threading.Event())
+        report = _investigate(
+            job, settings, name or digest(job.model_dump_json())[:12], tell, stop or threading.Event()
+        )
     except Problem as problem:
         report = Report.failed(str(problem), problem.log)
     except OSError as error:

@@ -38,9 +38,15 @@ class Refused(Problem):
 def _translated(error: GithubException, path: str) -> Exception:
     headers = {key.lower(): value for key, value in (error.headers or {}).items()}
     message = str(error.data.get("message", "")) if isinstance(error.data, dict) else ""
-    is_limited = "retry-after" in headers or headers.get("x-ratelimit-remaining") == "0" or "rate limit" in message.lower()
+    is_limited = (
+        "retry-after" in headers or headers.get("x-ratelimit-remaining") == "0" or "rate limit" in message.lower()
+    )
     if error.status == 429 or (error.status == 403 and is_limited):
-        reset_s = float(headers["x-ratelimit-reset"]) - time.time() if headers.get("x-ratelimit-remaining") == "0" and "x-ratelimit-reset" in headers else 60
+        reset_s = (
+            float(headers["x-ratelimit-reset"]) - time.time()
+            if headers.get("x-ratelimit-remaining") == "0" and "x-ratelimit-reset" in headers
+            else 60
+        )
         return Unavailable("rate limit", float(headers.get("retry-after", reset_s)))
     return Unavailable(f"status {error.status}") if error.status >= 500 else Refused(error.status, path, message)
 
@@ -53,7 +59,9 @@ class GitHub:
         if settings.github_app_id and settings.github_app_key:
             key = settings.github_app_key.get_secret_value()
             try:
-                self._app = Auth.AppAuth(str(settings.github_app_id), key if "-----" in key else Path(key).expanduser().read_text())
+                self._app = Auth.AppAuth(
+                    str(settings.github_app_id), key if "-----" in key else Path(key).expanduser().read_text()
+                )
                 self._app.create_jwt()
             except Exception as error:
                 raise Problem("bad_app_key", error=type(error).__name__) from None
@@ -74,16 +82,22 @@ class GitHub:
             self._tokens[repo] = token, time.monotonic() + _TOKEN_LIFE_S
         return self._tokens[repo][0]
 
-    def _send(self, authorization: str | None, verb: str, path: str, query: Json | None, body: Json | None) -> tuple[Json, Any]:
+    def _send(
+        self, authorization: str | None, verb: str, path: str, query: Json | None, body: Json | None
+    ) -> tuple[Json, Any]:
         if (wait_s := self._quiet_until - time.monotonic()) > 0:
             raise Unavailable("rate limit", wait_s)
         if not hasattr(self._local, "client"):
             pace = {"seconds_between_requests": None, "seconds_between_writes": None}
-            self._local.client = Github(base_url=self._url, retry=None, timeout=_TIMEOUT_S, user_agent="perfbot", **pace)  # type: ignore[arg-type]
+            self._local.client = Github(
+                base_url=self._url, retry=None, timeout=_TIMEOUT_S, user_agent="perfbot", **pace
+            )  # type: ignore[arg-type]
         headers = {"X-GitHub-Api-Version": _API_VERSION, "Accept": "application/vnd.github+json"}
         headers |= {"Authorization": authorization} if authorization else {}
         try:
-            answer: tuple[Json, Any] = self._local.client.requester.requestJsonAndCheck(verb, path, query, headers, body)
+            answer: tuple[Json, Any] = self._local.client.requester.requestJsonAndCheck(
+                verb, path, query, headers, body
+            )
         except GithubException as error:
             if isinstance(translated := _translated(error, path), Unavailable) and translated.wait_s:
                 self._quiet_until = time.monotonic() + min(translated.wait_s, 3600)
@@ -97,7 +111,9 @@ class GitHub:
         assert self._app
         return self._send(f"Bearer {self._app.create_jwt()}", verb, path, query, None)
 
-    def request(self, verb: str, path: str, body: Json | None = None, query: Json | None = None, *, repo: str | None = None) -> Any:
+    def request(
+        self, verb: str, path: str, body: Json | None = None, query: Json | None = None, *, repo: str | None = None
+    ) -> Any:
         token = self.token(repo)
         return self._send(token and f"token {token}", verb, path, query, body)[1]
 

@@ -8,7 +8,9 @@ from bot.github.client import GitHub, Refused
 from runner.problem import Problem
 from runner.text import decode, tidy
 
-_GIST = re.compile(r"https://gist\.github(?:usercontent)?\.com/(?:[\w-]+/)?([0-9a-f]{5,40})(?:/(?:raw/)?([0-9a-f]{40}))?")
+_GIST = re.compile(
+    r"https://gist\.github(?:usercontent)?\.com/(?:[\w-]+/)?([0-9a-f]{5,40})(?:/(?:raw/)?([0-9a-f]{40}))?"
+)
 _FILE = re.compile(
     r"https://(?:github\.com/([\w.-]+/[\w.-]+)/(?:blob|raw)|raw\.githubusercontent\.com/([\w.-]+/[\w.-]+))/([\w.-]+)/([^?#]+)"
 )
@@ -19,10 +21,16 @@ def fetch(link: str, github: GitHub, repo: str | None, asked: datetime | None) -
     try:
         if gist := _GIST.match(link):
             # Gists are public or unlisted, and an App's token has no access to them.
-            found = github.request("GET", f"/gists/{gist[1]}" + (f"/{gist[2]}" if gist[2] and "/raw/" not in link else ""))
+            found = github.request(
+                "GET", f"/gists/{gist[1]}" + (f"/{gist[2]}" if gist[2] and "/raw/" not in link else "")
+            )
             if asked and found.get("updated_at") and datetime.fromisoformat(found["updated_at"]) > asked:
                 raise Problem("gist_changed", link=link)
-            return {name: tidy(file.get("content") or "") for name, file in found["files"].items() if not file.get("truncated")}
+            return {
+                name: tidy(file.get("content") or "")
+                for name, file in found["files"].items()
+                if not file.get("truncated")
+            }
         if (file := _FILE.match(link)) and ".." not in unquote(link).split("/"):
             name, ref, path = file[1] or file[2], file[3], unquote(file[4])
             is_own = name.lower() == (repo or "").lower()

@@ -114,7 +114,9 @@ class Resolver:
         if len(merged.parents) == 1 and count > 1:
             self._fetch(ref=f"refs/pull/{pull['number']}/head")
             head = self.find(pull["head"]["sha"])
-            own, landed = (self.repository.log(f"-{count}", "--first-parent", tip) for tip in (head or merged.sha, merged.sha))
+            own, landed = (
+                self.repository.log(f"-{count}", "--first-parent", tip) for tip in (head or merged.sha, merged.sha)
+            )
             if head and [c.message for c in own] == [c.message for c in landed] and landed[-1].parents:
                 return landed[-1].parents[0]
         if not merged.parents:
@@ -125,7 +127,9 @@ class Resolver:
         """PyTorch's bot closes a PR and pushes a commit that names it. A revert quotes it, and a reland names it again."""
         for scope in ("HEAD", "--all"):
             named = self.repository.log("--topo-order", "-E", f"--grep=(#|/pull/){number}([^0-9]|$)", scope)
-            landings = [c for c in named if c.pr == number and c.parents and not re.match(r'Revert "|Back out "', c.message)]
+            landings = [
+                c for c in named if c.pr == number and c.parents and not re.match(r'Revert "|Back out "', c.message)
+            ]
             if landings := landings or [c for c in named if c.pr == number and c.parents]:
                 break
         else:

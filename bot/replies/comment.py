@@ -48,10 +48,16 @@ def grouped(kernels: Sequence[KernelChange], rows: int, diff_lines: int) -> tupl
     shown = []
     for members in ordered[:rows]:
         lines = [line[:200] for line in members[0].diff.split("\n") if line]
-        kept = lines[: min(diff_lines, _LINES_PER_DIFF if len(ordered) > 1 else diff_lines)] if diff_lines >= min(len(lines), 12) else []
+        kept = (
+            lines[: min(diff_lines, _LINES_PER_DIFF if len(ordered) > 1 else diff_lines)]
+            if diff_lines >= min(len(lines), 12)
+            else []
+        )
         diff_lines -= len(kept)
         before, after = sum(m.before_us or 0 for m in members), sum(m.after_us or 0 for m in members)
-        shown.append(Shown(members[0], len(members), before or None, after or None, "\n".join(kept), len(lines) - len(kept)))
+        shown.append(
+            Shown(members[0], len(members), before or None, after or None, "\n".join(kept), len(lines) - len(kept))
+        )
     return shown, sum(map(len, ordered[rows:]))
 
 

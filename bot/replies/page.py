@@ -39,7 +39,11 @@ def side_by_side(change: KernelChange) -> Iterator[Line]:
             yield from (Line("changed", coloured(old), coloured(new)) for old, new in itertools.zip_longest(*sides))
         else:
             for line in lines:
-                yield Line("gap", escape(line), None) if line.startswith("@@") else Line("same", coloured(line), coloured(line))
+                yield (
+                    Line("gap", escape(line), None)
+                    if line.startswith("@@")
+                    else Line("same", coloured(line), coloured(line))
+                )
 
 
 def _sentence(text: str) -> Markup:

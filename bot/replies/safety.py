@@ -6,10 +6,14 @@ from runner.text import tidy
 
 _BREAK = "\u200b"
 # Other bots obey `@name command` and `/command` even inside a fence. Decorators with a dot are neither.
-_COMMANDS = re.compile(r"((?<![A-Za-z0-9])@(?!(?:torch|triton)\.\w)|^[ \t>]*/(?=[\w-]+(?:[ \t]|$)))(?=\w)", re.MULTILINE)
+_COMMANDS = re.compile(
+    r"((?<![A-Za-z0-9])@(?!(?:torch|triton)\.\w)|^[ \t>]*/(?=[\w-]+(?:[ \t]|$)))(?=\w)", re.MULTILINE
+)
 
 
-_DECORATOR = re.compile(rf"^([-+ ]\s*|)@{_BREAK}(?=[\w.]+(?:\(.*)?\n[-+ ]?\s*(?:@|def |async def |class ))", re.MULTILINE)
+_DECORATOR = re.compile(
+    rf"^([-+ ]\s*|)@{_BREAK}(?=[\w.]+(?:\(.*)?\n[-+ ]?\s*(?:@|def |async def |class ))", re.MULTILINE
+)
 
 
 def inert(text: str) -> str:
@@ -26,7 +30,10 @@ def literal(text: str, limit: int = 200) -> str:
 def prose(text: str, limit: int = 2500) -> str:
     """One of our sentences: its code spans stay, and everything else is literal."""
     parts = re.split(r"(`[^`]+`)", " ".join(text.split())[:limit])
-    return "".join(inert(part) if at % 2 else re.sub(r"\S.*\S|\S", lambda m: literal(m[0], limit), part) for at, part in enumerate(parts))
+    return "".join(
+        inert(part) if at % 2 else re.sub(r"\S.*\S|\S", lambda m: literal(m[0], limit), part)
+        for at, part in enumerate(parts)
+    )
 
 
 def cell(text: str) -> str:

@@ -12,7 +12,13 @@ from runner.text import redact
 from templates import say
 
 # A failed measurement says nothing about the PR, so only a slowdown fails the check.
-_CONCLUSIONS = {"slower": "failure", "failed": "neutral", "inconclusive": "neutral", "faster": "success", "no_change": "success"}
+_CONCLUSIONS = {
+    "slower": "failure",
+    "failed": "neutral",
+    "inconclusive": "neutral",
+    "faster": "success",
+    "no_change": "success",
+}
 
 
 def first_line(text: str) -> str:
@@ -34,7 +40,11 @@ class Answers:
         text = redact(text, self._secrets)
         if ticket.kind == "comment":
             return Answer(text)
-        check = {"name": self._settings.name, "head_sha": ticket.request["head"], "output": {"title": first_line(text), "summary": text}}
+        check = {
+            "name": self._settings.name,
+            "head_sha": ticket.request["head"],
+            "output": {"title": first_line(text), "summary": text},
+        }
         status = "completed" if conclusion else "in_progress" if text.startswith("**Running") else "queued"
         return Answer(text, check | {"status": status} | ({"conclusion": conclusion} if conclusion else {}))
 
@@ -46,5 +56,8 @@ class Answers:
         order = list(_CONCLUSIONS)
         ranked = sorted(zip(reports, origins, strict=True), key=lambda pair: order.index(pair[0].verdict))
         room = LARGEST_BYTES // len(ranked) - 400
-        parts = [f"{reply(report, self.place(ticket), room)}\n{safety.prose(say('ran_from', origin=origin), 300)}\n" for report, origin in ranked]
+        parts = [
+            reply(report, self.place(ticket), room) + "\n" + safety.prose(say("ran_from", origin=origin), 300) + "\n"
+            for report, origin in ranked
+        ]
         return self.of_text(ticket, "\n---\n\n".join(parts), _CONCLUSIONS[ranked[0][0].verdict])

@@ -47,7 +47,11 @@ def create_app(settings: Settings, desk: Desk, fleet: Fleet, wake: Callable[[], 
 
     def may_see_private() -> bool:
         given, password = flask.request.authorization, settings.status_password
-        return bool(given and password and hmac.compare_digest((given.password or "").encode(), password.get_secret_value().encode()))
+        return bool(
+            given
+            and password
+            and hmac.compare_digest((given.password or "").encode(), password.get_secret_value().encode())
+        )
 
     @app.post("/webhook")
     @latency.time()
@@ -84,16 +88,26 @@ def create_app(settings: Settings, desk: Desk, fleet: Fleet, wake: Callable[[], 
     def status() -> ResponseReturnValue:
         brief = sa.select(*(column for column in tickets.c if column.name != "request")).limit(_LISTED)
         queue = desk.rows(brief.where(tickets.c.state == "queued").order_by(tickets.c.id))
-        recent = desk.rows(brief.where(tickets.c.state == "answered", tickets.c.verb.in_(("repro", "bisect", "retry", "label"))).order_by(tickets.c.id.desc()))
+        recent = desk.rows(
+            brief.where(
+                tickets.c.state == "answered", tickets.c.verb.in_(("repro", "bisect", "retry", "label"))
+            ).order_by(tickets.c.id.desc())
+        )
         return page.render("status", queue=queue, recent=recent, runners=fleet.runners, sees_private=may_see_private())
 
     @app.get("/jobs/<int(max=2147483647):number>")
     def job(number: int) -> ResponseReturnValue:
         ticket = desk.ticket(number)
         if not ticket or not ticket.verb or (ticket.private and not may_see_private()):
-            challenge = {"WWW-Authenticate": 'Basic realm="perfbot"'} if settings.status_password and not may_see_private() else {}
+            challenge = (
+                {"WWW-Authenticate": 'Basic realm="perfbot"'}
+                if settings.status_password and not may_see_private()
+                else {}
+            )
             return say("no_such_job"), 401 if challenge else 404, challenge
-        return page.render("report", ticket=ticket, reports=[(page.title_of(report), report) for report in desk.reports_of(number)])
+        return page.render(
+            "report", ticket=ticket, reports=[(page.title_of(report), report) for report in desk.reports_of(number)]
+        )
 
     @app.errorhandler(sa.exc.SQLAlchemyError)
     def database_fault(error: Exception) -> ResponseReturnValue:
@@ -102,7 +116,9 @@ def create_app(settings: Settings, desk: Desk, fleet: Fleet, wake: Callable[[], 
 
     @app.after_request
     def guarded(response: flask.Response) -> flask.Response:
-        response.headers["Content-Security-Policy"] = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
+        response.headers["Content-Security-Policy"] = (
+            "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
+        )
         response.headers["X-Content-Type-Options"] = "nosniff"
         response.headers["Cache-Control"] = "no-store"
         return response

@@ -43,7 +43,11 @@ def _redeliver(github: GitHub, since: datetime) -> None:
             break
         query = {**query, "cursor": unquote(cursor[1])}
     arrived = {delivery["guid"] for delivery in deliveries if 200 <= delivery["status_code"] < 300}
-    missed = {d["guid"]: d["id"] for d in reversed(deliveries) if d["guid"] not in arrived and d["event"] in ("issue_comment", "pull_request")}
+    missed = {
+        d["guid"]: d["id"]
+        for d in reversed(deliveries)
+        if d["guid"] not in arrived and d["event"] in ("issue_comment", "pull_request")
+    }
     for delivery in missed.values():
         github.as_app("POST", f"/app/hook/deliveries/{delivery}/attempts")
     if missed:

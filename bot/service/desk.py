@@ -58,7 +58,15 @@ class Desk:
         row = request.model_dump(include={"key", "number", "user", "private", "kind"})
         try:
             with self._writing() as db:
-                db.execute(tickets.insert(), {**row, "repo": request.repo.lower(), "created": time.time(), "request": request.model_dump(mode="json")})
+                db.execute(
+                    tickets.insert(),
+                    {
+                        **row,
+                        "repo": request.repo.lower(),
+                        "created": time.time(),
+                        "request": request.model_dump(mode="json"),
+                    },
+                )
         except sa.exc.IntegrityError:
             return False
         return True
@@ -72,7 +80,9 @@ class Desk:
     def in_thread(self, ticket: Row) -> Sequence[Row]:
         """The thread's other tickets from people with write permission, newest first."""
         same = (tickets.c.repo == ticket.repo) & (tickets.c.number == ticket.number) & (tickets.c.id != ticket.id)
-        return self.rows(tickets.select().where(same, tickets.c.verb.is_not(None)).order_by(tickets.c.id.desc()).limit(200))
+        return self.rows(
+            tickets.select().where(same, tickets.c.verb.is_not(None)).order_by(tickets.c.id.desc()).limit(200)
+        )
 
     def jobs_of(self, ticket: int) -> Sequence[Row]:
         return self.rows(jobs.select().where(jobs.c.ticket == ticket).order_by(jobs.c.id))
@@ -83,10 +93,14 @@ class Desk:
     def reports_of(self, ticket: int) -> list[Report]:
         return [Report.load(row.report) for row in self.jobs_of(ticket) if row.report]
 
-    def move(self, ticket: Row, state: str, answer: Answer | None = None, summary: str = "", plans: Sequence[Plan] = ()) -> bool:
+    def move(
+        self, ticket: Row, state: str, answer: Answer | None = None, summary: str = "", plans: Sequence[Plan] = ()
+    ) -> bool:
         """False, with nothing changed, if the ticket has been closed meanwhile."""
         with self._writing() as db:
-            still_open = tickets.update().where(tickets.c.id == ticket.id, tickets.c.state.in_(["new"] if plans else OPEN))
+            still_open = tickets.update().where(
+                tickets.c.id == ticket.id, tickets.c.state.in_(["new"] if plans else OPEN)
+            )
             if not db.execute(still_open.values(state=state, summary=summary[:300])).rowcount:
                 return False
             for plan in plans:
@@ -94,7 +108,12 @@ class Desk:
                 db.execute(jobs.insert().values(ticket=ticket.id, workflow=new_workflow(ticket.id), **row))
             if answer:
                 is_own = ticket.kind == "comment"  # a labelled PR has one comment for all its tickets
-                _want(db, ticket, f"comment-{ticket.id}" if is_own else f"comment-{ticket.repo}#{ticket.number}", {"body": answer.comment})
+                _want(
+                    db,
+                    ticket,
+                    f"comment-{ticket.id}" if is_own else f"comment-{ticket.repo}#{ticket.number}",
+                    {"body": answer.comment},
+                )
             if answer and answer.check:
                 _want(db, ticket, f"check-{ticket.id}", answer.check)
         return True
@@ -110,7 +129,9 @@ class Desk:
     def forget_before(self, moment: float) -> list[str]:
         """Delete a batch of old, closed tickets. Returns their workflows."""
         unsent = sa.select(replies.c.ticket).where(replies.c.pending)
-        old = sa.select(tickets.c.id).where(tickets.c.created < moment, tickets.c.state.not_in(OPEN), tickets.c.id.not_in(unsent))
+        old = sa.select(tickets.c.id).where(
+            tickets.c.created < moment, tickets.c.state.not_in(OPEN), tickets.c.id.not_in(unsent)
+        )
         with self._writing() as db:
             ids = db.scalars(old.limit(500)).all()
             workflows = db.scalars(sa.select(jobs.c.workflow).where(jobs.c.ticket.in_(ids))).all()
@@ -128,6 +149,8 @@ def _want(db: sa.Connection, ticket: Row, key: str, content: Document) -> None:
     owner = db.scalar(sa.select(replies.c.ticket).where(replies.c.key == key))
     values = {"ticket": ticket.id, "content": content, "pending": True}
     if owner is None:
-        db.execute(replies.insert().values(key=key, repo=ticket.request["repo"], number=ticket.number, version=1, **values))
+        db.execute(
+            replies.insert().values(key=key, repo=ticket.request["repo"], number=ticket.number, version=1, **values)
+        )
     elif owner <= ticket.id:
         db.execute(replies.update().where(replies.c.key == key).values(version=replies.c.version + 1, **values))

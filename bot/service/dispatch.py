@@ -46,8 +46,18 @@ class Dispatcher:
 
     def tick(self) -> None:
         self._fleet.refresh()
-        columns = (jobs.c.id, jobs.c.ticket, jobs.c.workflow, jobs.c.queue, jobs.c.label, tickets.c.state, tickets.c.created)
-        rows = self._desk.rows(sa.select(*columns).join(tickets, tickets.c.id == jobs.c.ticket).where(~jobs.c.finished).order_by(jobs.c.id))
+        columns = (
+            jobs.c.id,
+            jobs.c.ticket,
+            jobs.c.workflow,
+            jobs.c.queue,
+            jobs.c.label,
+            tickets.c.state,
+            tickets.c.created,
+        )
+        rows = self._desk.rows(
+            sa.select(*columns).join(tickets, tickets.c.id == jobs.c.ticket).where(~jobs.c.finished).order_by(jobs.c.id)
+        )
         found = DBOS.list_workflows(status=["ENQUEUED", "PENDING"], load_input=False, load_output=False) if rows else []
         active = {status.workflow_id: status for status in found}
         self._take_over(found)
@@ -98,7 +108,9 @@ class Dispatcher:
         workflow = new_workflow(row.ticket) if is_waiting else row.workflow
         self._set(row, queue=queue, workflow=workflow)  # first: a job that is noted but not enqueued is enqueued later
         DBOS.cancel_workflows([row.workflow] if is_waiting else [])
-        DBOS.enqueue_workflow_with_options({"workflow_name": WORKFLOW, "queue_name": queue, "workflow_id": workflow}, document)
+        DBOS.enqueue_workflow_with_options(
+            {"workflow_name": WORKFLOW, "queue_name": queue, "workflow_id": workflow}, document
+        )
         backlog[queue] += 1
         return queue
 
@@ -113,9 +125,13 @@ class Dispatcher:
                 report = Report.failed(str(problem))
             except (ValueError, AttributeError):
                 report = Report.failed(say("bad_report"))
-            self._finish(row, report, ((status.completed_at or status.updated_at or 0) - (status.dequeued_at or 0)) / 1000)
+            self._finish(
+                row, report, ((status.completed_at or status.updated_at or 0) - (status.dequeued_at or 0)) / 1000
+            )
         elif status.status not in ("ENQUEUED", "PENDING"):
-            self._finish(row, Report.failed(say("killed_its_runners" if status.status.startswith("MAX_") else "bad_report")))
+            self._finish(
+                row, Report.failed(say("killed_its_runners" if status.status.startswith("MAX_") else "bad_report"))
+            )
         return True
 
     def _finish(self, row: Row, report: Report, seconds: float | None = None) -> None:
@@ -123,7 +139,9 @@ class Dispatcher:
 
     def _answer_finished(self) -> None:
         unfinished = sa.select(jobs.c.ticket).where(~jobs.c.finished)
-        for ticket in self._desk.rows(tickets.select().where(tickets.c.state == "queued", tickets.c.id.not_in(unfinished))):
+        for ticket in self._desk.rows(
+            tickets.select().where(tickets.c.state == "queued", tickets.c.id.not_in(unfinished))
+        ):
             try:
                 origins = [row.origin for row in self._desk.jobs_of(ticket.id)]
                 answer = self._answers.of_reports(ticket, self._desk.reports_of(ticket.id), origins)
@@ -144,7 +162,9 @@ class Dispatcher:
                 return
         if ticket := self._desk.ticket(ticket_id):
             plans = self._desk.plans_of(ticket_id)
-            recent = self._desk.rows(sa.select(jobs.c.seconds).where(jobs.c.seconds.is_not(None)).order_by(jobs.c.id.desc()).limit(20))
+            recent = self._desk.rows(
+                sa.select(jobs.c.seconds).where(jobs.c.seconds.is_not(None)).order_by(jobs.c.id.desc()).limit(20)
+            )
             rounds = math.ceil(standing.position / max(standing.runners, 1)) + 0.5
             minutes = math.ceil(rounds * sum(row.seconds for row in recent) / len(recent) / 60) if recent else None
             text = notice("progress", plans=plans, label=plans[0].label, estimate_min=minutes, **vars(standing))

@@ -50,7 +50,16 @@ class Fleet:
             if row.name not in self._changed or self._changed[row.name][0] != row.beat:
                 self._changed[row.name] = row.beat, now
         self.runners = [
-            Runner(row.name, row.queue, row.machine, row.gpus, row.job, row.progress, row.beat is not None and not self.is_silent(row.name), row.beat is None)
+            Runner(
+                row.name,
+                row.queue,
+                row.machine,
+                row.gpus,
+                row.job,
+                row.progress,
+                row.beat is not None and not self.is_silent(row.name),
+                row.beat is None,
+            )
             for row in rows
         ]
 

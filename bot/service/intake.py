@@ -95,7 +95,11 @@ class Intake:
             log.info("sender lacks write permission", extra={"ticket": ticket.id, "user": request.user})
         if request.comment:
             with suppress(Refused, Unavailable):  # a receipt is a courtesy
-                api.send("POST", f"/issues/comments/{request.comment['id']}/reactions", {"content": "eyes" if is_allowed else "-1"})
+                api.send(
+                    "POST",
+                    f"/issues/comments/{request.comment['id']}/reactions",
+                    {"content": "eyes" if is_allowed else "-1"},
+                )
         return is_allowed
 
     def _open_runs(self, ticket: Row) -> list[Row]:
@@ -130,11 +134,18 @@ class Intake:
             self._say(ticket, "title_not_started", str(problem))
             return
         # Deliveries come in any order, so the cancel may have been here first.
-        if cancel := next((o for o in self._desk.in_thread(ticket) if o.verb == "cancel" and _is_after(o, ticket)), None):
+        if cancel := next(
+            (o for o in self._desk.in_thread(ticket) if o.verb == "cancel" and _is_after(o, ticket)), None
+        ):
             self._say(ticket, "title_cancelled", say("cancelled_by", user=cancel.user), "cancelled", "cancelled")
             return
         limit_s = self._settings.timeout_s
-        capped = [replace(p, job=p.job.model_copy(update={"timeout_s": p.job.timeout_s and min(p.job.timeout_s, 4 * limit_s)})) for p in plans]
+        capped = [
+            replace(
+                p, job=p.job.model_copy(update={"timeout_s": p.job.timeout_s and min(p.job.timeout_s, 4 * limit_s)})
+            )
+            for p in plans
+        ]
         self._desk.move(ticket, "queued", summary="Queued", plans=capped)
 
     def _pull_request(self, ticket: Row, request: Request, api: Repo) -> None:
@@ -144,7 +155,9 @@ class Intake:
         earlier = [other for other in self._desk.in_thread(ticket) if other.kind != "comment"]
         running = [other for other in earlier if other.state in OPEN]
         if request.kind == "withdrawn":
-            is_wanted = pull["state"] == "open" and any(label["name"] == request.label for label in pull.get("labels") or ())
+            is_wanted = pull["state"] == "open" and any(
+                label["name"] == request.label for label in pull.get("labels") or ()
+            )
             for other in () if is_wanted else running:
                 self._say(other, "title_cancelled", say("label_withdrawn"), "cancelled", "cancelled")
             self._close(ticket, None)
@@ -166,7 +179,12 @@ class Intake:
             self._queue(ticket, lambda: planner.for_label(pull))
         else:
             self._desk.update(ticket.id, verb="unapproved")
-            self._say(ticket, "title_needs_approval", say("needs_approval", sha=head, label=self._settings.label), conclusion="action_required")
+            self._say(
+                ticket,
+                "title_needs_approval",
+                say("needs_approval", sha=head, label=self._settings.label),
+                conclusion="action_required",
+            )
 
 
 def _is_after(one: Row, other: Row) -> bool:

@@ -37,8 +37,15 @@ class Outbox:
                 is_final = isinstance(error, Refused) and error.status != 401
                 gives_up = is_final and (reply.failures >= _MOST_REFUSALS or key.startswith("check"))
                 wait_s = max(backoff_s(reply.failures + 1), error.wait_s if isinstance(error, Unavailable) else 0)
-                self._set(reply, pending=not gives_up, failures=reply.failures + 1, retry_at=time.time() + wait_s * (not gives_up))
-                log.warning("reply dropped" if gives_up else "reply delayed", extra={"reply": key, "reason": str(error)})
+                self._set(
+                    reply,
+                    pending=not gives_up,
+                    failures=reply.failures + 1,
+                    retry_at=time.time() + wait_s * (not gives_up),
+                )
+                log.warning(
+                    "reply dropped" if gives_up else "reply delayed", extra={"reply": key, "reason": str(error)}
+                )
         return bool(due)
 
     def _send(self, reply: Row, api: Repo) -> None:
@@ -67,6 +74,14 @@ class Outbox:
     def _find(reply: Row, api: Repo, is_check: bool) -> int | None:
         """What an earlier POST made, if it did. Nobody can copy the nonce before that, so the first match is ours."""
         if is_check:
-            runs = api.get(f"/commits/{reply.content['head_sha']}/check-runs", check_name=reply.content["name"], filter="all", per_page=100)
+            runs = api.get(
+                f"/commits/{reply.content['head_sha']}/check-runs",
+                check_name=reply.content["name"],
+                filter="all",
+                per_page=100,
+            )
             return next((run["id"] for run in runs["check_runs"] if run.get("external_id") == reply.nonce), None)
-        return next((c["id"] for c in api.pages(f"/issues/{reply.number}/comments") if reply.nonce in (c.get("body") or "")), None)
+        return next(
+            (c["id"] for c in api.pages(f"/issues/{reply.number}/comments") if reply.nonce in (c.get("body") or "")),
+            None,
+        )

@@ -19,7 +19,9 @@ from runner.job import Repro
 from runner.problem import Problem
 from templates import say
 
-_FIXES = re.compile(r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?):? +(?:#|https?://\S+/issues/)(\d{1,9})\b", re.IGNORECASE)
+_FIXES = re.compile(
+    r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?):? +(?:#|https?://\S+/issues/)(\d{1,9})\b", re.IGNORECASE
+)
 
 
 class NothingToRun(Exception):
@@ -54,17 +56,30 @@ class Planner:
         if "body" not in issue:
             issue = self._api.get(f"/issues/{issue['number']}")
         thread = Thread.from_github(request.repo, issue, [*comments, own or {"created_at": request.at}])
-        return read(thread, len(thread.posts) - 1, overrides, lambda link: links.fetch(link, self._github, request.repo, request.at))
+        return read(
+            thread,
+            len(thread.posts) - 1,
+            overrides,
+            lambda link: links.fetch(link, self._github, request.repo, request.at),
+        )
 
     def _with_repro_of_fixed_issue(self, reading: Reading) -> Reading:
-        numbers = _FIXES.findall(self._request.issue.get("body") or "")[:3] if reading.change and not reading.repro else []
+        numbers = (
+            _FIXES.findall(self._request.issue.get("body") or "")[:3] if reading.change and not reading.repro else []
+        )
         for number in numbers:
             issue = self._api.find(f"/issues/{number}")
             if issue and _is_later(issue.get("updated_at"), self._request.at):
                 reading = replace(reading, remarks=(*reading.remarks, say("issue_changed", number=number)))
             elif issue and (other := self._reading(issue, Overrides())).repro:
                 origin = say("place_in_issue", place=other.origin, number=number)
-                return replace(reading, repro=other.repro, origin=origin, question="fix", about_compile_time=other.about_compile_time)
+                return replace(
+                    reading,
+                    repro=other.repro,
+                    origin=origin,
+                    question="fix",
+                    about_compile_time=other.about_compile_time,
+                )
         return reading
 
     def _refuse_unseen_pushes(self, resolver: Resolver, reading: Reading) -> None:
@@ -74,7 +89,11 @@ class Planner:
             pull = resolver.about(int(label[1:]))
             if pull and not pull.get("merged") and not (reading.change and reading.overrides.head):
                 pushed = (pull["head"].get("repo") or {}).get("pushed_at")
-                if _is_later(pushed, self._request.at) and not is_trusted(self._api, pull) and _is_later(pull.get("updated_at", pushed), self._request.at):
+                if (
+                    _is_later(pushed, self._request.at)
+                    and not is_trusted(self._api, pull)
+                    and _is_later(pull.get("updated_at", pushed), self._request.at)
+                ):
                     raise Problem("pushed_later", label=label, sha=pull["head"]["sha"])
 
     def _plan(self, reading: Reading, *, whole_range: bool = False) -> Plan:

@@ -34,7 +34,10 @@ class Request(Frozen):
 def _kept(item: dict[str, Any]) -> dict[str, Any]:
     user = item.get("user") or {}
     fields = {key: item[key] for key in ("id", "number", "title", "body", "created_at", "updated_at") if key in item}
-    return fields | {"user": {"login": user.get("login"), "type": user.get("type")}, "pull_request": bool(item.get("pull_request"))}
+    return fields | {
+        "user": {"login": user.get("login"), "type": user.get("type")},
+        "pull_request": bool(item.get("pull_request")),
+    }
 
 
 def request_in(event: str, payload: dict[str, Any], name: str, label: str) -> Request | None:
@@ -45,9 +48,19 @@ def request_in(event: str, payload: dict[str, Any], name: str, label: str) -> Re
         comment, issue = payload["comment"], payload["issue"]
         user = comment.get("user") or {}
         body = comment.get("body") or ""
-        if f"@{name}".lower() not in body.lower() or user.get("type") == "Bot" or is_our_own(body) or not user.get("login"):
+        if (
+            f"@{name}".lower() not in body.lower()
+            or user.get("type") == "Bot"
+            or is_our_own(body)
+            or not user.get("login")
+        ):
             return None
-        facts = {"user": user["login"], "at": comment.get("created_at"), "comment": _kept(comment), "issue": _kept(issue)}
+        facts = {
+            "user": user["login"],
+            "at": comment.get("created_at"),
+            "comment": _kept(comment),
+            "issue": _kept(issue),
+        }
         key = f"comment-{common['repo']}-{int(comment['id'])}".lower()
         return Request.model_validate({"kind": "comment", "key": key, "number": issue["number"], **common, **facts})
     if event != "pull_request":
@@ -66,4 +79,6 @@ def request_in(event: str, payload: dict[str, Any], name: str, label: str) -> Re
     key = f"{action}-{common['repo']}-{pull['number']}-{head}-{at}-{applied}".lower()
     facts = {"user": (payload.get("sender") or {}).get("login") or "", "at": at, "label": applied or None, "head": head}
     issue = _kept(pull) | {"pull_request": True}
-    return Request.model_validate({"kind": kinds[action], "key": key, "number": pull["number"], "issue": issue, **common, **facts})
+    return Request.model_validate(
+        {"kind": kinds[action], "key": key, "number": pull["number"], "issue": issue, **common, **facts}
+    )

@@ -40,7 +40,11 @@ _CATCH_UP_S, _RETENTION_S = 120, 600
 
 def check_settings(settings: Settings) -> None:
     has_credentials = settings.github_token or (settings.github_app_id and settings.github_app_key)
-    for key, is_set in (("webhook_secret", settings.webhook_secret), ("github_token", has_credentials), ("repos", settings.repos)):
+    for key, is_set in (
+        ("webhook_secret", settings.webhook_secret),
+        ("github_token", has_credentials),
+        ("repos", settings.repos),
+    ):
         if not is_set:
             raise Problem("setting_needed", key=key)
 
@@ -57,7 +61,11 @@ def _loop(name: str, step: Callable[[], object], pause_s: float, wake: threading
                     alarm.wait(pause_s)
             except Exception as error:
                 is_outage = isinstance(error, Unavailable | sa.exc.DBAPIError)
-                log.warning("a step failed, and will be repeated", extra={"step": name, "error": str(error)[:300]}, exc_info=not is_outage)
+                log.warning(
+                    "a step failed, and will be repeated",
+                    extra={"step": name, "error": str(error)[:300]},
+                    exc_info=not is_outage,
+                )
                 time.sleep(min(max(pause_s, 1), 15))
 
     threading.Thread(target=repeat, name=name, daemon=True).start()
@@ -81,7 +89,9 @@ def _intake_step(desk: Desk, intake: Intake, wake: threading.Event) -> Callable[
         if len(busy) >= _INTAKE_THREADS:
             return
         due = sa.select(tickets.c.id, tickets.c.repo, tickets.c.number, tickets.c.kind)
-        for row in desk.rows(due.where(tickets.c.state == "new", tickets.c.retry_at <= time.time()).order_by(tickets.c.id).limit(12)):
+        for row in desk.rows(
+            due.where(tickets.c.state == "new", tickets.c.retry_at <= time.time()).order_by(tickets.c.id).limit(12)
+        ):
             lane = row.id if row.kind == "comment" else (row.repo, row.number)  # a PR's events go one at a time
             if len(busy) < _INTAKE_THREADS and lane not in list(busy.values()):
                 busy[row.id] = lane
@@ -94,8 +104,13 @@ class _OwnRunner:
     """A process of its own, which gets none of the bot's credentials and is started again if it dies."""
 
     def __init__(self, settings: Settings) -> None:
-        values = {key: value.get_secret_value() if isinstance(value, SecretStr) else value for key, value in settings.for_runner()}
-        self._settings = json.dumps(values, default=lambda value: value.model_dump() if hasattr(value, "model_dump") else str(value))
+        values = {
+            key: value.get_secret_value() if isinstance(value, SecretStr) else value
+            for key, value in settings.for_runner()
+        }
+        self._settings = json.dumps(
+            values, default=lambda value: value.model_dump() if hasattr(value, "model_dump") else str(value)
+        )
         self._secrets = set(settings.secrets())
         self._process: subprocess.Popen[str] | None = None
         self._lock = threading.Lock()
@@ -103,7 +118,11 @@ class _OwnRunner:
     def keep_running(self) -> None:
         with self._lock:
             if not self._process or self._process.poll() is not None:
-                env = {key: value for key, value in os.environ.items() if not key.startswith(PREFIX) and value not in self._secrets}
+                env = {
+                    key: value
+                    for key, value in os.environ.items()
+                    if not key.startswith(PREFIX) and value not in self._secrets
+                }
                 command = [sys.executable, "-P", "-m", "runner.queue.worker"]
                 self._process = subprocess.Popen(command, stdin=subprocess.PIPE, text=True, env=env, process_group=0)
                 print(self._settings, file=self._process.stdin, flush=True)
@@ -127,7 +146,9 @@ def serve(settings: Settings, host: str, port: int, *, with_runner: bool) -> NoR
     wake, stopping = threading.Event(), threading.Event()
     try:
         app = create_app(settings, desk, fleet, wake.set)
-        server = waitress.create_server(app, host=host, port=port, threads=8, ident="perfbot", max_request_body_size=LARGEST_DELIVERY)
+        server = waitress.create_server(
+            app, host=host, port=port, threads=8, ident="perfbot", max_request_body_size=LARGEST_DELIVERY
+        )
     except OSError as error:
         raise Problem("cannot_listen", address=f"{host}:{port}", error=str(error)) from error
 
@@ -153,6 +174,9 @@ def serve(settings: Settings, host: str, port: int, *, with_runner: bool) -> NoR
     runner.drain()  # deliveries are still recorded meanwhile, for the next start
     deadline = time.monotonic() + 10
     time.sleep(1)  # for the dispatcher to collect the last report
-    while desk.rows(sa.select(tables.replies.c.key).where(tables.replies.c.pending).limit(1)) and time.monotonic() < deadline:
+    while (
+        desk.rows(sa.select(tables.replies.c.key).where(tables.replies.c.pending).limit(1))
+        and time.monotonic() < deadline
+    ):
         time.sleep(0.2)
     os._exit(0)

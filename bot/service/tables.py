@@ -62,7 +62,9 @@ replies = sa.Table(
     sa.Column("retry_at", sa.Float, nullable=False, default=0),
     sa.Column("content", sa.JSON, nullable=False),
 )
-facts = sa.Table("facts", metadata, sa.Column("key", sa.String, primary_key=True), sa.Column("value", sa.String, nullable=False))
+facts = sa.Table(
+    "facts", metadata, sa.Column("key", sa.String, primary_key=True), sa.Column("value", sa.String, nullable=False)
+)
 
 FORMAT = 1
 MIGRATIONS: dict[int, Callable[[sa.Connection], None]] = {}  # MIGRATIONS[n] turns format n into format n + 1

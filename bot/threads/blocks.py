@@ -8,11 +8,15 @@ from typing import Literal
 
 from markdown_it import MarkdownIt
 
-_PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": 12}).disable(["inline", "text_join", "reference", "lheading"])
+_PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": 12}).disable(
+    ["inline", "text_join", "reference", "lheading"]
+)
 _FENCE = re.compile(r"[ \t>]*+(?:[-*+] +|\d+[.)] +)?(`{3,}+|~{3,}+)([^`]*)$")
 _LAYOUT = re.compile(r"</?(?:details|summary|p|br|div|h\d|ul|ol|li)\b[^<>]{0,200}>", re.IGNORECASE)
 _PRE = re.compile(r"<pre\b[^<>]{0,200}>", re.IGNORECASE)
-_STARTS_PYTHON = re.compile(r"import [\w.]+(?: as \w+)?(?:, *[\w.]+(?: as \w+)?)*\s*(?:$|[;#])|from [\w.]+ import [\w(*]|@triton[._]|@torch\.")
+_STARTS_PYTHON = re.compile(
+    r"import [\w.]+(?: as \w+)?(?:, *[\w.]+(?: as \w+)?)*\s*(?:$|[;#])|from [\w.]+ import [\w(*]|@triton[._]|@torch\."
+)
 _IS_PYTHON = re.compile(
     r"$|[ \t)\]}'\"]|#(?!#+ )|@\w+[.(]|@\w+$|(?:import|from|assert|del) [\w.]+(?:$|[ ,.(\[])|%%?time"
     r"|(?:def|class|if|elif|else|for|while|with|try|except|finally|async)\b.*[:(,] *(?:#.*)?$"
@@ -33,7 +37,11 @@ def _bare_code_end(lines: list[str], start: int) -> int:
     """Where code ends that was pasted without a fence."""
     end, in_string = start + 1, False
     if _SESSION.match(lines[start]):
-        while end < len(lines) and (lines[end].strip() or _SESSION.match(lines[min(end + 1, len(lines) - 1)])) and not _FENCE.match(lines[end]):
+        while (
+            end < len(lines)
+            and (lines[end].strip() or _SESSION.match(lines[min(end + 1, len(lines) - 1)]))
+            and not _FENCE.match(lines[end])
+        ):
             end += 1
         return end
     while end < len(lines) and not _FENCE.match(lines[end]) and (in_string or _IS_PYTHON.match(lines[end])):
@@ -56,7 +64,7 @@ def _mended(body: str) -> Iterator[str]:
                 yield html.unescape(re.sub(r"</?(?:code|span)\b[^<>]{0,200}>", "", inside))
                 yield from ["~~~~~~~~"] * bool(found)
             if found:
-                closer, at, lines[at - 1] = "", at - 1, rest
+                closer, lines[at - 1], at = "", rest, at - 1
         elif fence:
             if opened and opened[1].startswith(fence) and not opened[2].strip():
                 fence = ""
@@ -76,11 +84,13 @@ def _mended(body: str) -> Iterator[str]:
             hidden, pre = line.find("<!--"), _PRE.search(line)
             if hidden >= 0 and line.count("`", 0, hidden) % 2 == 0:
                 yield line[:hidden]
-                closer, at, lines[at - 1] = "-->", at - 1, line[hidden + 4 :]
+                closer, lines[at - 1], at = "-->", line[hidden + 4 :], at - 1
             elif pre:
                 yield from (_LAYOUT.sub(" ", line[: pre.start()]), "~~~~~~~~")
-                closer, at, lines[at - 1] = "</pre>", at - 1, line[pre.end() :]
-            elif (late := re.search(r"(?<=[^`\s]) *(```\w*) *$", line)) and line.count("```") == 1:  # opened after its lead
+                closer, lines[at - 1], at = "</pre>", line[pre.end() :], at - 1
+            elif (late := re.search(r"(?<=[^`\s]) *(```\w*) *$", line)) and line.count(
+                "```"
+            ) == 1:  # opened after its lead
                 fence = "```"
                 yield from (_LAYOUT.sub(" ", line[: late.start()]), late[1])
             else:
@@ -96,13 +106,18 @@ def _flattened_tables(body: str) -> str:
 
 def blocks_of(body: str) -> list[Block]:
     parts = re.split(r"(<table\b|</table>)", body) if "</table>" in body else [body]
-    body = "".join(_flattened_tables(f"<table{part}</table>") if at and parts[at - 1] == "<table" else "" if at % 2 else part for at, part in enumerate(parts))
+    body = "".join(
+        _flattened_tables(f"<table{part}</table>") if at and parts[at - 1] == "<table" else "" if at % 2 else part
+        for at, part in enumerate(parts)
+    )
     blocks: list[Block] = []
     quoted = 0
     for token in _PARSER.parse("\n".join(_mended(body))):
         quoted += token.nesting if token.tag == "blockquote" else 0
         if token.type in ("inline", "fence", "code_block") and token.content.strip():
             lead = blocks[-1].text[-300:] if blocks and blocks[-1].kind == "prose" else ""
-            kind: Literal["prose", "code", "quote"] = "quote" if quoted else "prose" if token.type == "inline" else "code"
+            kind: Literal["prose", "code", "quote"] = (
+                "quote" if quoted else "prose" if token.type == "inline" else "code"
+            )
             blocks.append(Block(kind, token.content, token.info.strip(), lead if kind == "code" else ""))
     return blocks

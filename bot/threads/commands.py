@@ -42,9 +42,13 @@ def order_in(body: str, name: str = "perfbot") -> Order | None:
     """None where the comment gives none. A mention in a quote, a fence or a code span is not one."""
     if f"@{name}".lower() not in body.lower():
         return None
-    mention = re.compile(rf"(?<![\w/@-])@{re.escape(name)}(?:\[bot\])?(?![\w/-])[:,]? *(?:please +)?([\w-]*)(.*)", re.IGNORECASE)
+    mention = re.compile(
+        rf"(?<![\w/@-])@{re.escape(name)}(?:\[bot\])?(?![\w/-])[:,]? *(?:please +)?([\w-]*)(.*)", re.IGNORECASE
+    )
     for block in blocks_of(body):
-        text = CODE_SPAN.sub(lambda span: "" if "@" in span[2] else span[2], block.text) if block.kind == "prose" else ""
+        text = (
+            CODE_SPAN.sub(lambda span: "" if "@" in span[2] else span[2], block.text) if block.kind == "prose" else ""
+        )
         for line in text.split("\n"):
             if found := mention.search(line[:2000]):
                 word, verbs = found[1].lower(), list(get_args(Verb))

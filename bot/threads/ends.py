@@ -17,7 +17,7 @@ from runner.measure.output import units
 Label = Literal["good", "bad"]
 Pair = tuple[str | None, str | None]
 _VERSION = re.compile(
-    r"(?<![\w.+/#-])(?:(?:py)?torch-?)?(v?\d{1,2}\.\d{1,3}(?:\.\d{1,3})?(?:\.?(?:dev|rc|a|b|post)\d{1,8}){0,2}(?:\+[\w.]*\w|-(?:cu|rocm|cpu)[\d.]*\d?)?)(?:\.[x*])?(?![\w%×]|\.\d)"
+    r"(?<![\w.+/#-])(?:(?:py)?torch-?)?(v?\d{1,2}\.\d{1,3}(?:\.\d{1,3})?(?:\.?(?:dev|rc|a|b|post)\d{1,8}){0,2}(?:\+[\w.]*\w|-(?:cu|rocm|cpu)\d*(?:\.\d+)?)?)(?:\.[x*])?(?![\w%×]|\.\d)"
     r"|(?<![\w.+/#-])((?:dev)?20\d\d-?[01]\d-?[0-3]\d)(?![\w:-]| \d\d:)",
     re.IGNORECASE,
 )
@@ -36,10 +36,14 @@ _CUES: dict[Label, re.Pattern[str]] = {
         r"\b(?:slow\w*|regress\w*|bad|after|since|affected|new(?:er)?|broken|worse|degrad\w+|drop\w*|starting|target|current|only|appears?|longer|now|end)\b"
     ),
 }
-_CLAUSE = re.compile(r"[;,(] ?(?!\s*(?:and |or )?v?\d+\.\d+(?:\.\d+)?(?:[ ,]+(?:and|or)\b|[,.]?$))|\b(?:but|while|whereas|however|yet)\b")
+_CLAUSE = re.compile(
+    r"[;,(] ?(?!\s*(?:and |or )?v?\d+\.\d+(?:\.\d+)?(?:[ ,]+(?:and|or)\b|[,.]?$))|\b(?:but|while|whereas|however|yet)\b"
+)
 _FROM_TO = re.compile(r"\W*(?:\w+ ){0,2}?(?:to|->|→|=>|\.\.\.?)\s*(?:\w+ ){0,2}\W*")
 _COMPARE = re.compile(r"/compare/([\w.+-]+?)\.{2,3}([\w.+-]*\w)|(?<![\w.])([0-9a-f]{7,40})\.{2,3}([0-9a-f]{7,40})\b")
-_BISECT = re.compile(r"(?:git bisect |# )(good|bad|old|new):? \[?([0-9a-f]{7,40}|v\d[\w.]*)|\b([0-9a-f]{7,40}) is the first bad commit|git bisect start '?(\w[\w.]*)'? '?(\w[\w.]*)")
+_BISECT = re.compile(
+    r"(?:git bisect |# )(good|bad|old|new):? \[?([0-9a-f]{7,40}|v\d[\w.]*)|\b([0-9a-f]{7,40}) is the first bad commit|git bisect start '?(\w[\w.]*)'? '?(\w[\w.]*)"
+)
 _MEASURED = re.compile(rf"(?<![\w.])(\d{{1,12}}(?:\.\d+)?) ?({units.UNIT.pattern})", re.IGNORECASE)
 _ALIASES = {"pytorch": {"pytorch", "torch"}, "ao": {"torchao"}, "vision": {"torchvision"}, "audio": {"torchaudio"}}
 _LABELLED_LINE = re.compile(r"^[^\n]{0,40}\b(?:good|bad) commit: [0-9a-f]{7,40}", re.IGNORECASE | re.MULTILINE)
@@ -89,11 +93,20 @@ def _lower(text: str) -> str:
 def _mentions(sentence: str, repo: str | None) -> list[Mention]:
     name = (repo or "pytorch/pytorch").rpartition("/")[2].lower()
     own, text = _ALIASES.get(name, {name}), _lower(sentence)
-    found = [Mention(r.label, r.start, r.end, True) for r in references(sentence, repo) if re.fullmatch("[0-9a-f]+", r.label)]
-    found = [replace(m, of_torch="torch" not in own and bool(re.search(r"\b(py)?torch commit\W*$", text[: m.start]))) for m in found]
+    found = [
+        Mention(r.label, r.start, r.end, True) for r in references(sentence, repo) if re.fullmatch("[0-9a-f]+", r.label)
+    ]
+    found = [
+        replace(m, of_torch="torch" not in own and bool(re.search(r"\b(py)?torch commit\W*$", text[: m.start])))
+        for m in found
+    ]
     owner, since = None, 0
     for match in _VERSION.finditer(re.sub(r"https?://\S+", lambda url: " " * len(url[0]), sentence)):
-        written, before, after = match[1] or match[2], text[: match.start(match.lastindex or 0)][-40:], text[match.end() :][:30]
+        written, before, after = (
+            match[1] or match[2],
+            text[: match.start(match.lastindex or 0)][-40:],
+            text[match.end() :][:30],
+        )
         product = _PRODUCT_BEFORE.search(before.rstrip("-"))
         owner = product[1] if product else owner if match.start() - since < 8 else None
         of_torch = owner in ("torch", "pytorch") and owner not in own
@@ -102,10 +115,22 @@ def _mentions(sentence: str, repo: str | None) -> list[Mention]:
             is_version = "nightl" in text or written.startswith("dev")
         else:
             is_plain = bool(re.fullmatch(r"\d+\.\d+", written)) and not product
-            is_amount = units.UNIT.match(after.lstrip()) or re.match(r" ?(?:times|[gmk]i?b|hours?|-?b\b|[-–~] ?[\d.]+ ?[x×%ms])", after)
-            is_amount = is_amount or (is_plain and re.search(r"(?:[~≈=]|\d->|\b(?:about|around|roughly|takes|took|loss|ratio|speedup|time|of|by|is)) ?$", before))
-            is_amount = is_amount or ("torch" in own and not re.match(r"v?[12]\.(?:\d|1\d)(?!\d)" if is_plain else r"v?[0-3]\.1?\d(?!\d)", written))
-            is_version = not is_amount and not re.match(r" ?(?:to|->|→|vs\.?|and) ?[\d.]+ ?(?:[mµun]?s|x|sec\w*)\b", after if is_plain else "")
+            is_amount = (written.count(".") == 1 and units.UNIT.match(after.lstrip())) or re.match(
+                r" ?(?:times|[gmk]i?b|hours?|-?b\b|[-–~] ?[\d.]+ ?[x×%ms])", after
+            )
+            is_amount = is_amount or (
+                is_plain
+                and re.search(
+                    r"(?:[~≈=]|\d->|\b(?:about|around|roughly|takes|took|loss|ratio|speedup|time|of|by|is)) ?$", before
+                )
+            )
+            is_amount = is_amount or (
+                "torch" in own
+                and not re.match(r"v?[12]\.(?:\d|1\d)(?!\d)" if is_plain else r"v?[0-3]\.1?\d(?!\d)", written)
+            )
+            is_version = not is_amount and not re.match(
+                r" ?(?:to|->|→|vs\.?|and) ?[\d.]+ ?(?:[mµun]?s|x|sec\w*)\b", after if is_plain else ""
+            )
         if is_version and (owner is None or owner in own or of_torch) and as_version(written):
             found.append(Mention(written, match.start(), match.end(), False, of_torch=of_torch))
     return sorted(found, key=lambda mention: mention.start)[:12]
@@ -131,7 +156,9 @@ def _labelled(sentence: str, repo: str | None) -> list[Mention]:
     for at, mention in enumerate(found):
         start, end = next(span for span in itertools.pairwise(cuts) if span[0] <= mention.start < span[1])
         clause = text[start : mention.start] + "@" + text[mention.end : end]
-        measured = _MEASURED.search(sentence[mention.end : max(end, mention.end)]) or _MEASURED.search(sentence[start : mention.start])
+        measured = _MEASURED.search(sentence[mention.end : max(end, mention.end)]) or _MEASURED.search(
+            sentence[start : mention.start]
+        )
         following = found[at + 1].start if at + 1 < len(found) else None
         measured = measured or (_MEASURED.search(sentence[mention.end : following]) if mention.is_commit else None)
         meaning = measured and units.with_unit(unit := units.canonical(measured[2]), "")
@@ -143,9 +170,13 @@ def _labelled(sentence: str, repo: str | None) -> list[Mention]:
         order: tuple[Label, Label] | None = None
         if _FROM_TO.fullmatch(between[:60]) or (re.search(r"between (?:\w+ ){0,2}$", lead[-40:]) and "and" in between):
             order = ("bad", "good") if re.search(r"downgrad|back", lead[-40:] + between) else ("good", "bad")
-        elif re.search(r"\b(?:than|compared (?:to|with)|vs\.?|versus|relative to|against)\W+(?:\w+ ){0,3}$", between[-60:]):
+        elif re.search(
+            r"\b(?:than|compared (?:to|with)|vs\.?|versus|relative to|against)\W+(?:\w+ ){0,3}$", between[-60:]
+        ):
             order = ("good", "bad") if re.search(r"\bfaster\b", text[: other.start]) else ("bad", "good")
-            order = ("good", "bad") if not one.is_commit and not other.is_commit and one.version < other.version else order
+            order = (
+                ("good", "bad") if not one.is_commit and not other.is_commit and one.version < other.version else order
+            )
         if order and one.is_commit == other.is_commit:
             found[at : at + 2] = replace(one, label=order[0]), replace(other, label=order[1])
     return found
@@ -153,24 +184,36 @@ def _labelled(sentence: str, repo: str | None) -> list[Mention]:
 
 def _table_rows(text: str, repo: str | None) -> Iterator[str]:
     """Each row as a sentence in which a cell follows its column's name. Rows about other projects are left out."""
-    rows = [[cell.strip(" `*") for cell in line.strip().strip("|").split("|")] for line in text.split("\n") if line.count("|") > 1]
+    rows = [
+        [cell.strip(" `*") for cell in line.strip().strip("|").split("|")]
+        for line in text.split("\n")
+        if line.count("|") > 1
+    ]
     yield from [", ".join(rows[0])[:1000]] if rows else []
     for row in rows[1:200]:
         cells = [f"{head.lower()} {cell}" for head, cell in zip(rows[0], row[:30], strict=False)]
         shas = re.findall(r"\b[0-9a-f]{7,40}\b", " ".join(row))
-        is_other = re.fullmatch(_PRODUCTS + "|torchbench", row[0].lower()) and all(m.of_torch for m in _mentions(f"{row[0]} 2.0.0", repo))
+        is_other = re.fullmatch(_PRODUCTS + "|torchbench", row[0].lower()) and all(
+            m.of_torch for m in _mentions(f"{row[0]} 2.0.0", repo)
+        )
         if not is_other and (len(shas) < 2 or len(set(shas)) > 1):
             yield (", " if shas else " ").join(cells)[:1000]
 
 
 def _among_versions(mentions: list[Mention]) -> Pair:
     dates = [mention for mention in mentions if len(mention.version.release) == 1]
-    mentions = dates if len({date.version for date in dates}) > 1 else [m for m in mentions if len(m.version.release) > 1] or dates
+    mentions = (
+        dates
+        if len({date.version for date in dates}) > 1
+        else [m for m in mentions if len(m.version.release) > 1] or dates
+    )
     by_version: dict[Version, list[Mention]] = {}
     for mention in mentions:
         by_version.setdefault(Version(mention.version.public), []).append(mention)
     ordered = [by_version[version] for version in sorted(by_version)]
-    names = [max(reversed(same), key=lambda mention: (mention.label is not None, len(mention.text))).text for same in ordered]
+    names = [
+        max(reversed(same), key=lambda mention: (mention.label is not None, len(mention.text))).text for same in ordered
+    ]
     if len(ordered) < 2:
         label = next((mention.label for same in ordered for mention in same if mention.label), None)
         return (names[0], None) if label == "good" else (None, names[0] if label else None)
@@ -199,7 +242,9 @@ def _in_prose(blocks: Sequence[Block], repo: str | None) -> Iterator[Mention]:
         elif block.kind == "prose":
             for sentence in _table_rows(block.text, repo) if block.text.count("|") > 5 else sentences([block]):
                 found = _labelled(sentence, repo) if re.search(r"\d\.\d|\d\d\d|[0-9a-f]{7}", sentence) else []
-                yield from (replace(mention, label=mention.label or above) if len(found) == 1 else mention for mention in found)
+                yield from (
+                    replace(mention, label=mention.label or above) if len(found) == 1 else mention for mention in found
+                )
                 above = _label(_lower(sentence), 0) if not found and len(sentence) < 25 else None
 
 
@@ -213,7 +258,11 @@ def _among_commits(blocks: Sequence[Block], mentions: list[Mention], suspects: S
         for link in _COMPARE.finditer(block.text if block.kind == "prose" and ".." in block.text else ""):
             commits = {"good": link[1] or link[3], "bad": link[2] or link[4]}
         for step in _BISECT.finditer(block.text if re.search("good|bad|bisect", block.text) else ""):
-            commits |= {"bad": step[4], "good": step[5]} if step[4] else {"good" if step[1] in ("good", "old") else "bad": step[2] or step[3]}
+            commits |= (
+                {"bad": step[4], "good": step[5]}
+                if step[4]
+                else {"good" if step[1] in ("good", "old") else "bad": step[2] or step[3]}
+            )
     return commits
 
 
@@ -223,8 +272,15 @@ def ends_of(posts: Sequence[Sequence[Block]], repo: str | None, suspects: Sequen
     commits = _among_commits(blocks, mentions, suspects)
     if len(commits) == 2:
         return Ends(commits["good"], commits["bad"], any(m.of_torch and m.text == commits["bad"] for m in mentions))
-    lines = [line for block in blocks if block.kind == "code" for line in _VERSION_LINE.findall(block.text[:20_000])[:20]]
-    in_code = [mention for line in lines[:_MOST_MENTIONS] if not line.startswith("PyTorch version") for mention in _labelled(line, repo)]
+    lines = [
+        line for block in blocks if block.kind == "code" for line in _VERSION_LINE.findall(block.text[:20_000])[:20]
+    ]
+    in_code = [
+        mention
+        for line in lines[:_MOST_MENTIONS]
+        if not line.startswith("PyTorch version")
+        for mention in _labelled(line, repo)
+    ]
     for said in (mentions, mentions + in_code):
         versions = [mention for mention in said if not mention.is_commit]
         majors = {mention.version.major for mention in versions if mention.of_torch}
@@ -233,7 +289,9 @@ def ends_of(posts: Sequence[Sequence[Block]], repo: str | None, suspects: Sequen
             if good and bad:
                 return Ends(good, bad, of_torch)
     good, bad = _among_versions([mention for mention in mentions if not mention.is_commit and not mention.of_torch])
-    installed = next(filter(None, (re.search(r"^PyTorch version: (\d+\.\d\S*)", block.text, re.MULTILINE) for block in blocks)), None)
+    installed = next(
+        filter(None, (re.search(r"^PyTorch version: (\d+\.\d\S*)", block.text, re.MULTILINE) for block in blocks)), None
+    )
     if good and installed and (version := as_version(installed[1])) and (repo or "/pytorch").endswith("/pytorch"):
         bad = installed[1] if Version(Version(version).public) > Version(as_version(good) or "0") else None
     return Ends(good or commits.get("good"), bad or commits.get("bad"))

@@ -14,7 +14,9 @@ _GENERATED = re.compile(
     r'|assert_size_stride\(|extern "C" +void +kernel|^\s*triton_\w+\.run\(|def forward\(self, (?:arg0_1|primals_1|L_)',
     re.MULTILINE,
 )
-_TIMES = re.compile(r"timeit|perf_counter|time\.(?:time|monotonic)|do_bench|Timer|enable_timing|benchmark|profile|\btime\(\)")
+_TIMES = re.compile(
+    r"timeit|perf_counter|time\.(?:time|monotonic)|do_bench|Timer|enable_timing|benchmark|profile|\btime\(\)"
+)
 _PROMPT = re.compile(r"\s*(?:>>>|In ?\[[\d ]*\]:)(?: |$)")
 _CONTINUED = re.compile(r"\s*\.\.\.:?(?: |$)")
 _MAGIC = re.compile(r"(\s*)(?:\w+ = )?(%%?|!)(\w+)(.*)")
@@ -24,7 +26,7 @@ _WELL_KNOWN = {
     "tl": "import triton.language as tl", "do_bench": "from triton.testing import do_bench", "os": "import os",
     "Timer": "from torch.utils.benchmark import Timer", "benchmark": "from torch.utils import benchmark",
 }  # fmt: skip
-_TIMEIT = '''def _timeit(label, statement):
+_TIMEIT = """def _timeit(label, statement):
     import timeit
 
     timer = timeit.Timer(statement)
@@ -32,7 +34,7 @@ _TIMEIT = '''def _timeit(label, statement):
     print(f"{label}: {min(timer.repeat(5, loops)) / loops * 1e6:.4f} us")
 
 
-'''
+"""
 _LARGEST_SCRIPT = 200_000
 
 
@@ -91,7 +93,11 @@ def _printing(line: str) -> str:
     """The REPL shows a timing without being asked. A script has to print it."""
     tree = _parsed(line) if _TIMES.search(line) or "time" in line else None
     is_shown = isinstance(tree, ast.Module) and len(tree.body) == 1 and isinstance(tree.body[0], ast.Expr)
-    return f"print({line})" if is_shown and not line.startswith("print") and "#" not in line and "sleep" not in line else line
+    return (
+        f"print({line})"
+        if is_shown and not line.startswith("print") and "#" not in line and "sleep" not in line
+        else line
+    )
 
 
 def _without_magics(lines: list[str]) -> tuple[list[str], list[str]]:
@@ -112,7 +118,11 @@ def _without_magics(lines: list[str]) -> tuple[list[str], list[str]]:
             body = lines[at + 1 : end] if mark == "%%" else [statement]
             label = re.sub(r"[^\w .()]", " ", next(filter(str.strip, body), "cell"))[:50].strip()
             kept += [statement] if mark == "%%" else []
-            kept += [f"{indent}def _timed():", *(f"{indent}    {inner}" for inner in body), f"{indent}_timeit({label!r}, _timed)"]
+            kept += [
+                f"{indent}def _timed():",
+                *(f"{indent}    {inner}" for inner in body),
+                f"{indent}_timeit({label!r}, _timed)",
+            ]
             if mark == "%%":
                 lines[at + 1 : end] = [""] * (end - at - 1)
     return kept, shell
@@ -122,7 +132,9 @@ def script_of(block: str) -> Script | None:
     """None unless the block is Python that does or defines something."""
     if len(block) > _LARGEST_SCRIPT or is_generated(block) or not re.search(r"\(|import ", block):
         return None
-    if re.search(r"^\W{0,3}(?:cat|tee|python3?) .{0,200}<<-? ?['\"]?\w", block, re.MULTILINE):  # a here-document can parse as Python
+    if re.search(
+        r"^\W{0,3}(?:cat|tee|python3?) .{0,200}<<-? ?['\"]?\w", block, re.MULTILINE
+    ):  # a here-document can parse as Python
         return None
     lines, shell = _without_magics(_without_prompts(textwrap.dedent(block).split("\n")))
     tree = _parsed("\n".join(lines))
@@ -132,7 +144,11 @@ def script_of(block: str) -> Script | None:
         # Output, or the command, pasted below the script. A line that looks like code is a real error.
         if not re.match(r"\s|(def|class|for|with|if)\b|[\w.]+(\(| = )", lines[at]):
             shell, lines, tree = [*shell, *lines[at:]], lines[:at], _parsed("\n".join(lines[:at]))
-    return _described("\n".join(lines).strip("\n") + "\n", tree, "\n".join(shell)) if isinstance(tree, ast.Module) else None
+    return (
+        _described("\n".join(lines).strip("\n") + "\n", tree, "\n".join(shell))
+        if isinstance(tree, ast.Module)
+        else None
+    )
 
 
 def joined(first: Script, second: Script) -> Script:
@@ -156,12 +172,18 @@ def _described(text: str, tree: ast.Module, shell: str) -> Script | None:
             bound |= {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
             module = getattr(node, "module", None)
             imports |= {(module, alias.name) if module else (alias.name, "") for alias in node.names}
-        elif isinstance(name := getattr(node, "name", None) or getattr(node, "arg", None), str) and not isinstance(node, ast.keyword):
+        elif isinstance(name := getattr(node, "name", None) or getattr(node, "arg", None), str) and not isinstance(
+            node, ast.keyword
+        ):
             bound.add(name)
         calls = calls or isinstance(node, ast.Call | ast.FunctionDef | ast.ClassDef)
     passive = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-    acts = any(isinstance(inner, ast.Call) for node in tree.body if not isinstance(node, passive) for inner in ast.walk(node))
-    undefined = set() if "*" in bound else {name for name in used - bound if not hasattr(builtins, name) and name[:2] != "__"}
+    acts = any(
+        isinstance(inner, ast.Call) for node in tree.body if not isinstance(node, passive) for inner in ast.walk(node)
+    )
+    undefined = (
+        set() if "*" in bound else {name for name in used - bound if not hasattr(builtins, name) and name[:2] != "__"}
+    )
     has_tests = any(isinstance(node, ast.FunctionDef) and node.name.startswith("test_") for node in tree.body)
     if not calls and not imports:
         return None

@@ -24,8 +24,12 @@ _LINK = re.compile(
     r"https?://(?:gist\.github(?:usercontent)?\.com|colab\.research\.google\.com|drive\.google\.com|pastebin\.com|www\.kaggle\.com)/[^\s)>\]`\"]+"
     r"|https?://[^\s)>\]`\"]{1,400}?\.(?:py|ipynb|sh|zip|tar\.gz|tgz|py\.txt)(?![\w./-])(?:[?#][^\s)>\]`\"]*)?"
 )
-_CLAIMS_A_FIX = re.compile(r"\b(fix\w*|undo\w*|restor\w+|revert\w*|speed\w* up|faster|improv\w+|optimi[sz]\w+|reduc\w+|recover\w*)\b", re.I)
-_COMPILE_TIME = re.compile(r"compil(?:e|ation)[ -](?:time|latency)|(?:slow\w*|longer) (?:to )?compil(?:e\b|ation|ing)|cold[ -]start time", re.I)
+_CLAIMS_A_FIX = re.compile(
+    r"\b(fix\w*|undo\w*|restor\w+|revert\w*|speed\w* up|faster|improv\w+|optimi[sz]\w+|reduc\w+|recover\w*)\b", re.I
+)
+_COMPILE_TIME = re.compile(
+    r"compil(?:e|ation)[ -](?:time|latency)|(?:slow\w*|longer) (?:to )?compil(?:e\b|ation|ing)|cold[ -]start time", re.I
+)
 _COMMIT_PAGE = re.compile(r"(?:^From|^commit|· commit) ([0-9a-f]{7,40})\b", re.MULTILINE)
 _MOST_LINKS = 5
 
@@ -64,7 +68,9 @@ def _visible(thread: Thread, asked_at: int | None) -> tuple[list[int], list[str]
     people = [at for at in range(last + 1) if at == 0 or not thread.posts[at].is_bot]
     # An issue's own update time moves with every comment, so the caller passes its body as it stood.
     edited = {at for at in people if 0 < at < last and thread.posts[at].changed_since(moment)}
-    return [at for at in people if at not in edited], [say("edited_later", post=_place(thread.posts[at], at)) for at in sorted(edited)]
+    return [at for at in people if at not in edited], [
+        say("edited_later", post=_place(thread.posts[at], at)) for at in sorted(edited)
+    ]
 
 
 def _place(post: Post, at: int) -> str:
@@ -93,9 +99,17 @@ def _with_links(
     posts: list[tuple[int, Sequence[Block], bool]], gathered: Gathered, fetch: Fetch | None
 ) -> tuple[Gathered, list[str], list[str]]:
     """Follow links where the thread holds no repro, or names a script that only a link can hold."""
-    links = [(at, link.rstrip(".,")) for at, blocks, _ in posts for b in blocks if b.kind != "quote" and "://" in b.text for link in _LINK.findall(b.text)]
+    links = [
+        (at, link.rstrip(".,"))
+        for at, blocks, _ in posts
+        for b in blocks
+        if b.kind != "quote" and "://" in b.text
+        for link in _LINK.findall(b.text)
+    ]
     repro = gathered.repro()
-    lacking = [name for name in scripts_named(repro.command) if "/" not in name and name not in repro.files] if repro else []
+    lacking = (
+        [name for name in scripts_named(repro.command) if "/" not in name and name not in repro.files] if repro else []
+    )
     if repro:
         links = [(at, link) for at, link in links if any(f"/{name}" in link or "/gist." in link for name in lacking)]
     unfollowed, remarks = [], []
@@ -108,7 +122,11 @@ def _with_links(
         wanted = [name for name in files or {} if name.endswith(".py")]
         if lacking and len(wanted) == 1:
             fetched = [Block("code", (files or {})[wanted[0]], info=lacking[0])]
-        again = gather([(n, [*fetched, *blocks] if n == at else blocks, own) for n, blocks, own in posts]) if fetched else None
+        again = (
+            gather([(n, [*fetched, *blocks] if n == at else blocks, own) for n, blocks, own in posts])
+            if fetched
+            else None
+        )
         if again and (found := again.repro()) and found.files:
             return again, [], remarks
         unfollowed.append(link)
@@ -139,15 +157,25 @@ def read(thread: Thread, asked_at: int | None, overrides: Overrides, fetch: Fetc
     suspects = [] if commit else suspects_of(prose, thread.repo, own)
     ends = Ends() if commit else ends_of(prose, thread.repo, suspects)
     good, bad = ends.good, ends.bad
-    if bad and not good and not suspects and re.search(rf"first bad \w*\W+{re.escape(bad)}", opening, re.IGNORECASE) and "." not in bad:
+    if (
+        bad
+        and not good
+        and not suspects
+        and re.search(rf"first bad \w*\W+{re.escape(bad)}", opening, re.IGNORECASE)
+        and "." not in bad
+    ):
         suspects = [bad]
     if overrides.suspect:
         named = references(overrides.suspect, thread.repo)
-        suspects = [named[0].label if named else f"#{overrides.suspect}" if overrides.suspect.isdigit() else overrides.suspect]
+        suspects = [
+            named[0].label if named else f"#{overrides.suspect}" if overrides.suspect.isdigit() else overrides.suspect
+        ]
         good, bad, change = None, None, None
     if overrides.base or overrides.head:
         good, bad = overrides.base or good, overrides.head or bad
-    claims = bool(commit or _CLAIMS_A_FIX.search(thread.title) or re.search(r"(?im)^(fix(es)?|closes|resolves):? ", opening))
+    claims = bool(
+        commit or _CLAIMS_A_FIX.search(thread.title) or re.search(r"(?im)^(fix(es)?|closes|resolves):? ", opening)
+    )
     at = gathered.offer.post if gathered.offer else 0
     return Reading(
         repro=gathered.repro(),

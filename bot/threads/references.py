@@ -51,7 +51,10 @@ def references(sentence: str, repo: str | None) -> list[Reference]:
         where = match["repo"] or match["other"] or ""
         where = "" if where.lower() == (repo or "").lower() else where
         if number := match["pull"] or match["number"] or match["spelled"]:
-            is_ordinal = re.search(r"\b(the|step|iteration|run|gpu|rank|case|option|example|line|issue|bug) $", sentence[: match.start()][-12:].lower())
+            is_ordinal = re.search(
+                r"\b(the|step|iteration|run|gpu|rank|case|option|example|line|issue|bug) $",
+                sentence[: match.start()][-12:].lower(),
+            )
             if not (is_ordinal and match["number"] and (len(number) < 3 or is_ordinal[1] != "the")):
                 found.append(Reference(f"{where}#{number}", *match.span()))
         elif sha := match["commit"] or match["at"] or match["sha"] or match["plain"]:

@@ -22,7 +22,10 @@ _CORRECTS = re.compile(
     re.IGNORECASE,
 )
 _ASKS = re.compile(r"\b((can|could|would) you|please (try|run)|work ?around|does it|what about)\b", re.IGNORECASE)
-_IS_ASIDE = re.compile(r"\b(work ?around|the fix|to fix|patch|for reference|unrelated|not affected|(don't|do not) run)\b[^.\n]*\W*$", re.IGNORECASE)
+_IS_ASIDE = re.compile(
+    r"\b(work ?around|the fix|to fix|patch|for reference|unrelated|not affected|(don't|do not) run)\b[^.\n]*\W*$",
+    re.IGNORECASE,
+)
 _MOST_CELLS = 60
 
 
@@ -51,12 +54,20 @@ class Gathered:
             return None
         command = shell.join(list(self.offer.commands))
         for name in self.files:  # saved at /tmp/x.py by its author, and beside the command here
-            command = re.sub(rf"(?<![\w.])(?:~|/[\w.-]+)(?:/[\w.-]+)*/{re.escape(name)}\b", name, command) if name in command else command
+            command = (
+                re.sub(rf"(?<![\w.])(?:~|/[\w.-]+)(?:/[\w.-]+)*/{re.escape(name)}\b", name, command)
+                if name in command
+                else command
+            )
         needed: dict[str, str] = {}
         texts = [command]
         while texts:
             words = set(re.findall(r"[\w.-]+", text := texts.pop()))
-            modules = {part for line in re.findall(r"(?:import|from|-m) +([\w., ]+)", text) for part in re.findall(r"\w+", line)}
+            modules = {
+                part
+                for line in re.findall(r"(?:import|from|-m) +([\w., ]+)", text)
+                for part in re.findall(r"\w+", line)
+            }
             for name, content in self.files.items():
                 base = name.rpartition("/")[2]
                 if name not in needed and (base in words or base.removesuffix(".py") in modules):
@@ -71,14 +82,18 @@ def _rank(commands: Sequence[Command], files: dict[str, str]) -> int:
     text = " ".join(word for command in commands for word in command.argv)
     if "--accuracy" in text and "--performance" not in text:
         return 0
-    if re.search(r"bench|perf|latency|timeit|time_|speed|throughput", text) or any(name in files for name in _FILE_NAME.findall(text)):
+    if re.search(r"bench|perf|latency|timeit|time_|speed|throughput", text) or any(
+        name in files for name in _FILE_NAME.findall(text)
+    ):
         return 2
     return 0 if re.search(r"pytest|unittest|\btests?/|\btest_\w+\.py|run_test", text) else 1
 
 
 def _name_of(block: Block) -> str | None:
     """From the fence, a comment on the first line, or the words that lead to the block."""
-    first = re.match(r"\s*(?:#+|//|%%writefile|\$ cat) *(?:file(?:name)?: *|save (?:this )?as )?(\S+) *\n", block.text, re.IGNORECASE)
+    first = re.match(
+        r"\s*(?:#+|//|%%writefile|\$ cat) *(?:file(?:name)?: *|save (?:this )?as )?(\S+) *\n", block.text, re.IGNORECASE
+    )
     lead = re.sub(r"https?://\S+", "", block.lead.rpartition("\n")[2])
     names = _FILE_NAME.findall(re.sub(r"^\w+:", "", block.info)) or _FILE_NAME.findall(first[1] if first else "")
     is_naming = len(lead) < 60 or re.search(r"save|call|name|file|script|put|creat|contents", lead, re.IGNORECASE)
@@ -90,7 +105,11 @@ def _sessions_in_prose(text: str) -> Iterator[Session]:
     for span in CODE_SPAN.finditer(text):
         if " " in span[2] or "/" in span[2]:
             yield session_of(re.sub(r"^(?:bash|sh|shell)\n", "", span[2]))
-    if re.search(r"(?:^|[:$#%] *)(?:\w+=|python|py\.?test|torchrun|bash |sh |\./|cd |export |pip|!|[a-z]\S* \S*-)", text, re.MULTILINE):
+    if re.search(
+        r"(?:^|[:$#%] *)(?:\w+=|python|py\.?test|torchrun|bash |sh |\./|cd |export |pip|!|[a-z]\S* \S*-)",
+        text,
+        re.MULTILINE,
+    ):
         yield session_of(CODE_SPAN.sub("`", text), in_prose=True)
 
 
@@ -112,7 +131,9 @@ class _Post:
             commands = [command for command in session.commands if command not in tests]
             self.commands.append((*(c for c in self.set_up if c not in commands), *commands))
         else:
-            self.set_up += [replace(c, end="\n") for c in session.commands if c.program in ("export", "cd", "")][:20 - len(self.set_up)]
+            self.set_up += [replace(c, end="\n") for c in session.commands if c.program in ("export", "cd", "")][
+                : 20 - len(self.set_up)
+            ]
 
     def add_script(self, name: str | None, script: Script) -> None:
         if self.scripts and not name and len(self.scripts) < _MOST_CELLS:
@@ -133,7 +154,7 @@ def _read(blocks: Sequence[Block], gathered: Gathered) -> _Post:
         elif block.kind != "code" or block.info == "diff" or _NOT_CODE.match(block.text):
             continue
         elif is_generated(block.text):
-            gathered.kernels += [block.text] if "def " in block.text or "extern \"C\"" in block.text else []
+            gathered.kernels += [block.text] if "def " in block.text or 'extern "C"' in block.text else []
         else:
             name, text = _name_of(block), re.sub(r"\A\s*\$ cat \S+\n", "", block.text)
             if script := script_of(text):
@@ -155,7 +176,11 @@ def _name_scripts(post: _Post, wanted: list[str], gathered: Gathered) -> str | N
     imported = {f"{module}.py" for module, _ in imports}
     mains: list[tuple[str | None, Script]] = []
     for name, script in post.scripts[:_MOST_CELLS]:
-        provides = (f"{module}.py" for module, item in sorted(imports - script.imports) if item in script.defines and "." not in module)
+        provides = (
+            f"{module}.py"
+            for module, item in sorted(imports - script.imports)
+            if item in script.defines and "." not in module
+        )
         name = name or (None if script.acts and script.times else next(provides, None))
         if name:
             post.files[name] = script.completed()
@@ -182,7 +207,9 @@ def gather(posts: Sequence[tuple[int, Sequence[Block], bool]]) -> Gathered:
         corrects = bool(current and _CORRECTS.search(prose) and (by_author or not _ASKS.search(prose)))
         commands = [*post.commands[:50], *([current.commands] if current else [])]
         named = [name for lines in commands for name in scripts_named(shell.join(list(lines)))]
-        wanted = [name.rpartition("/")[2] for name in named if name.endswith(".py") and ("/" not in name or name[0] in "/~")]
+        wanted = [
+            name.rpartition("/")[2] for name in named if name.endswith(".py") and ("/" not in name or name[0] in "/~")
+        ]
         start = _name_scripts(post, wanted, gathered)
         offers = [Offer(lines, number, _rank(lines, gathered.files | post.files)) for lines in post.commands[:50]]
         if start and not any(start.split()[1] in str(c) for offer in offers for c in offer.commands):
@@ -192,7 +219,13 @@ def gather(posts: Sequence[tuple[int, Sequence[Block], bool]]) -> Gathered:
         keeps_command = bool(current and best and not best.explicit and start and start.split()[1] in wanted)
         # The author's own command for a script replaces the one that perfbot made up for it.
         names_script = bool(current and best and best.explicit and not current.explicit and by_author)
-        if names_script and best and DEFAULT_NAME in gathered.files and wanted and wanted[0] not in gathered.files | post.files:
+        if (
+            names_script
+            and best
+            and DEFAULT_NAME in gathered.files
+            and wanted
+            and wanted[0] not in gathered.files | post.files
+        ):
             gathered.files[wanted[0]] = gathered.files[DEFAULT_NAME]
         is_better = best and (not current or corrects or best.rank > current.rank or (names_script and wanted))
         if is_better and not keeps_command:
@@ -207,7 +240,9 @@ def gather(posts: Sequence[tuple[int, Sequence[Block], bool]]) -> Gathered:
 def _amended(offer: Offer, prose: str) -> Offer:
     """After "`--batch 64` instead of `--batch 32`", or "`-n 1` should be `-n 100`"."""
     command = shell.join(list(offer.commands))
-    for one, link, other in re.findall(r"`([^`]{1,200})`,? (instead of|not|rather than|should (?:be|read|have been)) `([^`]{1,200})`", prose):
+    for one, link, other in re.findall(
+        r"`([^`]{1,200})`,? (instead of|not|rather than|should (?:be|read|have been)) `([^`]{1,200})`", prose
+    ):
         old, new = (one, other) if link.startswith("should") else (other, one)
         command = re.sub(rf"(?<!\S){re.escape(old)}(?!\S)", new.replace("\\", r"\\"), command)
     try:

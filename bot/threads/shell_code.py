@@ -47,7 +47,13 @@ class Session:
 
 def straightened(text: str) -> str:
     """Undo what chat programs and word processors do to quotes and dashes."""
-    return re.sub(r"(?<= )[–—](?=\w)", lambda dash: "--" if re.match(r"\w\w", text[dash.end() :][:2]) else "-", text).translate(_STRAIGHT) if not text.isascii() else text
+    return (
+        re.sub(
+            r"(?<= )[–—](?=\w)", lambda dash: "--" if re.match(r"\w\w", text[dash.end() :][:2]) else "-", text
+        ).translate(_STRAIGHT)
+        if not text.isascii()
+        else text
+    )
 
 
 def is_launch(command: Command) -> bool:
@@ -66,7 +72,11 @@ def _is_set_up(command: Command) -> bool:
     argv = command.argv
     if not argv:
         return all(shell.ASSIGNMENT.match(word) and word.split("=")[0].isupper() for word in command.raw)
-    return argv[0] in _SET_UP and (argv[0] != "export" or all(map(shell.ASSIGNMENT.match, argv[1:]))) and (argv[0] != "cd" or len(argv) == 2)
+    return (
+        argv[0] in _SET_UP
+        and (argv[0] != "export" or all(map(shell.ASSIGNMENT.match, argv[1:])))
+        and (argv[0] != "cd" or len(argv) == 2)
+    )
 
 
 def _requirements(argv: list[str]) -> list[str]:
@@ -127,10 +137,21 @@ def _without_display(command: Command) -> Command:
 
 def session_of(text: str, *, in_prose: bool = False) -> Session:
     lines = straightened(text).split("\n")
-    if not in_prose and not any(re.match(r"\s*(?:\S+=\S* +)*(?:python|pytest|torchrun|bash|\./)", line) for line in lines):
+    if not in_prose and not any(
+        re.match(r"\s*(?:\S+=\S* +)*(?:python|pytest|torchrun|bash|\./)", line) for line in lines
+    ):
         # With no command in sight, `#` is root's prompt and not a comment.
-        lines = [re.sub(r"^# (?=(?:\w+=\S* +)*(?:python\S* \S+\.py|python\S* -|pytest |torchrun |cd |export \w+=))", "$ ", line) for line in lines]
-    prompts = [prompt and line[prompt.end() :] for line in lines if (prompt := _PROMPT.match(line)) and prompt[0].strip() != "!"]
+        lines = [
+            re.sub(
+                r"^# (?=(?:\w+=\S* +)*(?:python\S* \S+\.py|python\S* -|pytest |torchrun |cd |export \w+=))", "$ ", line
+            )
+            for line in lines
+        ]
+    prompts = [
+        prompt and line[prompt.end() :]
+        for line in lines
+        if (prompt := _PROMPT.match(line)) and prompt[0].strip() != "!"
+    ]
     session = Session()
     for entry in _entries(lines, any(prompts) and not in_prose):
         if in_prose:
@@ -150,5 +171,21 @@ def session_of(text: str, *, in_prose: bool = False) -> Session:
 
 
 def _reads_as_a_sentence(command: Command) -> bool:
-    common = {"is", "are", "was", "the", "it", "but", "gives", "takes", "shows", "and", "me", "we", "this", "that", "now"}
+    common = {
+        "is",
+        "are",
+        "was",
+        "the",
+        "it",
+        "but",
+        "gives",
+        "takes",
+        "shows",
+        "and",
+        "me",
+        "we",
+        "this",
+        "that",
+        "now",
+    }
     return bool(common & set(command.raw)) or (command.program in ("for", "while", "if") and command.end != ";")

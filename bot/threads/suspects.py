@@ -43,7 +43,9 @@ _AFTER: dict[Stance, re.Pattern[str]] = {
 }
 _UNDOING = re.compile(r"\b(?:revert\w*|back\w* out|without|undo\w*)\W+(?:\w+ )?$")
 _JOINS = re.compile(r"\W*(?:(?:and|or|either|maybe|pr|commit|possibly)\W*)*")
-_FIRST_BAD = re.compile(r"\b([0-9a-f]{7,40}) is the first bad commit|(?:first bad commit: \[|[Cc]ulprit(?: commit)?: )([0-9a-f]{7,40})\b")
+_FIRST_BAD = re.compile(
+    r"\b([0-9a-f]{7,40}) is the first bad commit|(?:first bad commit: \[|[Cc]ulprit(?: commit)?: )([0-9a-f]{7,40})\b"
+)
 _WINDOW, _MOST_SUSPECTS = 110, 20
 
 
@@ -55,9 +57,15 @@ def _stance(before: str, after: str) -> Stance | None:
         return "blames"
     if _AFTER["mentions"].search(after):
         return "mentions"
-    cues = [(cue.end(), stance != "blames", stance) for stance, pattern in _BEFORE.items() for cue in pattern.finditer(before)]
+    cues = [
+        (cue.end(), stance != "blames", stance)
+        for stance, pattern in _BEFORE.items()
+        for cue in pattern.finditer(before)
+    ]
     nearest = max(cues)[2] if cues else None
-    if nearest == "mentions" and re.search(r"\b(?:likely|probably|possibly|seems|maybe|be) related to\W*(?:pr|commit)\W*$", before):
+    if nearest == "mentions" and re.search(
+        r"\b(?:likely|probably|possibly|seems|maybe|be) related to\W*(?:pr|commit)\W*$", before
+    ):
         return "blames"
     is_named = re.match(r"\W*(?:is|was|as) the (?:\w+ )?(?:culprit|cause|first bad)", after)
     return "blames" if is_named or (nearest is None and _AFTER["blames"].search(after)) else nearest
@@ -89,7 +97,12 @@ def suspects_of(posts: Sequence[Sequence[Block]], repo: str | None, own: str | N
     def note(label: str, stance: Stance | None) -> None:
         if stance == "clears":
             blamed[:] = [other for other in blamed if not same(label, other)]
-        elif stance == "blames" and label != own and len(blamed) < _MOST_SUSPECTS and not any(same(label, o) for o in blamed):
+        elif (
+            stance == "blames"
+            and label != own
+            and len(blamed) < _MOST_SUSPECTS
+            and not any(same(label, o) for o in blamed)
+        ):
             blamed.append(label)
 
     for blocks in posts:
@@ -105,10 +118,18 @@ def suspects_of(posts: Sequence[Sequence[Block]], repo: str | None, own: str | N
                 elif block.kind == "prose" and len(last) == 1 and _clears_it(sentence.lower().replace("’", "'")):
                     note(last.pop(), "clears")
                 last = [reference.label for reference in found] or last
-                lead = lead if found else sentence.lower()[-_WINDOW:] if len(sentence) < 30 or sentence.rstrip().endswith(":") else ""
+                lead = (
+                    lead
+                    if found
+                    else sentence.lower()[-_WINDOW:]
+                    if len(sentence) < 30 or sentence.rstrip().endswith(":")
+                    else ""
+                )
     return blamed
 
 
 def _clears_it(sentence: str) -> bool:
-    is_about_it = re.search(r"\b(?:revert\w*|back\w* (?:it|that) out|(?:that|this) (?:one|pr|commit|change)|not it|n't it)\b", sentence)
+    is_about_it = re.search(
+        r"\b(?:revert\w*|back\w* (?:it|that) out|(?:that|this) (?:one|pr|commit|change)|not it|n't it)\b", sentence
+    )
     return bool(is_about_it and _AFTER["clears"].search(sentence))

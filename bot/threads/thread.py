@@ -59,7 +59,9 @@ class Thread(Frozen):
             raise Problem("thread_too_large", limit=LARGEST_THREAD, posts=MOST_POSTS)
         posts = tuple(map(Post.from_github, (issue, *comments)))
         is_pull = bool(issue.get("pull_request")) or f"__->__ #{issue.get('number')}" in posts[0].body
-        return cls(title=tidy(issue.get("title") or ""), posts=posts, repo=repo, number=issue.get("number"), is_pull=is_pull)
+        return cls(
+            title=tidy(issue.get("title") or ""), posts=posts, repo=repo, number=issue.get("number"), is_pull=is_pull
+        )
 
 
 def from_text(text: str) -> Thread:
@@ -68,7 +70,13 @@ def from_text(text: str) -> Thread:
     first = text.lstrip()[:400].partition("\n")[0]
     page = re.search(r"(Pull Request|Issue) #(\d{1,9}) · ([\w.-]+/[\w.-]+)", first)
     if page:
-        return Thread(title=first[: page.start()], posts=(Post(body=text),), repo=page[3], number=int(page[2]), is_pull=page[1] != "Issue")
+        return Thread(
+            title=first[: page.start()],
+            posts=(Post(body=text),),
+            repo=page[3],
+            number=int(page[2]),
+            is_pull=page[1] != "Issue",
+        )
     return Thread(posts=(Post(body=text),))
 
 

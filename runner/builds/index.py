@@ -61,7 +61,9 @@ class Index:
         self._settings, self._store, self._environment = settings, store, environment
         releases = settings.index_url.get_secret_value() if settings.index_url else _PUBLIC_INDEX
         nightlies = [settings.nightly_index_url.get_secret_value()] if settings.nightly_index_url else []
-        self._urls = [url.rstrip("/") if "://" in url else Path(url).resolve().as_uri() for url in (releases, *nightlies)]
+        self._urls = [
+            url.rstrip("/") if "://" in url else Path(url).resolve().as_uri() for url in (releases, *nightlies)
+        ]
         self._versions: dict[str, list[Version]] = {}
 
     def versions(self, package: str) -> list[Version]:

@@ -57,7 +57,9 @@ class SourceBuilds:
         key = digest("source", commit, self._identity)
         products = self._store.entry(key, fill)
         links = {path: Link(str(products / path)) for path in regular_files(products)}
-        return Build(key, revision, "source", {**files, **links}, layout.roots, tuple(layout.packages), mounts=(products,))
+        return Build(
+            key, revision, "source", {**files, **links}, layout.roots, tuple(layout.packages), mounts=(products,)
+        )
 
     def _check_out(self, commit: str, has_submodules: bool) -> None:
         remove(self._scratch)

@@ -85,7 +85,9 @@ def untimed_cause(changes: list[Change]) -> Cause | None:
     return Cause(kind=groups[0].kind, summary=say("cause_untimed", clauses=clauses))
 
 
-def kernel_cause(changes: list[Change], captures: tuple[Capture, Capture], lead: Metric | None, memory: Metric | None) -> Cause | None:
+def kernel_cause(
+    changes: list[Change], captures: tuple[Capture, Capture], lead: Metric | None, memory: Metric | None
+) -> Cause | None:
     """None unless the kernels' times account for the change. `lead` is the metric to explain, if one was measured."""
     old, new = captures[0].profile, captures[1].profile
     before_us, after_us = kernel_times(changes)
@@ -97,7 +99,12 @@ def kernel_cause(changes: list[Change], captures: tuple[Capture, Capture], lead:
     if sign * ratio < max(_DEVICE_NOISE, _LEAST_SHARE * abs(measured)):
         return None
     # On a CPU a tiny kernel can double by chance, so it must also be a fair part of what each round of the loop lost.
-    if not new.on_gpu and old.period_us and new.period_us and sign * lost_us < _LEAST_SHARE * abs(new.period_us - old.period_us):
+    if (
+        not new.on_gpu
+        and old.period_us
+        and new.period_us
+        and sign * lost_us < _LEAST_SHARE * abs(new.period_us - old.period_us)
+    ):
         return None
     groups = sorted(_groups(changes, on_gpu=new.on_gpu), key=lambda group: -sign * group.lost_us)
     named = [group for group in groups[:3] if group is groups[0] or group.lost_us / lost_us >= _WORTH_NAMING]

@@ -53,8 +53,12 @@ def diff_of(before: Sequence[Kernel], after: Sequence[Kernel]) -> str:
     masked = [[re.sub(r"_ptr\d+", "_ptr", TEMPORARY.sub("tmp", line)) for line in side] for side in (old, new)]
     compared = masked if masked[0] != masked[1] else [old, new]
     out = [f"{mark} {', '.join(k.name for k in side) or '(none)'}" for mark, side in (("---", before), ("+++", after))]
-    for group in difflib.SequenceMatcher(None, compared[0], compared[1], autojunk=len(old) > 500).get_grouped_opcodes(1):
-        out.append(f"@@ -{group[0][1] + bool(old)},{group[-1][2] - group[0][1]} +{group[0][3] + bool(new)},{group[-1][4] - group[0][3]} @@")
+    for group in difflib.SequenceMatcher(None, compared[0], compared[1], autojunk=len(old) > 500).get_grouped_opcodes(
+        1
+    ):
+        out.append(
+            f"@@ -{group[0][1] + bool(old)},{group[-1][2] - group[0][1]} +{group[0][3] + bool(new)},{group[-1][4] - group[0][3]} @@"
+        )
         for tag, i1, i2, j1, j2 in group:
             out += [f" {line}" for line in new[j1:j2]] if tag == "equal" else [f"-{line}" for line in old[i1:i2]]
             out += [] if tag == "equal" else [f"+{line}" for line in new[j1:j2]]

@@ -21,7 +21,9 @@ class _Nest:
 
 def read(text: str) -> tuple[str, Traits]:
     lines = [_CAST.sub(r"\1", line.rstrip()) for line in text.split("\n")]
-    lines = [re.sub(r"\b(\d+)LL?\b", r"\1", line) for line in lines if line.strip() and not _BOILERPLATE.match(line.strip())]
+    lines = [
+        re.sub(r"\b(\d+)LL?\b", r"\1", line) for line in lines if line.strip() and not _BOILERPLATE.match(line.strip())
+    ]
     types = {name: dtype for dtype, name in _POINTER.findall(text)}
     types |= {alias: types.get(name, "") for alias, name in re.findall(r"auto (out_ptr\d+) = (\w+);", text)}
     nests: list[_Nest] = []
@@ -50,7 +52,11 @@ def read(text: str) -> tuple[str, Traits]:
                 nests[-1].touched[is_write, pointer] = None if items is None or seen is None else max(items, seen)
 
     def moved(nest: _Nest, writes: bool) -> list[int]:
-        return [(n or 0) * item_bytes(types.get(name, "")) for (is_write, name), n in nest.touched.items() if is_write == writes]
+        return [
+            (n or 0) * item_bytes(types.get(name, ""))
+            for (is_write, name), n in nest.touched.items()
+            if is_write == writes
+        ]
 
     is_known = bool(nests) and all(None not in nest.touched.values() for nest in nests)
     traits = Traits(

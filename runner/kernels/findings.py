@@ -10,7 +10,11 @@ from templates import say
 def total(kernels: Sequence[Kernel], part: Callable[[Traits], int | None]) -> int | None:
     """Over one call; None unless it is known for every kernel."""
     values = [part(kernel.traits) for kernel in kernels]
-    return None if not values or None in values else sum((v or 0) * k.launches for v, k in zip(values, kernels, strict=True))
+    return (
+        None
+        if not values or None in values
+        else sum((v or 0) * k.launches for v, k in zip(values, kernels, strict=True))
+    )
 
 
 def moved_bytes(kernels: Sequence[Kernel]) -> int | None:
@@ -52,7 +56,9 @@ def findings(before: Sequence[Kernel], after: Sequence[Kernel]) -> Iterator[str]
         yield say("found_choice", before=choice_text(old.tuning.choice), after=choice_text(new.tuning.choice))
 
 
-def _library_findings(before: Sequence[Kernel], after: Sequence[Kernel], libraries: list[list[Kernel]]) -> Iterator[str]:
+def _library_findings(
+    before: Sequence[Kernel], after: Sequence[Kernel], libraries: list[list[Kernel]]
+) -> Iterator[str]:
     generated = [[kernel for kernel in side if kernel.language != "library"] for side in (before, after)]
     launches = [sum(kernel.launches for kernel in side) for side in libraries]
     if launches[0] > launches[1] and generated[1]:

@@ -57,7 +57,9 @@ def load(path: Path) -> Capture:
         rows = TypeAdapter(list[_Launches]).validate_python(json.loads(_text(profile))) if profile.exists() else []
     except (ValidationError, ValueError) as error:
         raise Problem("bad_capture", path=path, error=str(error)) from error
-    if not rows and not any(re.search(r"@triton\.jit|async_compile|extern \"C\"|extern_kernels", m.text) for m in modules):
+    if not rows and not any(
+        re.search(r"@triton\.jit|async_compile|extern \"C\"|extern_kernels", m.text) for m in modules
+    ):
         raise Problem("no_kernels", path=path)
     tunings = {name: Tuning(choice=choice) for name, choice in chosen.items()}
     return Capture(

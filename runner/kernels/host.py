@@ -31,7 +31,14 @@ class Growth:
 def _by_name(capture: Capture, scale: float) -> dict[tuple[str, str], Function]:
     found: dict[tuple[str, str], Function] = {}
     for function in capture.functions:
-        key = re.sub(r".*/(site-packages|lib/python[\d.]+|store/\w+|live/cache/\w+(?=/c\w{40}))/|c\w{40,}(?=\.py)", "", function.file), function.name
+        key = (
+            re.sub(
+                r".*/(site-packages|lib/python[\d.]+|store/\w+|live/cache/\w+(?=/c\w{40}))/|c\w{40,}(?=\.py)",
+                "",
+                function.file,
+            ),
+            function.name,
+        )
         same = found.get(key, function.model_copy(update={"calls": 0, "own_s": 0, "total_s": 0}))
         sums = {part: getattr(same, part) + getattr(function, part) * scale for part in ("calls", "own_s", "total_s")}
         found[key] = same.model_copy(update=sums)
@@ -88,7 +95,12 @@ def _named(costs: list[_Cost], edited: Collection[str], least: float) -> list[Gr
     others = [(cost, cost.blame_s) for cost in costs if cost is not nearest and cost.blame_s >= _LEAST_SHARE * lost_s]
     named = [*([(nearest, nearest.total_s)] if nearest else []), *sorted(others, key=lambda pair: -pair[1])][:3]
     return [
-        Growth(cost.function.name, f"{cost.file}:{cost.function.line}", min(seconds / lost_s, 1), (cost.calls_before, cost.function.calls))
+        Growth(
+            cost.function.name,
+            f"{cost.file}:{cost.function.line}",
+            min(seconds / lost_s, 1),
+            (cost.calls_before, cost.function.calls),
+        )
         for cost, seconds in named
     ]
 
@@ -113,7 +125,10 @@ def _new_events(fast: tuple[Event, ...], slow: tuple[Event, ...]) -> list[Event]
 
 
 def dynamo_cause(fast: Capture, slow: Capture, *, slower: bool) -> Cause | None:
-    breaks, recompiles = _new_events(fast.graph_breaks, slow.graph_breaks), _new_events(fast.recompiles, slow.recompiles)
+    breaks, recompiles = (
+        _new_events(fast.graph_breaks, slow.graph_breaks),
+        _new_events(fast.recompiles, slow.recompiles),
+    )
     if not breaks and not recompiles:
         return None
     graphs = (len(fast.modules), len(slow.modules))[:: 1 if slower else -1]

@@ -40,18 +40,30 @@ def inventory(capture: Capture) -> list[Kernel]:
             graphs[module.key] = kernel.graph
             # The profile knows a hand-written kernel by its function's name, without Inductor's number.
             names = (kernel.name[:120], re.sub(r"_\d+$", "", kernel.name))
-            key = next((key for name in names for key in ((module.key, name), (None, name)) if key in times), (None, ""))
+            key = next(
+                (key for name in names for key in ((module.key, name), (None, name)) if key in times), (None, "")
+            )
             found = times.pop(key, None)
             tuning = capture.tunings.get(module.key, {}).get(kernel.name)
-            source = kernel.source + "".join(f"\n# runs {short_name(part)}" for part in found.parts) if found and kernel.language == "library" else kernel.source
+            source = (
+                kernel.source + "".join(f"\n# runs {short_name(part)}" for part in found.parts)
+                if found and kernel.language == "library"
+                else kernel.source
+            )
             kernels.append(replace(kernel, source=source, us=found.us if found else None, tuning=tuning))
     launched = set()
     for (graph, name), time in times.items():
         written = capture.handwritten.get(name)
-        source = written.source.strip() if written else "\n".join([name, *(f"# runs {short_name(part)}" for part in time.parts)])
+        source = (
+            written.source.strip()
+            if written
+            else "\n".join([name, *(f"# runs {short_name(part)}" for part in time.parts)])
+        )
         language: Language = "triton" if written else "library"
         launched.add(name)
         kernels.append(Kernel(name, language, source, graph=graphs.get(graph or ""), resources=written, us=time.us))
     known = launched | {re.sub(r"_\d+$", "", kernel.name) for kernel in kernels}
     idle = {name: written for name, written in capture.handwritten.items() if name not in known}
-    return kernels + [Kernel(name, "triton", written.source.strip(), resources=written) for name, written in idle.items()]
+    return kernels + [
+        Kernel(name, "triton", written.source.strip(), resources=written) for name, written in idle.items()
+    ]

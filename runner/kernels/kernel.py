@@ -61,7 +61,9 @@ class Kernel:
     @functools.cached_property
     def shape(self) -> str:
         """The same for the same code at other sizes. Masks come and go with a size, so they are left out too."""
-        text = re.sub(r"^(#.*|\s*\w*mask = .*)$|\b(\w+mask|None)\b(?: & \w+mask)*|, other=0\.0", "", self.key, flags=re.M)
+        text = re.sub(
+            r"^(#.*|\s*\w*mask = .*)$|\b(\w+mask|None)\b(?: & \w+mask)*|, other=0\.0", "", self.key, flags=re.M
+        )
         return re.sub(r"(?<![\w.])\d+(?![\d.])", "N", text)
 
     @functools.cached_property

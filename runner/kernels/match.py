@@ -14,7 +14,9 @@ def _lane(kernel: Kernel) -> bool:
     return kernel.graph == "backward"
 
 
-def _in_order(before: Iterable[Kernel], after: Iterable[Kernel], key: Callable[[Kernel], Hashable]) -> dict[Kernel, Kernel]:
+def _in_order(
+    before: Iterable[Kernel], after: Iterable[Kernel], key: Callable[[Kernel], Hashable]
+) -> dict[Kernel, Kernel]:
     """From each kernel of `after` to one of `before` with the same key."""
     waiting: dict[Hashable, deque[Kernel]] = defaultdict(deque)
     for kernel in before:
@@ -56,7 +58,9 @@ def match(before: list[Kernel], after: list[Kernel]) -> list[Match]:
     links |= _in_order(*unlinked(), lambda k: (_lane(k), k.language, k.nodes or k.operators))
     # The parts find their whole, so the side with more kernels goes first: the after side of a split.
     for side in (1, 0) if len(new) >= len(old) else (0, 1):
-        seeking, sought = ([k for k in ks if k.nodes or k.language != "library"] for ks in (unlinked()[side], (new, old)[side]))
+        seeking, sought = (
+            [k for k in ks if k.nodes or k.language != "library"] for ks in (unlinked()[side], (new, old)[side])
+        )
         links |= _nearest(seeking, sought)
     links |= _in_order(*unlinked(), lambda k: (_lane(k), k.shape))
     old_left, new_left = ([k for k in side if k.language != "library"] for side in unlinked())

@@ -10,10 +10,14 @@ from runner.kernels import cpp_source, triton_source
 from runner.kernels.capture import Module, Origin
 from runner.kernels.kernel import Kernel, Language, Traits, item_bytes
 
-_DEFINITION = re.compile(r"^(\w+) = async_compile\.(triton|cpp)\w*\([^\n]*?'''(.*?)(?:'''|\Z)", re.MULTILINE | re.DOTALL)
+_DEFINITION = re.compile(
+    r"^(\w+) = async_compile\.(triton|cpp)\w*\([^\n]*?'''(.*?)(?:'''|\Z)", re.MULTILINE | re.DOTALL
+)
 _PASTED_CPP = re.compile(r'^extern "C" +void +(\w+)\(.*?(?:^\}|\Z)', re.MULTILINE | re.DOTALL)
 _NODES = re.compile(r"# (?:Topologically Sorted )?Source Nodes: \[([^\]]*)\]")
-_BUFFER = re.compile(r"(\w+) = (?:empty_strided\w*\(|empty\(|reinterpret_tensor\(\w+, )\(([^)]*)\)|assert_size_stride\((\w+), \(([^)]*)\)")
+_BUFFER = re.compile(
+    r"(\w+) = (?:empty_strided\w*\(|empty\(|reinterpret_tensor\(\w+, )\(([^)]*)\)|assert_size_stride\((\w+), \(([^)]*)\)"
+)
 _CALL = re.compile(r"(?:\w+ = )?([\w.]+?)(?:\.run)?\((.*)\)")
 _LIBRARY = re.compile(r"(?:extern_kernels|torch\.ops\.(\w+)|aten)\.(\w+)(?:\.\w+)?")
 _ARGUMENT = re.compile(r"reinterpret_tensor\(\w+, \(([^)]*)\), \([^)]*\), [^)]*\)|(?:c_void_p\()?(\w+)[^,]*")
@@ -45,11 +49,15 @@ def _uses(wrapper: str, names: set[str]) -> dict[str, _Use]:
         elif alias := re.match(r"(buf\d+) = (\w+)(?:;|$)", line):
             buffers[alias[1]] = buffers.get(alias[2])
         elif (call := _CALL.match(line)) and (call[1] in names or (library := _LIBRARY.fullmatch(call[1]))):
-            use = uses[call[1] if call[1] in names else f"{library and (library[1] or 'aten')}::{library and library[2]}"]
+            use = uses[
+                call[1] if call[1] in names else f"{library and (library[1] or 'aten')}::{library and library[2]}"
+            ]
             use.launches += 1
             use.nodes.update(nodes)
             if call[1] in names:
-                use.buffer_items = [buffers.get(name) if name else _items(view) for view, name in _ARGUMENT.findall(call[2])]
+                use.buffer_items = [
+                    buffers.get(name) if name else _items(view) for view, name in _ARGUMENT.findall(call[2])
+                ]
             else:
                 use.calls[call[1] + "(" + re.sub(r"\b(buf|arg|primals_|[a-z_]+_)\d+(_1)?\b", "_", call[2]) + ")"] += 1
             nodes = []
@@ -79,7 +87,9 @@ def kernels_of(module: Module) -> list[Kernel]:
         pieces.append(text[since : definition.start()])
         since = definition.end()
     wrapper = "".join([*pieces, text[since:]])
-    pasted: list[tuple[str, Language, str]] = [(name, "triton", source) for name, source in triton_source.split_functions(wrapper)]
+    pasted: list[tuple[str, Language, str]] = [
+        (name, "triton", source) for name, source in triton_source.split_functions(wrapper)
+    ]
     pasted += [(match[1], "cpp", match[0]) for match in _PASTED_CPP.finditer(wrapper)]
     for name, language, source in pasted:
         if found.get(name, (language, source))[1].strip() != source.strip():

@@ -12,7 +12,9 @@ _HEURISTIC = re.compile(
     re.MULTILINE,
 )
 _FUNCTION = re.compile(r"^@triton\.jit\b.*\n(?:@.*\n)*def (\w+)\(.*(?:\n(?:[ \t)].*)?)*", re.MULTILINE)
-_SETTINGS = re.compile(r"\b(size_hints|reduction_hint|tile_hint|num_stages|num_warps|configs)=(\[.{0,600}?\]|\{.{0,200}?\}|[\w.]+)")
+_SETTINGS = re.compile(
+    r"\b(size_hints|reduction_hint|tile_hint|num_stages|num_warps|configs)=(\[.{0,600}?\]|\{.{0,200}?\}|[\w.]+)"
+)
 _ACCESS = re.compile(r"tl\.(load|store|atomic_\w+)\((\w+) \+ \((.*?)\), ")
 
 
@@ -46,13 +48,22 @@ def read(text: str, buffer_items: Sequence[int | None]) -> tuple[str, Traits]:
     if (constants := re.search(r"'constants': (\{[^}]+\})", meta)) and "custom_kernel" in meta:
         header.append(f"# constants: {constants[1]}")
     body = "\n".join(function[0] for function in functions).replace(f"def {main[1]}(", "def kernel(")
-    lines = [line.rstrip() for line in body.split("\n") if line.strip() and not line.lstrip().startswith(("#", "@triton.jit"))]
+    lines = [
+        line.rstrip()
+        for line in body.split("\n")
+        if line.strip() and not line.lstrip().startswith(("#", "@triton.jit"))
+    ]
     sizes = {name: int(value) for name, value in re.findall(r"^ +(\w*numel) = (\d{1,18})$", main[0], re.MULTILINE)}
-    arguments = [part.partition(":")[0].strip() for part in main[0].partition("def ")[2].partition("(")[2].partition(")")[0].split(",")]
+    arguments = [
+        part.partition(":")[0].strip()
+        for part in main[0].partition("def ")[2].partition("(")[2].partition(")")[0].split(",")
+    ]
     dtypes = {name: dtype[1:] for name, dtype in zip(arguments, types, strict=False) if dtype.startswith("*")}
     moved = _bytes_moved(main[0], sizes, dtypes, dict(zip(arguments, buffer_items, strict=False)))
     traits = Traits(
-        kind=heuristic[1] if heuristic else {"triton_per": "persistent_reduction", "triton_red": "reduction"}.get(main[1][:10], ""),
+        kind=heuristic[1]
+        if heuristic
+        else {"triton_per": "persistent_reduction", "triton_red": "reduction"}.get(main[1][:10], ""),
         loads=main[0].count("tl.load("),
         stores=main[0].count("tl.store(") + main[0].count("tl.atomic_"),
         dtypes=frozenset(pointers),
@@ -81,5 +92,8 @@ def _bytes_moved(
         items[key] = min(items.get(key, 0) + min(known), buffers.get(pointer) or min(known))
     if not items:
         return None, None
-    totals = [sum(n * item_bytes(dtypes[name]) for (is_load, name), n in items.items() if is_load == loads) for loads in (True, False)]
+    totals = [
+        sum(n * item_bytes(dtypes[name]) for (is_load, name), n in items.items() if is_load == loads)
+        for loads in (True, False)
+    ]
     return totals[0], totals[1]

@@ -99,7 +99,9 @@ class Comparer:
         glimpses = (metric_of(key, plan.metrics[key], [cold], "info", 1, self.rule) for key in plan.deciding)
         expected = max((abs(math.log(glimpse.ratio)) for glimpse in glimpses if glimpse), default=0)
         main = Trial(self.lab, builds, plan.kind, plan, plan.deciding, expected)
-        main.settle(family, self.rule, self.out_of_time, _FEW_PAIRS if any(decides for _, _, decides in extra) else None)
+        main.settle(
+            family, self.rule, self.out_of_time, _FEW_PAIRS if any(decides for _, _, decides in extra) else None
+        )
         metrics = self._metrics(plan, main, cold, family)
         trials = dict.fromkeys(plan.deciding, main)
         for key, kind, decides in extra:
@@ -113,7 +115,9 @@ class Comparer:
                 trials |= {key: trial} if is_settled else {}
         if len(trials) == len(plan.deciding):
             main.settle(family, self.rule, self.out_of_time)
-            metrics |= {k: m for k, m in self._metrics(plan, main, cold, family).items() if m.interval or k not in metrics}
+            metrics |= {
+                k: m for k, m in self._metrics(plan, main, cold, family).items() if m.interval or k not in metrics
+            }
         verdict = statistics.overall(metrics[key].verdict for key in trials)
         sign = -1 if verdict == "faster" else 1
         lead = max(trials, key=lambda k: (metrics[k].verdict == verdict, sign * math.log(metrics[k].cost_ratio)))
@@ -134,7 +138,9 @@ class Comparer:
 
     def _profile(self, builds: tuple[Build, Build], has_graphs: bool) -> tuple[Run, Run] | None:
         try:
-            return self.lab.profiled(builds[0], has_graphs=has_graphs), self.lab.profiled(builds[1], has_graphs=has_graphs)
+            return self.lab.profiled(builds[0], has_graphs=has_graphs), self.lab.profiled(
+                builds[1], has_graphs=has_graphs
+            )
         except RunFailed:
             return None  # the timings stand without it, and the report says that kernel times are missing
 

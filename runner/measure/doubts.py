@@ -55,9 +55,13 @@ def about_verdict(
 
 def worth_knowing(plan: Plan, metrics: dict[str, Metric], runs: Sequence[Run]) -> list[str]:
     notes = [warning for run in runs for warning in run.warnings]
-    moved = [metric for metric in metrics.values() if metric.role == "control" and metric.verdict in ("slower", "faster")]
+    moved = [
+        metric for metric in metrics.values() if metric.role == "control" and metric.verdict in ("slower", "faster")
+    ]
     notes += [say("control_moved", metric=metric) for metric in moved[:2]]
-    notes += [say("direction_assumed", name=plan.metrics[key].name) for key in plan.deciding[:1] if not plan.metrics[key].sure]
+    notes += [
+        say("direction_assumed", name=plan.metrics[key].name) for key in plan.deciding[:1] if not plan.metrics[key].sure
+    ]
     missing = {feature: error for run in runs for feature, error in run.capture.missing.items()}
     notes += [say("hook_missing", feature=feature, error=error) for feature, error in list(missing.items())[:5]]
     readings = [reading for run in runs for reading in run.conditions]

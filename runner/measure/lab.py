@@ -187,7 +187,10 @@ class Lab:
         return text.replace(f"{cwd}/", "").replace(str(self._space.folder), "…")
 
     def _named_files(self) -> list[str]:
-        return [os.path.normpath(name) for name in re.findall(r"[\w./-]+\.(?:csv|tsv|jsonl?|txt|log)\b", self._setup.command)]
+        return [
+            os.path.normpath(name)
+            for name in re.findall(r"[\w./-]+\.(?:csv|tsv|jsonl?|txt|log)\b", self._setup.command)
+        ]
 
     def _values(self, ended: Exit, evidence: Evidence, tree: Tree, cwd: Path) -> tuple[dict[str, Value], list[str]]:
         named = self._named_files()

@@ -42,7 +42,9 @@ def speed_tolerance(expected: float) -> float:
 def is_disturbed(readings: tuple[Conditions, ...], expected: float = 0) -> bool:
     """Whether the machine changed between readings taken before and after some runs."""
     loops = [reading.loop_us for reading in readings]
-    changed = len({reading.gpu_users for reading in readings}) > 1 or max(loops) > speed_tolerance(expected) * min(loops)
+    changed = len({reading.gpu_users for reading in readings}) > 1 or max(loops) > speed_tolerance(expected) * min(
+        loops
+    )
     return changed or any(reading.gpu_throttled for reading in readings)
 
 

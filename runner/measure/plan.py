@@ -70,13 +70,17 @@ def plan_for(before: Values, after: Values, job: Job, *, has_graphs: bool) -> Pl
         deciding = [COMPILE_TIME]
     elif not deciding:
         deciding, notes = [PROCESS_TIME], [say("timing_the_process")]
-    if zeros := [key for key in deciding if 0 in (before.get(key, metrics[key]).value, after.get(key, metrics[key]).value)]:
+    if zeros := [
+        key for key in deciding if 0 in (before.get(key, metrics[key]).value, after.get(key, metrics[key]).value)
+    ]:
         if len(zeros) == len(deciding):
             raise Problem("metric_is_zero", name=metrics[zeros[0]].name)
         deciding, one_sided = [key for key in deciding if key not in zeros], [*one_sided, *zeros]
     if job.better:
         metrics |= {key: metrics[key].model_copy(update={"better": job.better, "sure": True}) for key in deciding}
-    roles = {key: "decides" if key in deciding else "info" if role == "decides" else role for key, role in roles.items()}
+    roles = {
+        key: "decides" if key in deciding else "info" if role == "decides" else role for key, role in roles.items()
+    }
     is_cold = all(values.is_about_compiling(metrics[key].name) for key in deciding)
     kind: RunKind = "profiled" if deciding == [DEVICE_TIME] else "cold" if is_cold else "warm"
     names = tuple((printed[0] | printed[1])[key].name for key in one_sided)

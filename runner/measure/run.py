@@ -99,5 +99,7 @@ def failure_of(ended: Exit, timeout_s: float) -> str | None:
 def foreign_import(imports: Iterable[tuple[str, str]], own: Iterable[Path]) -> str | None:
     """The failure of a run that imported a package under test from anywhere but its build."""
     places = tuple(f"{place}/" for place in own)
-    stranger = next(((name, at) for name, at in sorted(imports) if at.startswith("/") and not at.startswith(places)), None)
+    stranger = next(
+        ((name, at) for name, at in sorted(imports) if at.startswith("/") and not at.startswith(places)), None
+    )
     return say("run_foreign_import", package=stranger[0], origin=stranger[1]) if stranger else None

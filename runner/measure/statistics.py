@@ -3,15 +3,16 @@
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scipy.special import stdtrit
 
 from runner.report import Verdict
 
 # One-sided, at each look. A series is looked at after every pair, and this keeps the sum over 20 looks below 1%.
-_ALPHA_PER_LOOK = 0.001
+_ALPHA_PER_LOOK = 0.0005
 _TRIM, _TRIM_FROM = 0.2, 8
+_TRIM_PENALTY = 2.0  # for choosing it after seeing the data, and for its far tail, which is heavier than Student's
 _PROMISING = 0.05
 
 
@@ -20,6 +21,10 @@ class Rule:
     worthwhile: float = 0.02
     band: float = 0.05
     max_pairs: int = 20
+
+    def for_step(self, expected: float) -> "Rule":
+        """In a search, a step far smaller than the one looked for (in logs) is dismissed early."""
+        return replace(self, band=max(self.band, math.expm1(expected / 3)))
 
 
 @functools.cache
@@ -58,7 +63,9 @@ def estimate(ratios: Sequence[float]) -> Estimate:
     if len(ordered) < _TRIM_FROM:
         return plain
     trimmed = _trimmed(ordered, int(len(ordered) * _TRIM))
-    return trimmed if trimmed.error < plain.error / 2 else plain
+    return min(
+        plain, replace(trimmed, error=trimmed.error * _TRIM_PENALTY), key=lambda found: found.margin(_ALPHA_PER_LOOK)
+    )
 
 
 def least_pairs(family: int) -> int:

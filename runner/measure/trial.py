@@ -31,7 +31,9 @@ def cost(run: Run, key: str, like: Value) -> float | None:
     return math.log(run.values[key].to(like.unit)) * (1 if like.better == "lower" else -1)
 
 
-def metric_of(key: str, like: Value, pairs: Sequence[tuple[Run, Run]], role: Role, family: int, rule: Rule) -> Metric | None:
+def metric_of(
+    key: str, like: Value, pairs: Sequence[tuple[Run, Run]], role: Role, family: int, rule: Rule
+) -> Metric | None:
     sign = 1 if like.better == "lower" else -1
     costs = [(cost(before, key, like), cost(after, key, like)) for before, after in pairs]
     whole = [(before, after) for before, after in costs if before is not None and after is not None]
@@ -41,7 +43,9 @@ def metric_of(key: str, like: Value, pairs: Sequence[tuple[Run, Run]], role: Rol
     found = statistics.estimate(ratios) if len(ratios) > 1 else None
     change = found.mean if found else ratios[0]
     level = math.exp(sign * sorted(before for before, _ in whole)[(len(whole) - 1) // 2])
-    low, high = sorted(math.exp(sign * max(-_WIDEST, min(end, _WIDEST))) for end in (found.interval if found else (0, 0)))
+    low, high = sorted(
+        math.exp(sign * max(-_WIDEST, min(end, _WIDEST))) for end in (found.interval if found else (0, 0))
+    )
     return Metric(
         name=like.name,
         unit=like.unit,
@@ -57,7 +61,9 @@ def metric_of(key: str, like: Value, pairs: Sequence[tuple[Run, Run]], role: Rol
 
 
 class Trial:
-    def __init__(self, lab: Lab, builds: tuple[Build, Build], kind: RunKind, plan: Plan, keys: list[str], expected: float) -> None:
+    def __init__(
+        self, lab: Lab, builds: tuple[Build, Build], kind: RunKind, plan: Plan, keys: list[str], expected: float
+    ) -> None:
         """`keys` are the metrics that it goes on until it can judge. A run that lacks one has failed.
 
         `expected` is the change, in logs, that earlier runs suggest. It only sets how much disturbance matters.
@@ -79,7 +85,9 @@ class Trial:
         )
 
     def costs(self, key: str) -> tuple[list[float], list[float]]:
-        before, after = ([cost(pair[side], key, self._plan.metrics[key]) or 0.0 for pair in self.series.pairs] for side in (0, 1))
+        before, after = (
+            [cost(pair[side], key, self._plan.metrics[key]) or 0.0 for pair in self.series.pairs] for side in (0, 1)
+        )
         return before, after
 
     def ratios(self, key: str) -> list[float]:

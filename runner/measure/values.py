@@ -11,11 +11,18 @@ from runner.report import Role
 from runner.stored import Frozen
 
 MOST_METRICS = 2000
-PROCESS_TIME, DEVICE_TIME, COMPILE_TIME, PEAK_MEMORY = "process time", "device time per call", "compiler time", "peak memory"
+PROCESS_TIME, DEVICE_TIME, COMPILE_TIME, PEAK_MEMORY = (
+    "process time",
+    "device time per call",
+    "compiler time",
+    "peak memory",
+)
 BUILT_IN = (PROCESS_TIME, DEVICE_TIME, COMPILE_TIME, PEAK_MEMORY)
 _CONTROL = re.compile(r"\b(eager|baseline|reference|ref|uncompiled|numpy|cublas|naive|control|(no|without) compile)\b")
 _PLAIN_TORCH = re.compile(r"\b(py)?torch\b(?! (compile|inductor))")
-_COMPILING = re.compile(r"\b(compil(e|ation|er|ing) (\w+ )?(time|latency|took|s|ms|seconds)|compilation|cold start|tracing)\b")
+_COMPILING = re.compile(
+    r"\b(compil(e|ation|er|ing) (\w+ )?(time|latency|took|s|ms|seconds)|compilation|cold start|tracing)\b"
+)
 _SIDELINE = re.compile(
     r"\b(warm ?up|first (call|run|iter\w*|step)|load(ing|ed)? (model|time|weights)|model load\w*|time to load|set ?up|"
     r"min|max|minimum|maximum|p 9\d+|user|system|ops)$|\bwarm ?up\b|\btime to load\b"

@@ -54,7 +54,12 @@ class Workspace:
 
     def _lay_out(self) -> None:
         self.clear()
-        for path in (self.live, self.folder / "caches", self.folder / "compiled", *(slot.parked for slot in self._slots)):
+        for path in (
+            self.live,
+            self.folder / "caches",
+            self.folder / "compiled",
+            *(slot.parked for slot in self._slots),
+        ):
             path.mkdir(parents=True)
         parked = (slot.parked / name for slot in self._slots for name in ("tree", "bytecode"))
         for path in (self.out, self.held, self.home, *parked):

@@ -51,7 +51,9 @@ def database_url(settings: RunnerSettings, file: str) -> str:
 
 def engine_for(url: str, schema: str) -> sa.Engine:
     if not url.startswith("sqlite"):
-        return sa.create_engine(url, pool_pre_ping=True, pool_size=3, connect_args={"connect_timeout": 5}, hide_parameters=True)
+        return sa.create_engine(
+            url, pool_pre_ping=True, pool_size=3, connect_args={"connect_timeout": 5}, hide_parameters=True
+        )
     try:
         with closing(sqlite3.connect(sa.make_url(url).database or "", timeout=30)) as connection:
             connection.execute("PRAGMA journal_mode=WAL")

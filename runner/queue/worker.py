@@ -114,7 +114,9 @@ class Worker:
             open_sandbox(self._settings, self._machine, own_command=False)
         except Problem as problem:
             log.warning("jobs will fail until the sandbox works", extra={"problem": str(problem)})
-        DBOS.workflow(name=connection.WORKFLOW, max_recovery_attempts=_MOST_RECOVERIES)(lambda document: self.run(document))
+        DBOS.workflow(name=connection.WORKFLOW, max_recovery_attempts=_MOST_RECOVERIES)(
+            lambda document: self.run(document)
+        )
         asked_to_stop = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self.leave() if asked_to_stop.is_set() else asked_to_stop.set())
@@ -133,7 +135,9 @@ def _unused_name(settings: RunnerSettings, wanted: str) -> str:
     """The same after a restart, so that a runner gets its own job back, and never that of a living runner here."""
     settings.data_dir.mkdir(parents=True, exist_ok=True)
     names = (wanted if count == 1 else f"{wanted}-{count}" for count in itertools.count(1))
-    return next(n for n in names if try_lock(os.open(settings.data_dir / f"runner-{n.replace('/', '-')}.lock", os.O_CREAT)))
+    return next(
+        n for n in names if try_lock(os.open(settings.data_dir / f"runner-{n.replace('/', '-')}.lock", os.O_CREAT))
+    )
 
 
 def work(settings: RunnerSettings, name: str | None) -> NoReturn:

@@ -159,7 +159,9 @@ class Search:
                 belief.refute(before, after)
                 for point, costs in ((before, step.before), (after, step.after)):
                     belief.observe(point, sum(map(levels.log_odds, costs)) / 2)
-                if levels.is_between([*step.before, *step.after]) and self._split(stretch, after if after < stretch.bad else before):
+                if levels.is_between([*step.before, *step.after]) and self._split(
+                    stretch, after if after < stretch.bad else before
+                ):
                     return
         self._outcome.open.append((*belief.credible(), "noise"))
 
@@ -172,10 +174,14 @@ class Search:
         except Broken as broken:
             self._broken.add(broken.point)
             return False
-        return len(self._costs[point]) % 3 == 0 and levels.is_between(self._costs[point]) and self._split(stretch, point)
+        return (
+            len(self._costs[point]) % 3 == 0 and levels.is_between(self._costs[point]) and self._split(stretch, point)
+        )
 
     def _split(self, stretch: Stretch, point: int) -> bool:
-        halves = [self._stretch(*ends, stretch.step.size.mean / 2) for ends in ((stretch.good, point), (point, stretch.bad))]
+        halves = [
+            self._stretch(*ends, stretch.step.size.mean / 2) for ends in ((stretch.good, point), (point, stretch.bad))
+        ]
         slower = [half for half in halves if half]
         splits = stretch.splits + (len(slower) == 2)
         self._waiting += [Stretch(half.good, half.bad, half.step, splits) for half in slower]

@@ -18,14 +18,18 @@ _MOST_FILES, _MOST_LISTED, _LONGEST_PATCH = 200, 20, 20_000
 _NEVER_RUN = (".md", ".rst", ".png", ".svg")
 
 
-def culprit_of(repository: Repository, gauge: Gauge, builds: tuple[Build, Build], step: Step, *, narrow: bool) -> Culprit:
+def culprit_of(
+    repository: Repository, gauge: Gauge, builds: tuple[Build, Build], step: Step, *, narrow: bool
+) -> Culprit:
     parent, commit = (build.revision.commit or "" for build in builds)
     can_undo = builds[1].kind in ("checkout", "overlay")
     trees = repository.files(parent), repository.files(commit)
     paths = [path for path in repository.changed(parent, commit) if not (can_undo and is_native(path))]
     paths = [path for path in paths if not path.endswith(_NEVER_RUN)] or repository.changed(parent, commit)
     texts = {path: repository.read(trees[1].get(path)) for path in paths[:_MOST_FILES]}
-    edits = [edit for path, text in texts.items() for edit in hunks.edits_of(path, repository.read(trees[0].get(path)), text)]
+    edits = [
+        edit for path, text in texts.items() for edit in hunks.edits_of(path, repository.read(trees[0].get(path)), text)
+    ]
     edits.sort(key=lambda edit: (edit.file.startswith("test"), edit.file, edit.start))
 
     def without(chosen: Sequence[Edit]) -> Build:

@@ -33,7 +33,9 @@ def weights(
     for function in profile:
         executed.setdefault(function.file, set()).update(function.name.split("."))
     is_inert = [not runs_native_changes and all(map(is_native, touched)) for touched in commits]
-    scores = [0 if inert else _score(touched, executed, grown) for touched, inert in zip(commits, is_inert, strict=True)]
+    scores = [
+        0 if inert else _score(touched, executed, grown) for touched, inert in zip(commits, is_inert, strict=True)
+    ]
     total = sum(scores) or 1
     scores = [score + (total / len(suspects) if at in suspects else 0) for at, score in enumerate(scores)]
     total, even = sum(scores) or 1, _UNHINTED / max(is_inert.count(False), 1)

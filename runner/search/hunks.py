@@ -21,7 +21,11 @@ def edits_of(file: str, old: bytes, new: bytes) -> list[Edit]:
         return [Edit(file, 0, len(after), tuple(before))]
     same = next((at for at, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]), 0)
     opcodes = difflib.SequenceMatcher(None, before[same:], after[same:]).get_opcodes()
-    return [Edit(file, same + j1, same + j2, tuple(before[same + i1 : same + i2])) for tag, i1, i2, j1, j2 in opcodes if tag != "equal"]
+    return [
+        Edit(file, same + j1, same + j2, tuple(before[same + i1 : same + i2]))
+        for tag, i1, i2, j1, j2 in opcodes
+        if tag != "equal"
+    ]
 
 
 def undone(texts: Mapping[str, bytes], edits: Sequence[Edit]) -> dict[str, bytes]:
@@ -36,13 +40,20 @@ def patch_of(texts: Mapping[str, bytes], edits: Sequence[Edit]) -> str:
     out = []
     for file, text in undone(texts, edits).items():
         if b"\0" not in text + texts[file]:
-            old, new = ([line.decode(errors="replace") for line in side.splitlines(keepends=True)] for side in (texts[file], text))
-            for line in difflib.unified_diff(old, new, f"a/{file}" if old else "/dev/null", f"b/{file}" if new else "/dev/null"):
+            old, new = (
+                [line.decode(errors="replace") for line in side.splitlines(keepends=True)]
+                for side in (texts[file], text)
+            )
+            for line in difflib.unified_diff(
+                old, new, f"a/{file}" if old else "/dev/null", f"b/{file}" if new else "/dev/null"
+            ):
                 out.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
     return "".join(out)
 
 
-def fewest(edits: Sequence[Edit], restores: Callable[[Sequence[Edit]], bool], out_of_time: Callable[[], bool]) -> list[Edit]:
+def fewest(
+    edits: Sequence[Edit], restores: Callable[[Sequence[Edit]], bool], out_of_time: Callable[[], bool]
+) -> list[Edit]:
     """Delta debugging. Undoing all of `edits` gives the parent, so that is known to restore the speed."""
     kept, parts, tried = list(edits), 2, set[tuple[Edit, ...]]()
     while len(kept) > 1:

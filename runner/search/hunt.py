@@ -60,7 +60,9 @@ class Hunt:
         build_at: Callable[[int], Build] = functools.lru_cache(maxsize=6)(lambda point: recipe.make(line[point]))
         with self._stages.timing("search"):
             by_code = len(weights) >= _LONG_ENOUGH_FOR_CODE and self._clues[0]
-            outcome = Search(LineTrials(self._gauge, build_at, self._stages), weights, narrowed).run(ends, by_code=by_code)
+            outcome = Search(LineTrials(self._gauge, build_at, self._stages), weights, narrowed).run(
+                ends, by_code=by_code
+            )
         drifts = [(good, bad) for good, bad, why in outcome.open if why == "drift"]
         stretches = [(good, bad, why) for good, bad, why in outcome.open if why != "drift"]
         stretches += [(min(drifts)[0], max(drifts)[1], "drift")] if drifts else []
@@ -83,7 +85,14 @@ class Hunt:
         return [narrower for inner, step in spans for narrower in self.among_versions(wheels, inner, step)]
 
     def among_commits(
-        self, repository: Repository, recipe: Recipe, span: Span, ends: Step, suspects: Sequence[str] = (), *, narrow: bool = True
+        self,
+        repository: Repository,
+        recipe: Recipe,
+        span: Span,
+        ends: Step,
+        suspects: Sequence[str] = (),
+        *,
+        narrow: bool = True,
     ) -> None:
         good, bad = span.before.commit or "", span.after.commit or ""
         commits = repository.between(good, bad)
@@ -103,15 +112,22 @@ class Hunt:
                 with self._stages.timing("hunks"):
                     self.found.culprits.append(culprit_of(repository, self._gauge, builds, stretch.step, narrow=narrow))
 
-    def _weights(self, repository: Repository, recipe: Recipe, commits: list[Commit], suspects: Sequence[str]) -> list[float]:
+    def _weights(
+        self, repository: Repository, recipe: Recipe, commits: list[Commit], suspects: Sequence[str]
+    ) -> list[float]:
         if len(commits) == 1:
             return [1.0]
         with self._stages.timing("search"):
-            touched = repository.touched(commits[0].parents[0], commits[-1].sha, functions=len(commits) <= _MOST_COMMITS_TO_READ)
+            touched = repository.touched(
+                commits[0].parents[0], commits[-1].sha, functions=len(commits) <= _MOST_COMMITS_TO_READ
+            )
             return hints.weights(
                 [touched.get(commit.sha, {}) for commit in commits],
                 self._clues[1] if len(commits) >= _LONG_ENOUGH_FOR_CODE else (),
-                {(growth.where.rpartition(":")[0], growth.name.rpartition(".")[2]) for growth in self._explanation.grown},
+                {
+                    (growth.where.rpartition(":")[0], growth.name.rpartition(".")[2])
+                    for growth in self._explanation.grown
+                },
                 {at for at, commit in enumerate(commits) if commit.sha in suspects},
                 runs_native_changes=recipe.runs_native_changes,
             )

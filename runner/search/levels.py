@@ -38,7 +38,9 @@ class Levels:
     def _density(self, offset: float) -> float:
         """Student's t with 4 degrees of freedom around each residual seen, so a second speed is expected again."""
         width = max(self.noise * 0.8, self.gap / 20)
-        near = statistics.fmean(0.375 / width * (1 + ((offset - seen) / width) ** 2 / 4) ** -2.5 for seen in self._residuals)
+        near = statistics.fmean(
+            0.375 / width * (1 + ((offset - seen) / width) ** 2 / 4) ** -2.5 for seen in self._residuals
+        )
         return near + (_WILD_SLOW if offset > 0 else _WILD_FAST) / max(_WILD_SPAN, self.gap)
 
     def log_odds(self, cost: float) -> float:

@@ -3,7 +3,6 @@
 import math
 import statistics
 from collections.abc import Callable
-from dataclasses import replace
 
 from runner.builds.build import Build
 from runner.kernels.fingerprint import fingerprint, tuned_kernels_differ
@@ -62,9 +61,7 @@ class Gauge:
         return self._fingerprints[build.key]
 
     def compare(self, before: Build, after: Build, expected: float) -> Step:
-        """A step far smaller than the one looked for is dismissed early."""
-        rule = self.comparer.rule
-        rule = replace(rule, band=max(rule.band, math.expm1(expected / 3)))
+        rule = self.comparer.rule.for_step(expected)
 
         def attempt() -> Step:
             trial = Trial(self._lab, (before, after), self.ends.trial.kind, self.ends.plan, [self.ends.lead], expected)

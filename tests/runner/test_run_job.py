@@ -29,7 +29,9 @@ count.write_text(count.read_text() + "x" if count.exists() else lib.SIDE)
 print("latency:", (10.5, 25.5, 16.5)[len(count.read_text()) % 3], "ms")
 """
     before = history.commit({"bench.py": wild, **lib(1, "SIDE = 'a'\n")})
-    report = run_job(history.job(before, history.commit(lib(1, "SIDE = 'bb'\n"))), settings.model_copy(update={"max_pairs": 6}))
+    report = run_job(
+        history.job(before, history.commit(lib(1, "SIDE = 'bb'\n"))), settings.model_copy(update={"max_pairs": 6})
+    )
     assert report.verdict == "inconclusive"
     assert "ruled out" in report.reason and not report.culprits
 
@@ -57,7 +59,11 @@ def test_a_file_that_the_command_appends_to_is_read_afresh_in_each_run(history, 
     script = "import lib, sys\nwith open(sys.argv[2], 'a') as f:\n    f.write(f'name,abs_latency\\nbert,{lib.cost()}.5\\n')\n"
     before = history.commit({"bench.py": script})
     report = run_job(history.job(before, history.commit(lib(20)), "python bench.py --output test.csv"), settings)
-    assert (report.metrics[0].name, report.metrics[0].before, report.metrics[0].after) == ("bert / abs_latency", 10.5, 20.5)
+    assert (report.metrics[0].name, report.metrics[0].before, report.metrics[0].after) == (
+        "bert / abs_latency",
+        10.5,
+        20.5,
+    )
     assert history.git("status", "--porcelain") == ""
 
 
@@ -103,7 +109,11 @@ def test_stopping_a_job_ends_its_run_and_removes_its_folder(history, settings):
     marker, stop = f"slow-{uuid.uuid4()}", threading.Event()
     threading.Thread(target=lambda: (until(lambda: is_running(marker)), stop.set())).start()
     with pytest.raises(Stopped):
-        run_job(history.job(history.first, history.fill(1)[0], f"python -c 'import time; time.sleep(600)' {marker}"), settings, stop=stop)
+        run_job(
+            history.job(history.first, history.fill(1)[0], f"python -c 'import time; time.sleep(600)' {marker}"),
+            settings,
+            stop=stop,
+        )
     assert not is_running(marker) and not list((settings.data_dir / "jobs").iterdir())
 
 
@@ -111,20 +121,26 @@ def test_the_installed_copy_is_never_measured_in_place_of_the_commit(history, se
     settings = settings.model_copy(update={"python": environment_with(tmp_path / "env", lib(999))})
     after = history.commit(lib(20))
     for command in ("python bench.py", "PYTHONPATH=/nowhere python3 bench.py"):
-        assert run_job(history.job(history.first, after, command), settings).metrics[0].ratio == pytest.approx(2, rel=0.02)
+        assert run_job(history.job(history.first, after, command), settings).metrics[0].ratio == pytest.approx(
+            2, rel=0.02
+        )
     sneaky = "import site, sys\nsys.path.insert(0, site.getsitepackages()[0])\n" + BENCH
     job = history.job(history.first, after, repro=Repro(command="python mine.py", files={"mine.py": sneaky}))
     assert "not from the build under test" in run_job(job, settings).failure.message
 
 
 def test_a_repro_that_never_imports_the_package_cannot_clear_it(history, settings):
-    report = run_job(history.job(history.first, history.commit(lib(20)), "python -c \"print('latency: 5.5 ms')\""), settings)
+    report = run_job(
+        history.job(history.first, history.commit(lib(20)), "python -c \"print('latency: 5.5 ms')\""), settings
+    )
     assert report.verdict == "inconclusive" and "never imported `lib`" in report.reason
 
 
 def test_an_environments_own_sitecustomize_still_runs(history, settings, tmp_path):
     python = environment_with(tmp_path / "env", {"sitecustomize.py": "FACTOR = 3\n"})
-    before = history.commit({"bench.py": "import lib, sitecustomize\nprint('t:', lib.cost() * sitecustomize.FACTOR, 'ms')\n"})
+    before = history.commit(
+        {"bench.py": "import lib, sitecustomize\nprint('t:', lib.cost() * sitecustomize.FACTOR, 'ms')\n"}
+    )
     report = run_job(history.job(before, history.commit(lib(20))), settings.model_copy(update={"python": python}))
     assert (report.metrics[0].before, report.metrics[0].after) == (30, 60)
 
@@ -145,7 +161,10 @@ def test_a_src_layout_is_imported(settings, tmp_path):
 def test_a_strangers_code_gets_no_secret_from_the_environment(history, settings, monkeypatch):
     for name in ("PERFBOT_WEBHOOK_SECRET", "GITHUB_TOKEN", "SOME_OTHER_THING"):
         monkeypatch.setenv(name, "hunter2-hunter2")
-    repro = Repro(command="python -c 'import os; print([v for v in os.environ.values() if \"hunter\" in v]); exit(1)'", from_thread=True)
+    repro = Repro(
+        command="python -c 'import os; print([v for v in os.environ.values() if \"hunter\" in v]); exit(1)'",
+        from_thread=True,
+    )
     assert run_job(history.job(history.first, history.fill(1)[0], repro=repro), settings).failure.log == "[]"
 
 
@@ -156,7 +175,9 @@ def test_a_repro_that_needs_more_gpus_than_there_are_is_refused(history, setting
 
 
 def test_time_lost_in_python_names_the_function(history, settings):
-    timed = "import lib, time\nstart = time.perf_counter()\nlib.cost()\nprint('took', time.perf_counter() - start, 's')\n"
+    timed = (
+        "import lib, time\nstart = time.perf_counter()\nlib.cost()\nprint('took', time.perf_counter() - start, 's')\n"
+    )
     module = "import time\ndef check():\n    time.sleep(0.2)\ndef cost():\n    time.sleep(0.02)\n"
     before = history.commit({"bench.py": timed, "lib/__init__.py": module})
     cause = run_job(history.job(before, history.commit({"lib/__init__.py": module + "    check()\n"})), settings).cause

@@ -44,21 +44,43 @@ class FakeGitHub:
 
     @property
     def repository(self):
-        return {"full_name": REPO, "private": self.private, "clone_url": self.history.path.as_uri(), "default_branch": "main"}
+        return {
+            "full_name": REPO,
+            "private": self.private,
+            "clone_url": self.history.path.as_uri(),
+            "default_branch": "main",
+        }
 
     # What people do.
 
     def open_issue(self, body, title="It got slower", user="reporter", number=None):
         number = number or next(self._ids)
-        self.issues[number] = {"number": number, "title": title, "body": body, "user": {"login": user, "type": "User"}, "updated_at": self.now()}
+        self.issues[number] = {
+            "number": number,
+            "title": title,
+            "body": body,
+            "user": {"login": user, "type": "User"},
+            "updated_at": self.now(),
+        }
         return number
 
     def open_pull(self, head, body="", user="maintainer", fork=False, base="main", number=None, **more):
         number = self.open_issue(body, "Change something", user, number)
         self.issues[number]["pull_request"] = {"url": "…"}
         source = {"full_name": "stranger/project" if fork else REPO, "pushed_at": self.now()}
-        sides = {"head": {"sha": head, "repo": source}, "base": {"ref": base, "sha": self.history.git("rev-parse", base)}}
-        self.pulls[number] = {**self.issues[number], "state": "open", "merged": False, "labels": [], "commits": 1, **sides, **more}
+        sides = {
+            "head": {"sha": head, "repo": source},
+            "base": {"ref": base, "sha": self.history.git("rev-parse", base)},
+        }
+        self.pulls[number] = {
+            **self.issues[number],
+            "state": "open",
+            "merged": False,
+            "labels": [],
+            "commits": 1,
+            **sides,
+            **more,
+        }
         self.history.git("update-ref", f"refs/pull/{number}/head", head)
         return number
 
@@ -67,17 +89,28 @@ class FakeGitHub:
         author = {"login": user, "type": "Bot" if user.endswith("[bot]") else "User"}
         self.issues[number]["updated_at"] = now
         where = f"{self.url}/repos/{REPO}/issues/{number}"
-        self.comments[identity] = {"id": identity, "issue_url": where, "body": body, "user": author, "created_at": now, "updated_at": now}
+        self.comments[identity] = {
+            "id": identity,
+            "issue_url": where,
+            "body": body,
+            "user": author,
+            "created_at": now,
+            "updated_at": now,
+        }
         return self.comments[identity]
 
     def comment(self, number, body, user="maintainer", deliver=True):
         comment = self._add_comment(number, body, user)
-        return self._event("issue_comment", {"action": "created", "issue": self.issues[number], "comment": comment}, user, deliver)
+        return self._event(
+            "issue_comment", {"action": "created", "issue": self.issues[number], "comment": comment}, user, deliver
+        )
 
     def label(self, number, name="perf-bench", user="maintainer", deliver=True):
         pull = self.pulls[number]
         pull.update(labels=[*pull["labels"], {"name": name}], updated_at=self.now())
-        return self._event("pull_request", {"action": "labeled", "label": {"name": name}, "pull_request": pull}, user, deliver)
+        return self._event(
+            "pull_request", {"action": "labeled", "label": {"name": name}, "pull_request": pull}, user, deliver
+        )
 
     def push(self, number, head, user="maintainer", deliver=True):
         pull = self.pulls[number]
@@ -99,13 +132,22 @@ class FakeGitHub:
             status = requests.post(self.hook, data=event[1], headers=headers, timeout=10).status_code
         except requests.RequestException:
             status = 0
-        record = {"id": next(self._ids), "guid": hashlib.sha256(event[1]).hexdigest(), "status_code": status, "event": event[0]}
+        record = {
+            "id": next(self._ids),
+            "guid": hashlib.sha256(event[1]).hexdigest(),
+            "status_code": status,
+            "event": event[0],
+        }
         self.deliveries.append(({**record, "delivered_at": datetime.now(UTC).isoformat()}, event))
         return status
 
     def replies(self, number):
         comments = list(self.comments.values())
-        return [c["body"] for c in comments if c["user"]["login"] == "perfbot[bot]" and c["issue_url"].endswith(f"/{number}")]
+        return [
+            c["body"]
+            for c in comments
+            if c["user"]["login"] == "perfbot[bot]" and c["issue_url"].endswith(f"/{number}")
+        ]
 
     # The API.
 
@@ -121,7 +163,11 @@ class FakeGitHub:
             if fault:
                 self.faults.remove(fault)
         if fault and fault[2] != "drop":
-            return ({"message": "Bad gateway"}, 502) if fault[2] == "5xx" else ({"message": "rate limit"}, 403, {"Retry-After": "1"})
+            return (
+                ({"message": "Bad gateway"}, 502)
+                if fault[2] == "5xx"
+                else ({"message": "rate limit"}, 403, {"Retry-After": "1"})
+            )
         try:
             answer = self._route(request.method, path, request.get_json(silent=True), request.args)
         except (KeyError, StopIteration, subprocess.CalledProcessError):
@@ -173,7 +219,12 @@ class FakeGitHub:
             case "GET", "gists", identity:
                 return self.gists[identity]
             case "GET", "installation":
-                return {"id": 1, "permissions": dict.fromkeys(["metadata", "contents", "issues", "pull_requests", "checks"], "write")}
+                return {
+                    "id": 1,
+                    "permissions": dict.fromkeys(
+                        ["metadata", "contents", "issues", "pull_requests", "checks"], "write"
+                    ),
+                }
             case "POST", "app", "installations", _, "access_tokens":
                 return {"token": TOKEN}
             case "GET", "app", "hook", "deliveries":
@@ -191,4 +242,6 @@ def private_key():
     from cryptography.hazmat.primitives.asymmetric import rsa
 
     key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
-    return key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()).decode()
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+    ).decode()

@@ -43,17 +43,28 @@ class History:
 
     def job(self, before, after, command="python bench.py", **more):
         ends = Span(before=Revision(commit=before), after=Revision(commit=after))
-        return Job(source=Source(location=str(self.path)), repro=Repro(command=command), ends=ends).model_copy(update=more)
+        return Job(source=Source(location=str(self.path)), repro=Repro(command=command), ends=ends).model_copy(
+            update=more
+        )
 
 
 def publish(index, name, version, files, requires=()):
     """Put a wheel on a package index that lives in a folder."""
     folder, info = index / name, f"{name}-{version}.dist-info"
     folder.mkdir(parents=True, exist_ok=True)
-    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n" + "".join(f"Requires-Dist: {r}\n" for r in requires)
-    files = {**files, f"{info}/METADATA": metadata, f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"}
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n" + "".join(
+        f"Requires-Dist: {r}\n" for r in requires
+    )
+    files = {
+        **files,
+        f"{info}/METADATA": metadata,
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
     with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-        for path, text in {**files, f"{info}/RECORD": "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])}.items():
+        for path, text in {
+            **files,
+            f"{info}/RECORD": "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"]),
+        }.items():
             wheel.writestr(path, text)
     (folder / "index.html").write_text("".join(f'<a href="{w.name}">{w.name}</a>' for w in folder.glob("*.whl")))
 
@@ -70,7 +81,9 @@ def environment_with(folder, files):
 
 def perfbot(*args, cwd=None, env=None, stdin=None):
     command = [sys.executable, "-m", "perfbot", *map(str, args)]
-    return subprocess.run(command, cwd=cwd, env={**os.environ, **(env or {})}, input=stdin, capture_output=True, text=True)
+    return subprocess.run(
+        command, cwd=cwd, env={**os.environ, **(env or {})}, input=stdin, capture_output=True, text=True
+    )
 
 
 def perfbot_json(verb, *args, **more):

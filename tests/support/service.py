@@ -73,7 +73,10 @@ class Service:
         return replies[-1]
 
     def wait_for(self, number, text):
-        return until(lambda: next((r for r in self.github.replies(number) if text in r), None), explain=lambda: f"{self.github.replies(number)}\n{self.log()[-4000:]}")
+        return until(
+            lambda: next((r for r in self.github.replies(number) if text in r), None),
+            explain=lambda: f"{self.github.replies(number)}\n{self.log()[-4000:]}",
+        )
 
     def close(self):
         for process in self.processes:
@@ -97,7 +100,9 @@ class Postgres:
         self.start()
 
     def _run(self, program, *arguments):
-        subprocess.run([postgres_programs() / program, *arguments], user=self._user, cwd="/", check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [postgres_programs() / program, *arguments], user=self._user, cwd="/", check=True, stdout=subprocess.DEVNULL
+        )
 
     def start(self):
         options = f"-p {self.port} -k {self._folder} -h 127.0.0.1 -N 200"

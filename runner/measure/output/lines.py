@@ -19,7 +19,9 @@ _NOISE = re.compile(
 )
 _PROGRESS_BAR = re.compile(r".{0,200}?(?:0%\||0it \[|\| *0+/0+ \[)[^\]]{0,400}(?:\]|$)")
 _NUMBER = re.compile(rf"(?<![\w.^])(?:(?:(?<=[:=] )|(?<=is )|^){SPACED_NUMBER}|{NUMBER})(?!\.?\d)")
-_COUNTER = re.compile(rf"(?i)\b(?:global[ _])?{COUNTER}[ _:=#\[]{{0,9}}(0+(?:,000)*)(?: ?(?:/|of) ?0+)?\]?(?![\w.]0)|^\[? *(0+) ?/ ?0+\]?")
+_COUNTER = re.compile(
+    rf"(?i)\b(?:global[ _])?{COUNTER}[ _:=#\[]{{0,9}}(0+(?:,000)*)(?: ?(?:/|of) ?0+)?\]?(?![\w.]0)|^\[? *(0+) ?/ ?0+\]?"
+)
 _COUNT = re.compile(rf"(?i)\b0[0,]* {COUNTER}s\b|\b0[0,]* calls\b|\b0x[0a-f]{{6,}}|\[=*>?\.*\]")
 _VALUE = re.compile(rf"([A-Za-z_][\w/@]*(?: norm| rate)?)['\"]?[ :=]{{1,9}}({NUMBER})%?")
 _SEPARATOR = re.compile(r"[,;|\t](?!0)|\s{2,}(?=[^\s0:=])| - |(?<=\S) \((?=[A-Za-z][\w ]*[:=] ?$)")
@@ -72,6 +74,13 @@ def _meaning(masked: str, number: re.Match[str], label: str) -> tuple[Meaning | 
     spread = re.match(rf" ?(?:±|\+/-) ?{NUMBER}", rest)
     after = number.end() + (spread.end() if spread else 0)
     unit = UNIT.match(masked, after + len(masked[after : after + 2]) - len(masked[after : after + 2].lstrip()))
+    if (
+        unit
+        and masked[after] == " "
+        and re.match(r"[:=] *0", masked[unit.end() :])
+        and re.search(r"[:=] *$", label[-9:])
+    ):
+        unit = None  # the next number's label: `tps: 5432 tflops: 314`
     end = unit.end() if unit else number.end()
     near = " ".join(plain(re.split(r"0[^A-Za-z]*(?=[A-Za-z]{3})", local)[-1]).split()[-3:])
     if _SPREAD.search(label[-8:]) or (JUNK.search(near) and "mean" not in near):
@@ -90,7 +99,11 @@ def _meaning(masked: str, number: re.Match[str], label: str) -> tuple[Meaning | 
     key = re.split(r"[:=] ?0[0.,]*|\s0+\s(?=\w)", words)[-1]
     last = (plain(key).split() or [""])[-1]
     meaning = units.of_label(key.strip())
-    if meaning and number[0].isdigit() and (not is_assigned or (PARAMETER.fullmatch(last) and last not in ("count", "s"))):
+    if (
+        meaning
+        and number[0].isdigit()
+        and (not is_assigned or (PARAMETER.fullmatch(last) and last not in ("count", "s")))
+    ):
         return None, end
     return (meaning if is_assigned or not PARAMETER.fullmatch(last) or last == "s" else None), end
 
@@ -146,7 +159,11 @@ def _named(text: str, places: list[tuple[int, re.Match[str], int, Meaning]]) -> 
         used = trailer.end() if trailer else end
         own_words = len(text_of(text, own).split())
         if not finds:
-            lead = [slice(span.start + w.start(), span.start + w.end()) for span in own for w in re.finditer(r"\S+", text[span])]
+            lead = [
+                slice(span.start + w.start(), span.start + w.end())
+                for span in own
+                for w in re.finditer(r"\S+", text[span])
+            ]
         elif shared := lead[: max(len(lead) - own_words, 0)]:
             own = (*_spans(text, shared[0].start, shared[-1].stop), *own)
         finds.append(Find(slice(*number.span()), (*own, *_spans(text, end, used)), meaning))

@@ -52,7 +52,9 @@ class _Reader:
     def _is_record(self, line: str) -> bool:
         text = line[line.find("{") :]
         with suppress(*_UNREADABLE):
-            self.record(ast.literal_eval(text) if text.startswith("{'") and len(text) < _LONGEST_LINE else json.loads(text))
+            self.record(
+                ast.literal_eval(text) if text.startswith("{'") and len(text) < _LONGEST_LINE else json.loads(text)
+            )
             return True
         return False
 
@@ -63,7 +65,9 @@ class _Reader:
                 *_, number, unit = line.split()
                 name = " ".join(self._timer).partition("setup:")[0].strip()[:120]
                 self.found.add(name, self._section, number, Meaning(units.canonical(unit), "lower"))
-            self._timer = None if _TIMER_VALUE.fullmatch(masked) or len(self._timer) > 60 else [*self._timer, line.strip()]
+            self._timer = (
+                None if _TIMER_VALUE.fullmatch(masked) or len(self._timer) > 60 else [*self._timer, line.strip()]
+            )
         elif "Measurement object at" in line:
             self._timer = []
         elif "Self CPU" in line or self._in_profile:  # the profiler's table lists operators, not results
@@ -147,7 +151,9 @@ def read(text: str) -> Readings:
         while start < len(text):  # in pieces, to keep no second copy of the whole
             end = text.find("\n", start + 2**18) + 1 or len(text)
             piece, start = text[start:end], end
-            for line, masked in zip(piece.split("\n"), piece.encode().translate(_MASK).decode().split("\n"), strict=True):
+            for line, masked in zip(
+                piece.split("\n"), piece.encode().translate(_MASK).decode().split("\n"), strict=True
+            ):
                 if masked and not masked.isspace():
                     reader.line(line, masked)
     found = reader.found if len(reader.found) else reader.bare

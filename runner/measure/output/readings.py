@@ -103,7 +103,9 @@ class Readings:
 
     def _rename(self, names: set[str], traits: list[str], joined: Callable[[str, str], str]) -> None:
         once = functools.lru_cache(maxsize=4096)(joined)
-        self.names = [once(name, trait) if name in names else name for name, trait in zip(self.names, traits, strict=True)]
+        self.names = [
+            once(name, trait) if name in names else name for name, trait in zip(self.names, traits, strict=True)
+        ]
 
 
 def _with_several(names: list[str], traits: list[str]) -> set[str]:

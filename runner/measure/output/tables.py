@@ -10,7 +10,9 @@ from runner.measure.output.units import COUNTER, JUNK, PARAMETER, UNIT, Meaning,
 
 Splitter = Callable[[str], list[slice]]
 RULE = re.compile(r"[-=+|:_~ \t\u2500-\u257f]+|\s*\\(?:hline|\w+rule|begin|end).*|\s*(?:</?t\w+>\s*)+|\{\|.*|\|[+}].*")
-_CELL = re.compile(rf"\**({SPACED_NUMBER}|{NUMBER})(?: ?(?:±|\+/-) ?{NUMBER})?(?: ?({UNIT.pattern}))?\**", re.IGNORECASE)
+_CELL = re.compile(
+    rf"\**({SPACED_NUMBER}|{NUMBER})(?: ?(?:±|\+/-) ?{NUMBER})?(?: ?({UNIT.pattern}))?\**", re.IGNORECASE
+)
 # pytest-benchmark's ratios and torch.utils.benchmark's warnings follow a value; markup surrounds one.
 _ASIDE = re.compile(r"(?<=0) \((?:>?0[0,]*[.,]0+|! *0+%|inf)\)|(?:align|style)=\"[^\"]{0,40}\" ?\|(?!\|)|\\\\\s*$")
 _HTML_CELL = re.compile(r"<t[dh][^>]{0,80}>\s*([^<]*?)\s*</t[dh]>")
@@ -21,7 +23,9 @@ def _between(delimiter: str) -> Splitter:
     pattern = re.compile(delimiter)
 
     def split(line: str) -> list[slice]:
-        hidden = re.sub(r'"[^"]*"', lambda quoted: " " + "q" * (len(quoted[0]) - 2) + " ", line) if '"' in line else line
+        hidden = (
+            re.sub(r'"[^"]*"', lambda quoted: " " + "q" * (len(quoted[0]) - 2) + " ", line) if '"' in line else line
+        )
         edges = [0, *(at for found in pattern.finditer(hidden) for at in found.span()), len(line)]
         cells = []
         for start, end in zip(edges[::2], edges[1::2], strict=True):

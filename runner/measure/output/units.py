@@ -91,7 +91,13 @@ def with_unit(unit: str, label: str) -> Meaning | None:
     """What a number means that has this unit and this label, if it is a metric at all."""
     words, kind = plain(label), dimension(unit)[0]
     if unit == "%":
-        return Meaning(unit, "higher") if _HIGHER.search(words) else Meaning(unit, "lower") if "overhead" in words else None
+        return (
+            Meaning(unit, "higher")
+            if _HIGHER.search(words)
+            else Meaning(unit, "lower")
+            if "overhead" in words
+            else None
+        )
     if kind == "memory":
         return Meaning(unit, "lower") if MEMORY.search(words) else None
     if unit == "x":

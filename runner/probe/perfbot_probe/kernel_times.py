@@ -71,7 +71,9 @@ def _per_call(window: _Window) -> None:
     in_window: set[str] = set()
 
     def has_enough(key: str) -> bool:
-        return profiled[key] >= _MOST_CALLS or (profiled[key] >= _LEAST_CALLS and time.monotonic() - first_s[key] > _ENOUGH_S)
+        return profiled[key] >= _MOST_CALLS or (
+            profiled[key] >= _LEAST_CALLS and time.monotonic() - first_s[key] > _ENOUGH_S
+        )
 
     def call_graph(original: Any, graph: Any, *args: Any) -> Any:
         key = graph.cache_key
@@ -128,6 +130,8 @@ def install() -> None:
     def save() -> None:
         window.close()
         if window.closed:
-            hooks.facts["profile"] = trace.per_call(window.closed) if scope == "calls" else trace.per_launch(window.closed)
+            hooks.facts["profile"] = (
+                trace.per_call(window.closed) if scope == "calls" else trace.per_launch(window.closed)
+            )
 
     hooks.at_end("kernel times", save)

@@ -95,7 +95,9 @@ def per_launch(windows: list[list[Event]]) -> dict[str, Any]:
     launches: dict[str, list[Event]] = defaultdict(list)
     for event in device or _outermost([event for event in events if _is_operator(event)]):
         launches[event["name"][:2000]].append(event)
-    kernels = [{"name": name, "launches": len(seen), "us": median(e["dur"] for e in seen)} for name, seen in launches.items()]
+    kernels = [
+        {"name": name, "launches": len(seen), "us": median(e["dur"] for e in seen)} for name, seen in launches.items()
+    ]
     starts = [event["ts"] for event in max(launches.values(), key=len, default=[])]
     period_us = median(b - a for a, b in zip(starts, starts[1:])) if len(starts) > 1 else None  # noqa: B905, RUF007
     return {"per_call": False, "on_gpu": bool(device), "period_us": period_us, "kernels": kernels}

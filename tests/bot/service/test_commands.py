@@ -20,8 +20,14 @@ def test_a_command_ends_in_one_comment_that_names_the_culprit(service, github, h
     assert (github.deliver(event), github.deliver(event, secret="wrong")) == (200, 401)
     reply = service.answer(issue)
     assert reply.startswith("**Reproduced: 5") or reply.startswith("**Reproduced: 49")
-    assert "Probable culprit: #7" in reply and f"/blob/{guilty}/lib/__init__.py#L2" in reply and "perfbot compare" in reply
-    assert "python bench.py" in github.edits[0] and "the opening post" in github.edits[0] and "culprit" not in github.edits[0]
+    assert (
+        "Probable culprit: #7" in reply and f"/blob/{guilty}/lib/__init__.py#L2" in reply and "perfbot compare" in reply
+    )
+    assert (
+        "python bench.py" in github.edits[0]
+        and "the opening post" in github.edits[0]
+        and "culprit" not in github.edits[0]
+    )
     assert [reaction for _, reaction in github.reactions] == ["eyes"]
 
     github.comment(issue, "@perfbot status")
@@ -56,7 +62,12 @@ def test_what_cannot_run_gets_a_reply_that_says_what_to_do(service, github, hist
 def test_only_writers_of_served_repositories_give_commands(service, github):
     service.start("--no-runner")
     issue = github.open_issue(REPORT)
-    for body, user in [("@perfbot help", "triager"), ("@perfbot help", "other[bot]"), ("> @perfbot help", "owner"), ("`@perfbot help`", "owner")]:
+    for body, user in [
+        ("@perfbot help", "triager"),
+        ("@perfbot help", "other[bot]"),
+        ("> @perfbot help", "owner"),
+        ("`@perfbot help`", "owner"),
+    ]:
         github.comment(issue, body, user)
     name, payload = github.comment(issue, "@perfbot help", deliver=False)
     assert github.deliver((name, payload.replace(b"example/project", b"example/other"))) == 200
@@ -77,7 +88,9 @@ def test_only_what_the_maintainer_could_see_is_run(service, github, history):
     service.start()
     github.deliver(command)
     reply = service.answer(issue)
-    assert "Probable culprit" in reply and "was edited after the command" in reply and "evil" not in "".join(github.edits)
+    assert (
+        "Probable culprit" in reply and "was edited after the command" in reply and "evil" not in "".join(github.edits)
+    )
 
 
 def test_a_gist_is_fetched_unless_it_changed_after_the_command(service, github, history):

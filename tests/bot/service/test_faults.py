@@ -31,7 +31,9 @@ class Gate:
     def __init__(self, folder):
         self.marker, self._file = f"gate-{uuid.uuid4()}", folder / "gate"
         wait = f"import os, time; [time.sleep(0.05) for _ in iter(lambda: os.path.exists('{self._file}'), True)]"
-        self.command = f'@perfbot repro\n```sh\npython -c "{wait}; import runpy; runpy.run_path(\'bench.py\')" {self.marker}\n```'
+        self.command = (
+            f"@perfbot repro\n```sh\npython -c \"{wait}; import runpy; runpy.run_path('bench.py')\" {self.marker}\n```"
+        )
 
     def reached(self):
         until(lambda: is_running(self.marker))
@@ -83,7 +85,7 @@ def test_a_runner_that_was_only_frozen_gives_way_when_it_wakes(service, github, 
     service.start("--no-runner")
     first = service.spawn("runner", "--name", "first")
     github.comment(issue, gate.command)
-    service.wait_for(issue, "**Running")
+    gate.reached()
     first.send_signal(signal.SIGSTOP)
     service.spawn("runner", "--name", "second")
     until(lambda: service.log().count("job started") == 2, explain=service.log)
@@ -125,7 +127,10 @@ def test_a_runner_works_with_a_role_that_cannot_see_the_bots_tables(service, git
     with sa.create_engine(url).begin() as db:
         db.exec_driver_sql("CREATE ROLE runner LOGIN; GRANT USAGE ON SCHEMA dbos TO runner")
         db.exec_driver_sql("GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA dbos TO runner")
-    with pytest.raises(sa.exc.ProgrammingError, match="permission denied"), sa.create_engine(url.replace("admin", "runner")).begin() as db:
+    with (
+        pytest.raises(sa.exc.ProgrammingError, match="permission denied"),
+        sa.create_engine(url.replace("admin", "runner")).begin() as db,
+    ):
         db.exec_driver_sql("SELECT * FROM perfbot.replies")
     service.spawn("runner", "--label", "h100", database_url=postgres.url.replace("admin", "runner"))
     until(lambda: service.health()["runners"], explain=service.log)

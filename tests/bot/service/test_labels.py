@@ -27,7 +27,10 @@ def conclusions(github):
 
 def test_a_label_runs_the_default_branchs_suites_against_the_merge_base_and_a_push_supersedes(service, github, history):
     base = history.commit({".github/perfbot.toml": SUITES})
-    hanging = branch(history, {**lib(10, "import time; time.sleep(600)"), ".github/perfbot.toml": SUITES.replace("bench.py", "evil.py")})
+    hanging = branch(
+        history,
+        {**lib(10, "import time; time.sleep(600)"), ".github/perfbot.toml": SUITES.replace("bench.py", "evil.py")},
+    )
     slower = branch(history, lib(15))
     history.commit(lib(30))
     pull = github.open_pull(hanging, "Since #1 this was slow.")

@@ -15,7 +15,9 @@ def bisect(history, settings, **more):
 
 
 def suspect(history, label, commit):
-    return Suspect(label=label, before=Revision(commit=history.git("rev-parse", f"{commit}~")), after=Revision(commit=commit))
+    return Suspect(
+        label=label, before=Revision(commit=history.git("rev-parse", f"{commit}~")), after=Revision(commit=commit)
+    )
 
 
 def test_it_finds_the_commit_past_broken_ones_and_clears_a_wrong_suspect(history, settings):
@@ -27,7 +29,9 @@ def test_it_finds_the_commit_past_broken_ones_and_clears_a_wrong_suspect(history
     guilty = history.commit(lib(14), "Be careful\n\nPull Request resolved: https://github.com/o/r/pull/41")
     history.fill(6)
     report = bisect(history, settings, suspects=(suspect(history, "#3", innocent),))
-    assert [(c.commit, c.pr, c.hunks[0].file, c.hunks[0].line) for c in report.culprits] == [(guilty, 41, "lib/__init__.py", 2)]
+    assert [(c.commit, c.pr, c.hunks[0].file, c.hunks[0].line) for c in report.culprits] == [
+        (guilty, 41, "lib/__init__.py", 2)
+    ]
     assert report.range is None and report.suspects[0].outcome == "cleared"
 
 
@@ -106,12 +110,16 @@ def test_a_spent_budget_leaves_a_range_that_holds_the_culprit(history, settings)
 
 def test_a_killed_search_resumes_from_the_runs_already_made(history, tmp_path):
     log = tmp_path / "starts"
-    start = history.commit({"bench.py": f"import lib\nopen({str(log)!r}, 'a').write('x')\nprint('t:', lib.cost(), 'ms')\n"})
+    start = history.commit(
+        {"bench.py": f"import lib\nopen({str(log)!r}, 'a').write('x')\nprint('t:', lib.cost(), 'ms')\n"}
+    )
     history.fill(6)
     guilty = history.commit(lib(20))
     history.fill(6)
     arguments = [start, "main", "--repo", str(history.path), "--", "python", "bench.py"]
-    with subprocess.Popen([sys.executable, "-m", "perfbot", "bisect", *arguments], stderr=subprocess.PIPE, text=True) as first:
+    with subprocess.Popen(
+        [sys.executable, "-m", "perfbot", "bisect", *arguments], stderr=subprocess.PIPE, text=True
+    ) as first:
         next(line for line in first.stderr if line.startswith("Narrowed"))
         first.send_signal(signal.SIGKILL)
     made_before = len(log.read_text())

@@ -1,0 +1,27 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint install
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "perfbot needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -e '.[torch,dev]'
+	touch $@
+
+demo: install
+	rm -rf build/demo && mkdir -p build/demo
+	$(BIN)/python demo/make_history.py build/demo
+	$(BIN)/perfbot repro build/demo/issue.json --repo build/demo/history --sandbox local --html build/demo/report.html
+
+test: lint
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,106 @@
+"""How often perfbot errs, beside its peers' rules: on simulated noise, and on recordings of real machines."""
+
+import argparse
+import functools
+import json
+import math
+import random
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import peers, simulation
+from benchmarks.simulation import Noise, SimulatedHistory, gaussian
+from runner.report import Verdict
+
+TEN_PERCENT = math.log(1.1)
+HARD_NOISE = {
+    "heavy tails": simulation.heavy_tails,
+    "two modes": simulation.two_modes,
+    "drift": simulation.drift,
+    "bursts": simulation.bursts,
+}
+
+
+def ours(noise: Noise, change: float, jobs: int, metrics: int = 1) -> tuple[dict[Verdict, float], float]:
+    """The share of each verdict, and the mean number of pairs."""
+    results = [
+        simulation.compare(noise(random.Random(seed)), random.Random(-seed - 1), change, metrics)
+        for seed in range(jobs)
+    ]
+    verdicts: tuple[Verdict, ...] = ("slower", "faster", "no_change", "inconclusive")
+    shares = {verdict: sum(found == verdict for found, _ in results) / jobs for verdict in verdicts}
+    return shares, statistics.fmean(len(steps[0].before) for _, steps in results)
+
+
+def theirs(noise: Noise, change: float, jobs: int, metrics: int = 1) -> list[float]:
+    """The share of jobs that each peer calls slower. The seeds are ours, so the runs' noise is too."""
+    samples = [
+        peers.shuffled_pairs(noise(random.Random(seed)), random.Random(-seed - 1), change, 30, metrics)
+        for seed in range(jobs)
+    ]
+    return [sum(any(map(rule, sample)) for sample in samples) / jobs for rule, _ in peers.RULES.values()]
+
+
+def our_searches(jobs: int, size: int = 256) -> tuple[float, float, float]:
+    """The shares that name the right commit alone and that name a wrong one, and the mean number of runs."""
+    right = wrong = runs = 0
+    for seed in range(jobs):
+        guilty = random.Random(seed).randint(1, size)
+        history = SimulatedHistory(
+            [TEN_PERCENT * (point >= guilty) for point in range(size + 1)],
+            gaussian(0.03)(random.Random(seed)),
+            random.Random(-seed - 1),
+        )
+        named = history.culprits()
+        right, wrong, runs = right + (named == [guilty]), wrong + bool(set(named) - {guilty}), runs + history.runs
+    return right / jobs, wrong / jobs, runs / jobs
+
+
+def _peer_search(seed: int, name: str, size: int) -> bool:
+    rng = random.Random(seed)
+    guilty, noise = rng.randint(1, size), gaussian(0.03)(random.Random(seed))
+    if name == "asv":
+        cost = functools.cache(
+            lambda point: TEN_PERCENT * (point >= guilty) + statistics.median(next(noise)[0] for _ in range(10))
+        )
+        return peers.asv_find(size, cost) == guilty
+    rule, pairs = peers.RULES[name]
+    return guilty == peers.bisect_by_rule(
+        size, lambda at: rule(peers.shuffled_pairs(noise, rng, TEN_PERCENT * (at >= guilty), pairs, 1)[0])
+    )
+
+
+def rows(jobs: int) -> Iterator[list[str]]:
+    def row(case: str, verdict: Verdict, noise: Noise, change: float, metrics: int = 1) -> list[str]:
+        count = jobs // (5 if metrics > 1 else 1)
+        shares, pairs = ours(noise, change, count, metrics)
+        alarms = theirs(noise, change, count // (10 if metrics > 1 else 4), metrics)
+        others = alarms if verdict == "slower" else [1 - alarm for alarm in alarms]
+        return [case, f"{shares[verdict]:.1%}", f"{pairs:.1f}", *(f"{share:.1%}" for share in others)]
+
+    for name, noise in {"3% noise": gaussian(0.03), **HARD_NOISE}.items():
+        yield row(f"identical sides `slower`: {name}", "slower", noise, 0)
+        yield row("the same, 50 metrics", "slower", noise, 0, 50)
+    yield row("10% slowdown found: 3% noise", "slower", gaussian(0.03), TEN_PERCENT)
+    yield row("identical sides `no_change`: 3% noise", "no_change", gaussian(0.03), 0)
+    for name, noise in {**{f"{sigma:.0%} noise": gaussian(sigma) for sigma in (0.03, 0.05, 0.1)}, **HARD_NOISE}.items():
+        yield row(f"10% slowdown `no_change`: {name}", "no_change", noise, TEN_PERCENT)
+    right, wrong, runs = our_searches(jobs // 4)
+    rights = [statistics.fmean(_peer_search(seed, name, 256) for seed in range(jobs // 20)) for name in peers.RULES]
+    yield ["the right commit of 256", f"{right:.1%}", f"{runs:.0f} runs", *(f"{share:.1%}" for share in rights)]
+    yield ["a wrong commit of 256", f"{wrong:.1%}", "", *(f"{1 - share:.1%}" for share in rights)]
+    for path in sorted(Path(__file__).with_name("recordings").glob("*.json")):
+        noise = simulation.recorded(json.loads(path.read_text())["runs"])
+        yield row(f"`{path.stem}`: identical sides `slower`", "slower", noise, 0)
+        yield row(f"`{path.stem}`: 10% slowdown `no_change`", "no_change", noise, TEN_PERCENT)
+        for factor in (1.1, 2):
+            yield row(f"`{path.stem}`: {factor - 1:.0%} slowdown found", "slower", noise, math.log(factor))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=2000)
+    print("| case | perfbot | pairs | " + " | ".join(peers.RULES) + " |\n|---|" + "--:|" * 5)
+    for cells in rows(parser.parse_args().jobs):
+        print("| " + " | ".join(cells) + " |", flush=True)

@@ -1,0 +1,113 @@
+import re
+from collections import Counter
+
+from benchmarks.scale import many_kernels
+from bot.replies.comment import diff_reply
+from runner.kernels import folders
+from runner.kernels.capture import Capture, Handwritten, KernelTime, Module, Profile
+from tests.support.projects import SAMPLES
+
+OLD_FORMAT = """@triton_heuristics.{kind}(
+    size_hints=[4096, 16384],
+    triton_meta={{'signature': {{0: '*{dtype}', 1: '*bf16', 2: 'i32', 3: 'i32'}}}},
+)
+@triton.jit
+def triton_red_fused_sum_{number}(in_ptr0, out_ptr0, xnumel, rnumel, XBLOCK : tl.constexpr):
+    xnumel = 4096
+    rnumel = {size}
+    tmp0 = tl.load(in_ptr0 + (r1 + ({size}*x0)), rmask, other=0.0)
+    tl.store(out_ptr0 + (x0), tmp0, None)
+"""
+
+
+def diff(workload, after="after"):
+    return folders.diff(*(folders.load(SAMPLES / "captures" / workload / side) for side in ("before", after)))
+
+
+def of_texts(before, after):
+    return folders.diff(*(Capture(modules=(Module(text=text),)) for text in (before, after)))
+
+
+def test_dense_cat_is_six_splits_and_one_retuned_kernel_in_a_short_reply():
+    found = diff("dense_cat")
+    statuses, reply = Counter(kernel.status for kernel in found.kernels), diff_reply(found)
+    assert (statuses["split"], statuses["retuned"], found.cause.kind) == (6, 1, "autotune")
+    assert all(
+        fact in found.cause.summary
+        for fact in ("23.2 µs", "35.8 µs", "XBLOCK 512", "six kernels", "416 MiB", "unexplained")
+    )
+    assert 20 < sum(block.count("\n") for block in re.findall(r"```diff(.*?)```", reply, re.DOTALL)) < 150
+    assert "and 5 more like it" in reply and "/cache/" not in reply
+
+
+def test_the_other_way_round_they_are_fused():
+    found = folders.diff(*(folders.load(SAMPLES / "captures/dense_cat" / side) for side in ("after", "before")))
+    assert sum(kernel.status == "fused" for kernel in found.kernels) == 6
+
+
+def test_two_compiles_of_the_same_code_show_no_changed_code():
+    assert {kernel.status for kernel in diff("dense_cat", "before_again").kernels} == {"same", "retuned"}
+
+
+def test_the_same_code_on_more_data_is_the_workload():
+    cause = diff("int8_gemv").cause
+    assert cause.kind == "workload" and "1.27× the time for 1.30× the data" in cause.summary
+
+
+def test_a_removed_kernel_is_placed_in_its_graph():
+    cause = diff("saved_activation").cause
+    assert (
+        cause.kind == "kernels"
+        and "`triton_poi_fused_sigmoid_0` was removed from the forward graph (128 µs" in cause.summary
+    )
+
+
+def test_pasted_kernels_of_an_old_format_are_compared():
+    before = OLD_FORMAT.format(kind="reduction", dtype="i8", number=15, size=11008)
+    assert (
+        "1.30× the data"
+        in of_texts(before, OLD_FORMAT.format(kind="reduction", dtype="i8", number=16, size=14336)).cause.summary
+    )
+    findings = (
+        of_texts(before, OLD_FORMAT.format(kind="persistent_reduction", dtype="fp32", number=3, size=11008))
+        .kernels[0]
+        .findings
+    )
+    assert findings == ("a reduction became a persistent reduction", "dtypes `bf16, i8` → `bf16, fp32`")
+
+
+def test_a_replaced_library_call_is_named():
+    nodes = "# Source Nodes: [linear], Original ATen: [aten.mm]\n"
+    kernel = OLD_FORMAT.format(kind="reduction", dtype="i8", number=0, size=8)
+    found = of_texts(
+        f"{nodes}extern_kernels.mm(arg0_1, buf0, out=buf1)", f"{kernel}{nodes}triton_red_fused_sum_0.run(buf0, buf1)"
+    )
+    assert found.kernels[0].findings == ("the library call `aten::mm` was replaced by generated code",)
+
+
+def test_hand_written_triton_gets_a_source_diff_and_its_resources():
+    def capture(body, registers, us):
+        profile = Profile(per_call=False, on_gpu=True, kernels=(KernelTime(name="mine", us=us, launches=99),))
+        return Capture(
+            handwritten={"mine": Handwritten(source=body, registers=registers, spills=0, shared_bytes=0)},
+            profile=profile,
+        )
+
+    found = folders.diff(capture("def mine():\n    a", 32, 10), capture("def mine():\n    b", 255, 30))
+    assert "-    a\n+    b" in found.kernels[0].diff and "registers 32 → 255" in found.cause.summary
+
+
+def test_code_that_changed_at_no_cost_is_not_a_cause():
+    profile = Profile(
+        per_call=True, on_gpu=True, kernels=(KernelTime(name="triton_red_fused_sum_0", us=10, launches=1),)
+    )
+    sides = (OLD_FORMAT.format(kind="reduction", dtype=dtype, number=0, size=8) for dtype in ("i8", "u8"))
+    assert (
+        folders.diff(*(Capture(modules=(Module(text=text),), profile=profile) for text in sides)).cause.kind
+        == "unknown"
+    )
+
+
+def test_two_thousand_changed_kernels_are_matched_one_to_one():
+    found = folders.diff(many_kernels(2000, changed=False), many_kernels(2000, changed=True))
+    assert Counter((k.status, len(k.before), len(k.after)) for k in found.kernels) == {("changed", 1, 1): 2000}
