@@ -1,4 +1,6 @@
-"""Feed one reader mutated samples for a while. Any crash, and any input that takes over a second, is saved and counted."""
+"""Feed one reader mutated samples for a while. Any crash, and any input that takes over a second, is saved and
+counted.
+"""
 
 import argparse
 import json
@@ -17,7 +19,10 @@ from runner.measure.values import roles, summarise
 from runner.problem import Problem
 
 SAMPLES = Path(__file__).parents[1] / "tests/samples"
-_SPECIAL = [*"`\n\t \"'\\|<>{}[]()#$&;:,.=-_0e%!@*İ±\0", "```", "<<E\n", "<!--", "<table>", "</table>", ">>> ", "python ", "1e999", "²", "٣", "@perfbot repro "]  # fmt: skip
+_SPECIAL = [
+    *"`\n\t \"'\\|<>{}[]()#$&;:,.=-_0e%!@*İ±\0", "```", "<<E\n", "<!--", "<table>", "</table>", ">>> ", "python ",
+    "1e999", "²", "٣", "@perfbot repro ",
+]  # fmt: skip
 
 
 def mutated(rng: random.Random, samples: list[str]) -> str:

@@ -18,7 +18,10 @@ from runner.kernels.changes import changes_between
 from runner.search.bisect import Belief
 
 SAMPLES = Path(__file__).parents[1] / "tests/samples"
-_PEAK = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True); print(resource.getrusage(-1).ru_maxrss)"
+_PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+    " print(resource.getrusage(-1).ru_maxrss)"
+)
 
 
 def many_kernels(count: int, *, changed: bool) -> Capture:
@@ -89,7 +92,8 @@ def overlay(folder: Path, files: int) -> str:
 
 
 def matching(count: int) -> str:
-    return f"{seconds(partial(changes_between, many_kernels(count, changed=False), many_kernels(count, changed=True))):.2f} s"
+    sides = many_kernels(count, changed=False), many_kernels(count, changed=True)
+    return f"{seconds(lambda: changes_between(*sides)):.2f} s"
 
 
 def choosing(commits: int) -> str:

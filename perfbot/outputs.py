@@ -48,7 +48,8 @@ def metrics(path: Path, *, as_json: bool) -> None:
     width = max((len(value.name) for value in values.values()), default=0)
     for key, value in values.items():
         print(
-            f"{value.name:{min(width, 70)}}  {number(value.value):>14} {value.unit or '':9} {value.better} is better  ({role[key]})"
+            f"{value.name:{min(width, 70)}}  {number(value.value):>14} {value.unit or '':9} {value.better} is"
+            f" better  ({role[key]})"
         )
     if not values:
         print(say("no_metrics"))

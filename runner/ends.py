@@ -16,7 +16,8 @@ from templates import say
 _MOST_INSTALLS = 4
 # How Python fails on native code that does not fit it.
 _MISFIT = re.compile(
-    r"ImportError|No module named|AttributeError: (module|type object|'_OpNamespace)|undefined symbol|operator \S+ does not exist|PackageNotFound"
+    r"ImportError|No module named|AttributeError: (module|type object|'_OpNamespace)|undefined symbol"
+    r"|operator \S+ does not exist|PackageNotFound"
 )
 
 

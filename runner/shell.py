@@ -1,5 +1,6 @@
 """Enough of the shell's grammar to take a script apart into simple commands, and to put it together again."""
 
+import functools
 import re
 import shlex
 from dataclasses import dataclass
@@ -32,11 +33,11 @@ class Command:
     end: str = "\n"  # the operator after it
     heredoc: str | None = None
 
-    @property
+    @functools.cached_property
     def words(self) -> list[str]:
         return [unquote(word) for word in self.raw]
 
-    @property
+    @functools.cached_property
     def start(self) -> int:
         """Where the program's name stands, after any assignments and wrappers."""
         words, at = self.words, 0

@@ -124,7 +124,9 @@ class Resolver:
         return merged.parents[0]
 
     def _landed(self, number: int) -> Suspect | None:
-        """PyTorch's bot closes a PR and pushes a commit that names it. A revert quotes it, and a reland names it again."""
+        """PyTorch's bot closes a PR and pushes a commit that names it. A revert quotes it, and a reland names it
+        again.
+        """
         for scope in ("HEAD", "--all"):
             named = self.repository.log("--topo-order", "-E", f"--grep=(#|/pull/){number}([^0-9]|$)", scope)
             landings = [

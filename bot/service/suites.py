@@ -47,7 +47,9 @@ def parse(data: bytes) -> list[Suite]:
 
 
 def chosen(suites: list[Suite], labels: Collection[str], changed: Collection[str], bench_label: str) -> list[Suite]:
-    """`perf-bench:NAME` picks suites by name. Otherwise each suite's own labels and paths do; one with neither always runs."""
+    """`perf-bench:NAME` picks suites by name. Otherwise each suite's own labels and paths do; one with neither always
+    runs.
+    """
     if names := {label.partition(":")[2] for label in labels if label.startswith(f"{bench_label}:")}:
         if unknown := sorted(names - {suite.name for suite in suites}):
             raise Problem("no_such_suite", name=unknown[0], known=[suite.name for suite in suites])

@@ -28,8 +28,10 @@ _PRODUCTS = (
 _PRODUCT_BEFORE = re.compile(rf"\b({_PRODUCTS})(?:[ _-]?(?:version|nightly|release|from|commit))*[\s:=(>'\"]*$")
 _CUES: dict[Label, re.Pattern[str]] = {
     "good": re.compile(
-        r"\b(?:(?:no|not|n't|without|never) (?:\w+ ){0,3}?(?:problems?|issues?|slow\w*|regress\w*|affected|happen\w*|present|occur\w*|reproduc\w+|see)"
-        r"|fine|fast(?:er)?|good|ok(?:ay)?|work(?:s|ed|ing)|normal|unaffected|before|previous\w*|used to|(?<!merge )base(?:line)?|old(?:er)?|as on|refer(?:ence)?"
+        r"\b(?:(?:no|not|n't|without|never) (?:\w+ ){0,3}?(?:problems?|issues?|slow\w*|regress\w*|affected"
+        r"|happen\w*|present|occur\w*|reproduc\w+|see)"
+        r"|fine|fast(?:er)?|good|ok(?:ay)?|work(?:s|ed|ing)|normal|unaffected|before|previous\w*|used to"
+        r"|(?<!merge )base(?:line)?|old(?:er)?|as on|refer(?:ence)?"
         r"|downgrad\w+|roll\w* back|back to|pinn\w+|expected|quick|begin|start)\b"
     ),
     "bad": re.compile(
@@ -42,13 +44,15 @@ _CLAUSE = re.compile(
 _FROM_TO = re.compile(r"\W*(?:\w+ ){0,2}?(?:to|->|→|=>|\.\.\.?)\s*(?:\w+ ){0,2}\W*")
 _COMPARE = re.compile(r"/compare/([\w.+-]+?)\.{2,3}([\w.+-]*\w)|(?<![\w.])([0-9a-f]{7,40})\.{2,3}([0-9a-f]{7,40})\b")
 _BISECT = re.compile(
-    r"(?:git bisect |# )(good|bad|old|new):? \[?([0-9a-f]{7,40}|v\d[\w.]*)|\b([0-9a-f]{7,40}) is the first bad commit|git bisect start '?(\w[\w.]*)'? '?(\w[\w.]*)"
+    r"(?:git bisect |# )(good|bad|old|new):? \[?([0-9a-f]{7,40}|v\d[\w.]*)"
+    r"|\b([0-9a-f]{7,40}) is the first bad commit|git bisect start '?(\w[\w.]*)'? '?(\w[\w.]*)"
 )
 _MEASURED = re.compile(rf"(?<![\w.])(\d{{1,12}}(?:\.\d+)?) ?({units.UNIT.pattern})", re.IGNORECASE)
 _ALIASES = {"pytorch": {"pytorch", "torch"}, "ao": {"torchao"}, "vision": {"torchvision"}, "audio": {"torchaudio"}}
 _LABELLED_LINE = re.compile(r"^[^\n]{0,40}\b(?:good|bad) commit: [0-9a-f]{7,40}", re.IGNORECASE | re.MULTILINE)
 _VERSION_LINE = re.compile(
-    r"(?:^#+ *|^|(?<=install )|(?<=-q )|(?<=['\"]))(?:py)?torch(?:==|:? v?|[ _]version['\"]?:? ['\"]?)\d[^\n,]{0,120}|^#+ *v?\d\.\d.{0,80}",
+    r"(?:^#+ *|^|(?<=install )|(?<=-q )|(?<=['\"]))(?:py)?torch(?:==|:? v?"
+    r"|[ _]version['\"]?:? ['\"]?)\d[^\n,]{0,120}|^#+ *v?\d\.\d.{0,80}",
     re.IGNORECASE | re.MULTILINE,
 )
 _MOST_MENTIONS = 500

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from bot.threads.shell_code import straightened
 
 _GENERATED = re.compile(
-    r"async_compile|@triton_heuristics|empty_strided_(?:cuda|cpu)\(|def triton_(?:poi|red|per|tem|_)|extern_kernels\.|# AOT ID"
+    r"async_compile|@triton_heuristics|empty_strided_(?:cuda|cpu)\(|def triton_(?:poi|red|per|tem|_)"
+    r"|extern_kernels\.|# AOT ID"
     r'|assert_size_stride\(|extern "C" +void +kernel|^\s*triton_\w+\.run\(|def forward\(self, (?:arg0_1|primals_1|L_)',
     re.MULTILINE,
 )
@@ -22,7 +23,8 @@ _CONTINUED = re.compile(r"\s*\.\.\.:?(?: |$)")
 _MAGIC = re.compile(r"(\s*)(?:\w+ = )?(%%?|!)(\w+)(.*)")
 _WELL_KNOWN = {
     "torch": "import torch", "time": "import time", "timeit": "import timeit", "np": "import numpy as np",
-    "nn": "from torch import nn", "F": "import torch.nn.functional as F", "triton": "import triton", "math": "import math",
+    "nn": "from torch import nn", "F": "import torch.nn.functional as F", "triton": "import triton",
+    "math": "import math",
     "tl": "import triton.language as tl", "do_bench": "from triton.testing import do_bench", "os": "import os",
     "Timer": "from torch.utils.benchmark import Timer", "benchmark": "from torch.utils import benchmark",
 }  # fmt: skip

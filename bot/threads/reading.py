@@ -63,7 +63,7 @@ def last_order(thread: Thread, name: str = "perfbot") -> tuple[int | None, Overr
 
 def _visible(thread: Thread, asked_at: int | None) -> tuple[list[int], list[str]]:
     """The posts that the maintainer could see as they are now, and a remark on each that they could not."""
-    last = len(thread.posts) - 1 if not asked_at else asked_at
+    last = asked_at if asked_at else len(thread.posts) - 1
     moment = thread.posts[asked_at].created if asked_at else None
     people = [at for at in range(last + 1) if at == 0 or not thread.posts[at].is_bot]
     # An issue's own update time moves with every comment, so the caller passes its body as it stood.

@@ -15,7 +15,8 @@ _REFERENCE = re.compile(
     rf"|(?P<sha>{SHA})|(?<=ommit )(?P<plain>[0-9a-f]{{7,40}})\b"
 )
 _ENVIRONMENT = re.compile(
-    r"(?:Is |CUDA |ROCM |GCC |Clang |CMake |Libc |Nvidia |cuDNN |HIP |MIOpen |Python |PyTorch )[\w ]{0,30}(?:version|build|platform|PyTorch):"
+    r"(?:Is |CUDA |ROCM |GCC |Clang |CMake |Libc |Nvidia |cuDNN |HIP |MIOpen |Python "
+    r"|PyTorch )[\w ]{0,30}(?:version|build|platform|PyTorch):"
     r"|(?:OS|Kernel|Flags|Vulnerability [\w ]+|Model name):|cc:? @|\S+ {3,}\d\S+ {3,}\S+"
 )
 _END = re.compile(r"(?<!\bvs)(?<!\be\.g)(?<!\bi\.e)[.!?] +")

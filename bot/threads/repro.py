@@ -17,8 +17,10 @@ CODE_SPAN = re.compile(r"(`{1,3})(?!`)([^`]{1,2000})\1")
 _FILE_NAME = re.compile(r"(?<![\w/.:-])(\w[\w./-]{0,100}\.(?:py|sh|ya?ml|json|toml|cu|cpp))\b")
 _NOT_CODE = re.compile(r"\A\s*(?:diff --git|--- a/|@@ |Traceback \(most|Collecting environment|PyTorch version:)")
 _CORRECTS = re.compile(
-    r"\b(correct(ed|ion)?|mistake|my bad|oops|sorry|typo|wrong|should (be|have|read)|instead|updated?|revised|ignore|disregard"
-    r"|forgot|meant|(small|simpl|short|bett)er|minimal|minimi[sz]ed|reduced|self-contained|standalone|use this|fixed (script|version|repro))\b",
+    r"\b(correct(ed|ion)?|mistake|my bad|oops|sorry|typo|wrong|should (be|have|read)|instead|updated?|revised"
+    r"|ignore|disregard"
+    r"|forgot|meant|(small|simpl|short|bett)er|minimal|minimi[sz]ed|reduced|self-contained|standalone|use this"
+    r"|fixed (script|version|repro))\b",
     re.IGNORECASE,
 )
 _ASKS = re.compile(r"\b((can|could|would) you|please (try|run)|work ?around|does it|what about)\b", re.IGNORECASE)

@@ -20,12 +20,14 @@ _PROMPT = re.compile(
 _STRAIGHT = str.maketrans({"“": '"', "”": '"', "„": '"', "‘": "'", "’": "'", "−": "-", "‑": "-"})
 _PYTHON = re.compile(r"i?python[\d.]*(?:\.exe)?|\$\{?PYTHON\}?")
 _LAUNCHERS = {
-    "pytest", "py.test", "torchrun", "deepspeed", "mpirun", "mpiexec", "hyperfine", "nsys", "ncu", "asv", "srun", "perf",
+    "pytest", "py.test", "torchrun", "deepspeed", "mpirun", "mpiexec", "hyperfine", "nsys", "ncu", "asv", "srun",
+    "perf",
     "py-spy", "accelerate", "vllm", "tune", "lm_eval", "bash", "sh", "make", "uv", "poetry", "pixi", "tox",
 }  # fmt: skip
 _SET_UP = {"cd", "export", "unset", "mkdir", "ulimit", "pushd", "popd", "for", "while", "done", "if", "fi"}
 _NOT_A_BENCHMARK = re.compile(
-    r"collect_env|setup\.py|--version\b|^\S+ -V$|-m (?:pip|venv|build|ensurepip)\b|\b(?:install|download|prepare|convert|build|setup)\w*\.(?:py|sh)\b"
+    r"collect_env|setup\.py|--version\b|^\S+ -V$|-m (?:pip|venv|build|ensurepip)\b|\b(?:install|download|prepare"
+    r"|convert|build|setup)\w*\.(?:py|sh)\b"
     r"|^make\b(?!.*(?:bench|perf))|^(?:uv|poetry|pixi) (?!run)|^accelerate (?!launch)|^vllm (?!bench)|^perf (?!stat)"
     r"|-c .{0,120}print\([\w.]*(?:__version__|is_available|__config__|version\.|get_device_name)"
 )

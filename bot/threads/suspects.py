@@ -12,32 +12,45 @@ _NOT = r"(?:not|n't|never|no longer)"
 # Words before a reference. Of those that match, the nearest one speaks for it.
 _BEFORE: dict[Stance, re.Pattern[str]] = {
     "blames": re.compile(
-        r"\b(?:caus(?:e|ed|ing)(?: by| is| was)?|introduc\w+|since|after|until|bisect\w*|culprits?|guilty|blam\w+|suspect\w*|suspicio\w+"
-        r"|regress\w*|came (?:in|with|from)|comes? from|(?:track|narrow|trac|pinn|isolat|chas)\w+|due to|because of|start\w+|began|offending"
-        r"|(?:could|might|may|must) (?:it |this |that )?be|point\w* (?:to|at)|responsible|revert\w*|back\w* out|candidates?|likely|probably"
-        r"|guess|bet|looks like|seems? to be|stems? from|result of|slow\w*|triggered by|before and after|noticed in|it(?:'s| is| was)|maybe|perhaps)\b"
+        r"\b(?:caus(?:e|ed|ing)(?: by| is| was)?|introduc\w+|since|after|until|bisect\w*|culprits?|guilty|blam\w+"
+        r"|suspect\w*|suspicio\w+"
+        r"|regress\w*|came (?:in|with|from)|comes? from|(?:track|narrow|trac|pinn|isolat|chas)\w+|due to"
+        r"|because of|start\w+|began|offending"
+        r"|(?:could|might|may|must) (?:it |this |that )?be|point\w* (?:to|at)|responsible|revert\w*|back\w* out"
+        r"|candidates?|likely|probably"
+        r"|guess|bet|looks like|seems? to be|stems? from|result of|slow\w*|triggered by|before and after"
+        r"|noticed in|it(?:'s| is| was)|maybe|perhaps)\b"
     ),
     "clears": re.compile(
-        rf"(?:{_NOT} (?:\w+ ){{0,2}}?(?:caused by|due to|from|because of|related to|about)|{_NOT}(?: be| pr| commit)? *$|rul\w+ out|unrelated to"
-        r"|nothing to do with|exonerat\w+|cleared|wrong about|scratch|ignore|instead of|rather than|(?:already|also|still) (?:slow|there|present) (?:\w+ )?(?:before|without))"
+        rf"(?:{_NOT} (?:\w+ ){{0,2}}?(?:caused by|due to|from|because of|related to|about)|{_NOT}(?: be| pr"
+        r"| commit)? *$|rul\w+ out|unrelated to"
+        r"|nothing to do with|exonerat\w+|cleared|wrong about|scratch|ignore|instead of|rather than|(?:already"
+        r"|also|still) (?:slow|there|present) (?:\w+ )?(?:before|without))"
     ),
     "mentions": re.compile(
-        r"\b(?:fix(?:e[sd])?(?: is| up)?(?: by| in| with| for|:| *$)|(?:re)?solve[sd]?|address(?:e[sd])?|close[sd]?|related|similar|duplicate|dup|see(?: also)?|cf"
-        r"|tracking|tracker|tracked in|as of|follow.?up|depends on|blocked|stack\w*|reported in|discussed|mentioned|context|as in|same as|part of|opened|filed|sent|put up"
-        r"|(?:checkout|built|build|tested|testing|running|am|'m|using|version|head|main)(?: is| was)?(?: at| on| from|:)?(?: commit)? *$"
+        r"\b(?:fix(?:e[sd])?(?: is| up)?(?: by| in| with| for|:| *$)|(?:re)?solve[sd]?|address(?:e[sd])?"
+        r"|close[sd]?|related|similar|duplicate|dup|see(?: also)?|cf"
+        r"|tracking|tracker|tracked in|as of|follow.?up|depends on|blocked|stack\w*|reported in|discussed"
+        r"|mentioned|context|as in|same as|part of|opened|filed|sent|put up"
+        r"|(?:checkout|built|build|tested|testing|running|am|'m|using|version|head|main)(?: is| was)?(?: at| on"
+        r"| from|:)?(?: commit)? *$"
         r"|(?:good|base|baseline|parent|fast|fine|affected|reference|old|new|bad)(?: \w+){0,2}:? *$|between)"
     ),
 }
 _AFTER: dict[Stance, re.Pattern[str]] = {
     "clears": re.compile(
-        rf"{_NOT} (?:\w+ ){{0,2}}?(?:cause|culprit|to blame|responsible|it\b|that one|the one|problem|issue|reason|related|involved|at fault|guilty)"
-        rf"|{_NOT} (?:\w+ )?(?:help|matter|fix|restore|change (?:any|the)|make (?:a|any) diff|bring|recover)|no (?:difference|effect|change|impact|improvement|luck)"
-        r"|changed nothing|changes nothing|ruled out|innocent|unrelated|red herring|off the hook|in the clear|is (?:fine|clean|clear)|still (?:\w+ ){0,2}?slow|(?:just|equally) as slow"
+        rf"{_NOT} (?:\w+ ){{0,2}}?(?:cause|culprit|to blame|responsible|it\b|that one|the one|problem|issue|reason"
+        r"|related|involved|at fault|guilty)"
+        rf"|{_NOT} (?:\w+ )?(?:help|matter|fix|restore|change (?:any|the)|make (?:a|any) diff|bring|recover)"
+        r"|no (?:difference|effect|change|impact|improvement|luck)"
+        r"|changed nothing|changes nothing|ruled out|innocent|unrelated|red herring|off the hook|in the clear"
+        r"|is (?:fine|clean|clear)|still (?:\w+ ){0,2}?slow|(?:just|equally) as slow"
         r"|(?:slowdown|regression) (?:is still|persists|remains|stays)|nothing to do"
     ),
     "mentions": re.compile(r"^\W*(?:(?:should|will|would|might|may|which|that) )*(?:fix|address|resolve)(?:e?s)?\b"),
     "blames": re.compile(
-        r"\b(?:culprit|guilty|first bad|to blame|responsible|suspicious|suspect|at fault|is the (?:\w+ )?(?:cause|one|reason)|caus(?:e[sd]|ing)|introduc\w+|regress\w*"
+        r"\b(?:culprit|guilty|first bad|to blame|responsible|suspicious|suspect|at fault|is the (?:\w+ )?(?:cause"
+        r"|one|reason)|caus(?:e[sd]|ing)|introduc\w+|regress\w*"
         r"|slow\w*|broke|degrad\w+|doubl\w+|halv\w+|costs?|hurts?|drop\w*)\b"
     ),
 }

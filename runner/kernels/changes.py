@@ -48,7 +48,9 @@ def _lines(kernels: Sequence[Kernel]) -> list[str]:
 
 
 def diff_of(before: Sequence[Kernel], after: Sequence[Kernel]) -> str:
-    """A unified diff that does not count renumbered temporaries and pointers as a change, unless nothing else differs."""
+    """A unified diff that does not count renumbered temporaries and pointers as a change, unless nothing else
+    differs.
+    """
     old, new = _lines(before), _lines(after)
     masked = [[re.sub(r"_ptr\d+", "_ptr", TEMPORARY.sub("tmp", line)) for line in side] for side in (old, new)]
     compared = masked if masked[0] != masked[1] else [old, new]
@@ -57,7 +59,8 @@ def diff_of(before: Sequence[Kernel], after: Sequence[Kernel]) -> str:
         1
     ):
         out.append(
-            f"@@ -{group[0][1] + bool(old)},{group[-1][2] - group[0][1]} +{group[0][3] + bool(new)},{group[-1][4] - group[0][3]} @@"
+            f"@@ -{group[0][1] + bool(old)},{group[-1][2] - group[0][1]}"
+            f" +{group[0][3] + bool(new)},{group[-1][4] - group[0][3]} @@"
         )
         for tag, i1, i2, j1, j2 in group:
             out += [f" {line}" for line in new[j1:j2]] if tag == "equal" else [f"-{line}" for line in old[i1:i2]]

@@ -11,7 +11,8 @@ Language = Literal["triton", "cpp", "library"]
 TEMPORARY = re.compile(r"(?<![A-Za-z0-9])tmp(?:_acc)?\d+")
 ITEM_BYTES = {
     "fp64": 8, "double": 8, "i64": 8, "u64": 8, "int64_t": 8, "float64": 8, "int64": 8,
-    "fp16": 2, "bf16": 2, "i16": 2, "int16_t": 2, "at::BFloat16": 2, "at::Half": 2, "bfloat16": 2, "half": 2, "float16": 2,
+    "fp16": 2, "bf16": 2, "i16": 2, "int16_t": 2, "at::BFloat16": 2, "at::Half": 2, "bfloat16": 2, "half": 2,
+    "float16": 2,
     "i8": 1, "u8": 1, "i1": 1, "u1": 1, "int8_t": 1, "uint8_t": 1, "bool": 1, "int8": 1, "uint8": 1,
 }  # fmt: skip
 

@@ -16,7 +16,8 @@ _DEFINITION = re.compile(
 _PASTED_CPP = re.compile(r'^extern "C" +void +(\w+)\(.*?(?:^\}|\Z)', re.MULTILINE | re.DOTALL)
 _NODES = re.compile(r"# (?:Topologically Sorted )?Source Nodes: \[([^\]]*)\]")
 _BUFFER = re.compile(
-    r"(\w+) = (?:empty_strided\w*\(|empty\(|reinterpret_tensor\(\w+, )\(([^)]*)\)|assert_size_stride\((\w+), \(([^)]*)\)"
+    r"(\w+) = (?:empty_strided\w*\(|empty\(|reinterpret_tensor\(\w+, )\(([^)]*)\)"
+    r"|assert_size_stride\((\w+), \(([^)]*)\)"
 )
 _CALL = re.compile(r"(?:\w+ = )?([\w.]+?)(?:\.run)?\((.*)\)")
 _LIBRARY = re.compile(r"(?:extern_kernels|torch\.ops\.(\w+)|aten)\.(\w+)(?:\.\w+)?")

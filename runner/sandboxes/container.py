@@ -1,6 +1,7 @@
 """The docker sandbox: one hardened container per run."""
 
 import os
+import resource
 import shutil
 import threading
 import time
@@ -25,6 +26,12 @@ _OWNER = "perfbot.owner"
 _ENGINE_ERRORS = (DockerException, requests.RequestException)
 _LEAST_FREE_BYTES = 256 * 2**20  # a bind mount has no quota, so the run ends before the queue's disk is full
 _MOST_PROCESSES = 4096
+
+
+def _limits() -> dict[str, int]:
+    """Never above the runner's own: an engine that is not fully privileged cannot raise them, and fails to start."""
+    files, processes = (resource.getrlimit(kind)[1] for kind in (resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC))
+    return {"core": 0, "nofile": min(files, 65536), **({"nproc": processes} if processes > 0 else {})}
 
 
 class DockerSandbox:
@@ -81,7 +88,7 @@ class DockerSandbox:
             "mem_limit": memory,
             "memswap_limit": memory,
             "shm_size": min(memory // 4, 16 * 2**30),
-            "ulimits": [Ulimit(name="core", soft=0, hard=0)],
+            "ulimits": [Ulimit(name=name, soft=limit, hard=limit) for name, limit in _limits().items()],
             "log_config": LogConfig(type="none"),  # the supervisor keeps the output, within its limit
             "use_config_proxy": False,
         }

@@ -28,7 +28,9 @@ def weights(
     *,
     runs_native_changes: bool,
 ) -> list[float]:
-    """`profile` is what the repro executed, `grown` the (file, function) that it lost time in, `suspects` are indexes."""
+    """`profile` is what the repro executed, `grown` the (file, function) that it lost time in, `suspects` are
+    indexes.
+    """
     executed: dict[str, set[str]] = {}
     for function in profile:
         executed.setdefault(function.file, set()).update(function.name.split("."))

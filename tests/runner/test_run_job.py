@@ -56,7 +56,10 @@ def test_a_unit_that_changes_between_the_sides_is_converted(history, settings):
 
 
 def test_a_file_that_the_command_appends_to_is_read_afresh_in_each_run(history, settings):
-    script = "import lib, sys\nwith open(sys.argv[2], 'a') as f:\n    f.write(f'name,abs_latency\\nbert,{lib.cost()}.5\\n')\n"
+    script = (
+        "import lib, sys\nwith open(sys.argv[2], 'a') as f:\n   "
+        " f.write(f'name,abs_latency\\nbert,{lib.cost()}.5\\n')\n"
+    )
     before = history.commit({"bench.py": script})
     report = run_job(history.job(before, history.commit(lib(20)), "python bench.py --output test.csv"), settings)
     assert (report.metrics[0].name, report.metrics[0].before, report.metrics[0].after) == (
@@ -99,7 +102,10 @@ def test_a_crash_behind_a_pipe_or_before_another_command_is_still_a_failure(hist
 
 def test_children_that_detach_themselves_are_ended(history, settings):
     marker = f"stray-{uuid.uuid4()}"
-    spawn = f"import subprocess, sys\nsubprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)', {marker!r}], start_new_session=True, env={{}})\n"
+    spawn = (
+        "import subprocess, sys\nsubprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)',"
+        f" {marker!r}], start_new_session=True, env={{}})\n"
+    )
     before = history.commit({"bench.py": spawn + BENCH})
     assert run_job(history.job(before, history.commit(lib(20))), settings).verdict == "slower"
     assert not is_running(marker)

@@ -9,12 +9,14 @@ from runner.measure.output.units import COUNTER, JUNK, PARAMETER, UNIT, Meaning,
 
 Spans = tuple[slice, ...]
 _LOG_PREFIX = re.compile(
-    r"(?:\s*(?:\[[^\]]{0,60}0[:-]00[^\]]{0,40}\]|\[(?:rank ?|default)?0+\]|\[[a-z_]+\](?= *\[?0000)|0000[-/]00[-/]00T?|00-00"
+    r"(?:\s*(?:\[[^\]]{0,60}0[:-]00[^\]]{0,40}\]|\[(?:rank ?|default)?0+\]|\[[a-z_]+\](?= *\[?0000)"
+    r"|0000[-/]00[-/]00T?|00-00"
     r"|00:00:00(?:[.,]0+)?Z?|\[?(?:INFO|DEBUG)\]?(?::[\w.]+:)?|[\w.]+ +[-|] +(?=INFO|DEBUG)|\[?[\w./]+\.py:0+\]?"
     r"|I0000 [0:.]+ +0+|\([\w ]+ pid=0+\)|[-:|#*>]))*\s*"
 )
 _NOISE = re.compile(
-    r"^(?:\[rank0+\]: ?)?[WEV]0000 00:00|Warning\b|\bWARN|^\s*(?:File \"|Traceback|Range \(min|Ran 0+ test|setup:|AUTOTUNE )"
+    r"^(?:\[rank0+\]: ?)?[WEV]0000 00:00|Warning\b|\bWARN|^\s*(?:File \"|Traceback|Range \(min|Ran 0+ test|setup:"
+    r"|AUTOTUNE )"
     r"|\b0+ (?:passed|failed|skipped)\b|^\s*(?:triton_\w+|b?mm|addmm|bias_addmm) 0+\.0+ ms 0+\.0%|AUTOTUNE benchmarking"
 )
 _PROGRESS_BAR = re.compile(r".{0,200}?(?:0%\||0it \[|\| *0+/0+ \[)[^\]]{0,400}(?:\]|$)")

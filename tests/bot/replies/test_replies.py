@@ -16,7 +16,10 @@ from runner.report import Report
 from tests.support.projects import SAMPLES
 
 STORED = (SAMPLES / "format1/report.json").read_text()
-HOSTILE = "@someone @pytorchbot merge\n/close\n``` </details><script>window.owned=1</script><img src=x onerror=window.owned=1> | [a](http://b)"
+HOSTILE = (
+    "@someone @pytorchbot merge\n/close\n``` </details><script>window.owned=1</script><img src=x"
+    " onerror=window.owned=1> | [a](http://b)"
+)
 
 
 def hostile_report():

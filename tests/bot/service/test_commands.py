@@ -19,7 +19,7 @@ def test_a_command_ends_in_one_comment_that_names_the_culprit(service, github, h
     event = github.comment(issue, "@perfbot repro")
     assert (github.deliver(event), github.deliver(event, secret="wrong")) == (200, 401)
     reply = service.answer(issue)
-    assert reply.startswith("**Reproduced: 5") or reply.startswith("**Reproduced: 49")
+    assert reply.startswith(("**Reproduced: 5", "**Reproduced: 49"))
     assert (
         "Probable culprit: #7" in reply and f"/blob/{guilty}/lib/__init__.py#L2" in reply and "perfbot compare" in reply
     )

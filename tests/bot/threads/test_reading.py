@@ -236,7 +236,11 @@ def test_what_cannot_be_read_is_refused_by_name(name, data, tmp_path):
         read_file(name)
 
 
-PIECES = ["```", "\n", "\n\n", " ", "`", "python ", "b.py", "../../x.py", "cat > ", "<<E", "E", "'", '"', "\\", "$ ", ">>> ", "import torch", "#12", "2.5.1", "since ", "<!--", "<pre>", "</table>", "<table>", "|", "%%timeit", "&&", "İ"]  # fmt: skip
+PIECES = [
+    "```", "\n", "\n\n", " ", "`", "python ", "b.py", "../../x.py", "cat > ", "<<E", "E", "'", '"', "\\", "$ ",
+    ">>> ", "import torch", "#12", "2.5.1", "since ", "<!--", "<pre>", "</table>", "<table>", "|", "%%timeit", "&&",
+    "İ",
+]  # fmt: skip
 
 
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=40).map("".join))

@@ -17,7 +17,10 @@ static PyMethodDef methods[] = {{"cost", cost, METH_NOARGS, ""}, {NULL}};
 static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "_c", "", -1, methods};
 PyMODINIT_FUNC PyInit__c(void) { return PyModule_Create(&module); }
 """
-SETUP = "from setuptools import Extension, setup\nsetup(name='lib', packages=['lib'], ext_modules=[Extension('lib._c', ['lib/c.c'])])\n"
+SETUP = (
+    "from setuptools import Extension, setup\nsetup(name='lib', packages=['lib'],"
+    " ext_modules=[Extension('lib._c', ['lib/c.c'])])\n"
+)
 
 
 def versions(history, good, bad, **more):
@@ -25,7 +28,10 @@ def versions(history, good, bad, **more):
 
 
 def test_an_overlay_keeps_generated_files_and_drops_deleted_ones(history, settings, tmp_path):
-    source = "import importlib.util, lib.version\ndef cost():\n    return 10 if importlib.util.find_spec('lib.old') else 20\n"
+    source = (
+        "import importlib.util, lib.version\ndef cost():\n    return 10 if importlib.util.find_spec('lib.old')"
+        " else 20\n"
+    )
     before = history.commit({"lib/__init__.py": source, "lib/old.py": ""})
     after = history.commit({"lib/old.py": None})
     report = run_job(

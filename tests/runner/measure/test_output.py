@@ -13,7 +13,10 @@ from runner.text import decode
 from tests.support.projects import SAMPLES
 
 OUTPUTS = sorted((SAMPLES / "outputs").glob("*.txt"))
-FORMATS = ["plain", "simple", "github", "grid", "fancy_grid", "pipe", "orgtbl", "jira", "presto", "pretty", "psql", "rst", "html", "latex", "tsv", "rounded_outline", "mediawiki"]  # fmt: skip
+FORMATS = [
+    "plain", "simple", "github", "grid", "fancy_grid", "pipe", "orgtbl", "jira", "presto", "pretty", "psql", "rst",
+    "html", "latex", "tsv", "rounded_outline", "mediawiki",
+]  # fmt: skip
 
 
 def found(text):
@@ -62,12 +65,14 @@ def test_a_tables_cell_is_named_by_its_row_and_column(form):
         ("name;time_ms\nbert;1,25", [(1.25, "ms", "lower")]),
         ("Forward Execution Time (us) : 14.902", [(14.902, "us", "lower")]),
         ("time_us 547.74\nmem_bw_gbps 1485.5", [(547.74, "us", "lower"), (1485.5, "GB/s", "higher")]),
-        ("\x1b[31mstep: 10  \x1b[32mloss:  7.1234  tps: 5,432  tflops: 314.5  mfu: 31.80%\x1b[39m", [(5432, "tokens/s", "higher"), (314.5, "TFLOPS", "higher"), (31.8, "%", "higher")]),
+        ("\x1b[31mstep: 10  \x1b[32mloss:  7.1234  tps: 5,432  tflops: 314.5  mfu: 31.80%\x1b[39m", [(5432,
+         "tokens/s", "higher"), (314.5, "TFLOPS", "higher"), (31.8, "%", "higher")]),
         ("2025-01-02 10:00:01,123 - root - INFO - epoch 3 lr 0.001 took 12.5s", [(12.5, "s", "lower")]),
         ("mean 1.52 ± 0.03 ms, std 0.2 ms", [(1.52, "ms", "lower")]),
         ("compiled is 1.8x faster on 8x H100 at 1024x1024", [(1.8, "x", "higher")]),
         ("peak memory: 3.5 GiB", [(3.5, "GiB", "lower")]),
-        ("{'loss': 0.5, 'train_runtime': 12.5, 'train_samples_per_second': 80.1}", [(12.5, None, "lower"), (80.1, "samples/s", "higher")]),
+        ("{'loss': 0.5, 'train_runtime': 12.5, 'train_samples_per_second': 80.1}", [(12.5, None, "lower"), (80.1,
+         "samples/s", "higher")]),
         ('{\n "results": [{"command": "a", "mean": 1.6, "stddev": 0.1, "median": 1.5}]\n}', [(1.5, "s", "lower")]),
         ("torch 2.8.0 shape (64, 128) loss 2.31 accuracy 91.2% step 40\n===== 2 passed in 3.21s =====", []),
     ],

@@ -23,10 +23,12 @@ def writes(path):
     return True
 status = dict(line.split(":\\t", 1) for line in open("/proc/self/status") if ":\\t" in line)
 print(json.dumps({
-    "root": os.getuid() == 0, "capabilities": int(status["CapBnd"], 16), "no_new_privileges": status["NoNewPrivs"].strip(),
+    "root": os.getuid() == 0, "capabilities": int(status["CapBnd"], 16),
+    "no_new_privileges": status["NoNewPrivs"].strip(),
     "networks": [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en"))],
     "writes": [writes(path) for path in ("/etc/x", os.environ["PYTHONPATH"].split(":")[0] + "/x", "/tmp/x", "x")],
-    "secret": any("hunter2" in value for value in os.environ.values()), "sees": [os.path.exists(p) for p in sys.argv[1:]],
+    "secret": any("hunter2" in value for value in os.environ.values()),
+    "sees": [os.path.exists(p) for p in sys.argv[1:]],
 }))
 sys.exit(1)
 """
@@ -79,6 +81,7 @@ def test_the_engine_runs_a_whole_job_and_keeps_no_container(history, settings, c
     repro = Repro(command=f"python look.py {other} {history.path} /var/run/docker.sock", files={"look.py": LOOK_AROUND})
     seen = json.loads(run_job(history.job(history.first, after, repro=repro), settings).failure.log)
     assert seen == {
-        "root": False, "capabilities": 0, "no_new_privileges": "1", "networks": [], "writes": [False, False, True, True],
+        "root": False, "capabilities": 0, "no_new_privileges": "1", "networks": [],
+        "writes": [False, False, True, True],
         "secret": False, "sees": [False, False, False],
     }  # fmt: skip
