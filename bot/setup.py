@@ -11,8 +11,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 import flask
-import waitress
 from flask.typing import ResponseReturnValue
+from waitress.server import create_server
 
 from bot.github.client import GitHub, Json, Refused, Unavailable
 from bot.replies import page
@@ -90,7 +90,7 @@ def create_app(
         threading.Timer(0.5, done.set).start()  # once the page has gone out
         return page.render("setup", install=installs[0])
 
-    server = waitress.create_server(web, host="127.0.0.1", port=port)
+    server = create_server(web, host="127.0.0.1", port=port)
     threading.Thread(target=server.run, daemon=True).start()
     announce(f"http://127.0.0.1:{getattr(server, 'effective_port', port)}/")
     done.wait()

@@ -21,7 +21,7 @@ class Sandbox(enum.StrEnum):
     local = "local"
 
 
-class Better(enum.StrEnum):
+class Better(enum.Enum):
     lower = "lower"
     higher = "higher"
 

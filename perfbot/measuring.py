@@ -53,7 +53,7 @@ def settings_for(
     *,
     own_command: bool,
 ) -> Settings:
-    flags = {
+    flags: dict[str, Any] = {
         "sandbox": sandbox and str(sandbox),
         "image": image,
         "python": python,

@@ -145,7 +145,7 @@ class Builder:
         if not (self.repository and span.before.commit and span.after.commit):
             return
         repository, ends = self.repository, (span.before.commit, span.after.commit)
-        layers = (self.wheels.layer(wheel_version),) if wheel_version else ()
+        layers: tuple[Path, ...] = (self.wheels.layer(wheel_version),) if wheel_version else ()
         environment = self._survey_with(layers) if layers else self.environment
         has_native = any(is_native(path) and self._layout.holds(path) for path in self._trees[0])
         if has_native and not environment.wheel and (source := self.source_builds()):

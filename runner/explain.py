@@ -28,9 +28,9 @@ def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explan
     if comparison.verdict not in ("slower", "faster"):
         return Explanation(Diff(kernels=kernels))
     slower = comparison.verdict == "slower"
-    order = slice(None, None, 1 if slower else -1)
+    quick, slow = (0, 1) if slower else (1, 0)
     is_compile = comparison.trial.kind == "cold"
-    cause = dynamo_cause(*captures[order], slower=slower)
+    cause = dynamo_cause(captures[quick], captures[slow], slower=slower)
     if cause or (
         not is_compile and (cause := kernel_cause(changes, captures, lead, comparison.metrics.get(PEAK_MEMORY)))
     ):
@@ -43,7 +43,9 @@ def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explan
     profile, grown = None, []
     for scope in scopes:
         try:
-            fast, profile = (lab.functions(build, scope) for build in comparison.builds[order])
+            fast, profile = (
+                lab.functions(build, scope) for build in (comparison.builds[quick], comparison.builds[slow])
+            )
         except RunFailed:
             break
         grown = grown_functions(fast.capture, profile.capture, edited)
@@ -51,9 +53,9 @@ def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explan
             break
     times = kernel_times(changes)
     kernels_moved = (
-        all(times) and captures[1].profile and captures[1].profile.on_gpu and times[order][1] > 1.05 * times[order][0]
+        all(times) and captures[1].profile and captures[1].profile.on_gpu and times[slow] > 1.05 * times[quick]
     )
-    phase = grown_phase(*captures[order]) if is_compile else None
+    phase = grown_phase(captures[quick], captures[slow]) if is_compile else None
     if is_compile and (phase or grown):
         cause = Cause(kind="compile", summary=say("cause_compile", phase=phase, grown=grown, slower=slower))
     elif grown:

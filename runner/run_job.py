@@ -34,7 +34,7 @@ def _repositories(job: Job, settings: RunnerSettings) -> tuple[Repository | None
     token = settings.git_token.get_secret_value() if settings.git_token else None
     spans = [*filter(None, [job.ends]), *job.suspects]
     commits = [commit for span in spans for commit in (span.before.commit, span.after.commit) if commit]
-    held = job.held and open_repository(job.held.source, settings.data_dir, token, [job.held.commit])
+    held = open_repository(job.held.source, settings.data_dir, token, [job.held.commit]) if job.held else None
     try:
         repository = open_repository(job.source, settings.data_dir, token, commits)
     except Problem:

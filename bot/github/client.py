@@ -88,10 +88,10 @@ class GitHub:
         if (wait_s := self._quiet_until - time.monotonic()) > 0:
             raise Unavailable("rate limit", wait_s)
         if not hasattr(self._local, "client"):
-            pace = {"seconds_between_requests": None, "seconds_between_writes": None}
+            pace: Json = {"seconds_between_requests": None, "seconds_between_writes": None}
             self._local.client = Github(
                 base_url=self._url, retry=None, timeout=_TIMEOUT_S, user_agent="perfbot", **pace
-            )  # type: ignore[arg-type]
+            )
         headers = {"X-GitHub-Api-Version": _API_VERSION, "Accept": "application/vnd.github+json"}
         headers |= {"Authorization": authorization} if authorization else {}
         try:

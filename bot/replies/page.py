@@ -55,7 +55,8 @@ def _sentence(text: str) -> Markup:
 def _environment() -> jinja2.Environment:
     env = templates.environment(html=True)
     env.filters.update(sentence=_sentence, side_by_side=side_by_side)
-    env.globals.update(syntax=Markup("\n".join(HtmlFormatter().get_token_style_defs(".code"))))
+    colours = HtmlFormatter().get_token_style_defs(".code")  # type: ignore[no-untyped-call]
+    env.globals.update(syntax=Markup("\n".join(colours)))
     return env
 
 

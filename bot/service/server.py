@@ -13,9 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn
 
 import sqlalchemy as sa
-import waitress
 from dbos import DBOS
 from pydantic import SecretStr
+from waitress.server import create_server
 
 from bot.github.client import GitHub, Unavailable
 from bot.service import tables
@@ -146,7 +146,7 @@ def serve(settings: Settings, host: str, port: int, *, with_runner: bool) -> NoR
     wake, stopping = threading.Event(), threading.Event()
     try:
         app = create_app(settings, desk, fleet, wake.set)
-        server = waitress.create_server(
+        server = create_server(
             app, host=host, port=port, threads=8, ident="perfbot", max_request_body_size=LARGEST_DELIVERY
         )
     except OSError as error:

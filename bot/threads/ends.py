@@ -119,7 +119,7 @@ def _mentions(sentence: str, repo: str | None) -> list[Mention]:
             is_version = "nightl" in text or written.startswith("dev")
         else:
             is_plain = bool(re.fullmatch(r"\d+\.\d+", written)) and not product
-            is_amount = (written.count(".") == 1 and units.UNIT.match(after.lstrip())) or re.match(
+            is_amount: object = (written.count(".") == 1 and units.UNIT.match(after.lstrip())) or re.match(
                 r" ?(?:times|[gmk]i?b|hours?|-?b\b|[-–~] ?[\d.]+ ?[x×%ms])", after
             )
             is_amount = is_amount or (

@@ -142,10 +142,10 @@ def script_of(block: str) -> Script | None:
     tree = _parsed("\n".join(lines))
     if isinstance(tree, SyntaxError) and (mended := straightened("\n".join(lines))) != "\n".join(lines):
         lines, tree = mended.split("\n"), _parsed(mended)
-    if isinstance(tree, SyntaxError) and (at := (tree.lineno or 1) - 1) >= 3 and at < len(lines):
-        # Output, or the command, pasted below the script. A line that looks like code is a real error.
-        if not re.match(r"\s|(def|class|for|with|if)\b|[\w.]+(\(| = )", lines[at]):
-            shell, lines, tree = [*shell, *lines[at:]], lines[:at], _parsed("\n".join(lines[:at]))
+    # Output, or the command, may be pasted below the script. A line that looks like code is a real error.
+    at = (tree.lineno or 1) - 1 if isinstance(tree, SyntaxError) else 0
+    if 3 <= at < len(lines) and not re.match(r"\s|(def|class|for|with|if)\b|[\w.]+(\(| = )", lines[at]):
+        shell, lines, tree = [*shell, *lines[at:]], lines[:at], _parsed("\n".join(lines[:at]))
     return (
         _described("\n".join(lines).strip("\n") + "\n", tree, "\n".join(shell))
         if isinstance(tree, ast.Module)
@@ -166,7 +166,7 @@ def joined(first: Script, second: Script) -> Script:
 
 
 def _described(text: str, tree: ast.Module, shell: str) -> Script | None:
-    bound, used, imports, calls = set(), set(), set(), False
+    bound, used, imports, calls = set[str](), set[str](), set[tuple[str, str]](), False
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
             (used if isinstance(node.ctx, ast.Load) else bound).add(node.id)

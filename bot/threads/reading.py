@@ -112,7 +112,7 @@ def _with_links(
     )
     if repro:
         links = [(at, link) for at, link in links if any(f"/{name}" in link or "/gist." in link for name in lacking)]
-    unfollowed, remarks = [], []
+    unfollowed, remarks = list[str](), list[str]()
     for at, link in list(dict.fromkeys(links))[:_MOST_LINKS]:
         try:
             files = fetch(link) if fetch else None

@@ -46,7 +46,7 @@ def unmet(requirements: Iterable[str], environment: Environment) -> list[Require
 
 
 def closest(wanted: str, available: Collection[Version]) -> Version | None:
-    """The version that a thread means: `2.6` is 2.6.0, a date is that day's nightly, and `+cu128` is our own flavour."""
+    """`2.6` means 2.6.0, a date means that day's nightly, and for `+cu128` the index's own flavour will do."""
     if day := re.fullmatch(r"0\.dev(\d{8})", wanted):
         matches = [version for version in available if version.dev == int(day[1])]
     else:

@@ -40,7 +40,8 @@ class SourceBuilds:
         self._scratch, self._compile_in, self._scripts = scratch, compile_in, scripts
 
     def make(self, revision: Revision) -> Build:
-        assert (commit := revision.commit)
+        assert revision.commit
+        commit = revision.commit
         files = self._repository.files(commit)
         layout = layout_of(files, self._scripts)
 

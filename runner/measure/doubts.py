@@ -18,7 +18,7 @@ _US = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
 
 def _is_rounding(metric: Metric) -> bool:
     """Whether two values printed with one digit could differ by rounding alone."""
-    return abs(metric.after - metric.before) < 1.5 * 10 ** math.floor(math.log10(min(metric.before, metric.after)))
+    return abs(metric.after - metric.before) < 1.5 * 10.0 ** math.floor(math.log10(min(metric.before, metric.after)))
 
 
 def about_verdict(

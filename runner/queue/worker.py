@@ -69,7 +69,7 @@ class Worker:
         if report:
             return report.model_dump(mode="json")
         if self._leaving.is_set():
-            threading.Event().wait()  # the process is about to end, and the job must stay unfinished for the next runner
+            threading.Event().wait()  # until the process ends: the job must stay unfinished for the next runner
         raise Stopped
 
     def _write(self, engine: sa.Engine, beat: int | None) -> None:
@@ -92,9 +92,9 @@ class Worker:
         """End the run of a job that was cancelled, or that went to another runner while this one was silent."""
         while not self._leaving.wait(0.5):
             try:
-                if (job := self._job) and (status := DBOS.get_workflow_status(job[0])):
-                    if status.status != "PENDING" or status.executor_id != self.name:
-                        job[1].set()
+                status = DBOS.get_workflow_status(job[0]) if (job := self._job) else None
+                if job and status and (status.status != "PENDING" or status.executor_id != self.name):
+                    job[1].set()
             except Exception as error:
                 log.debug("job not checked", extra={"error": type(error).__name__})
 

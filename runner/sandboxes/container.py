@@ -31,7 +31,7 @@ _MOST_PROCESSES = 4096
 def _limits() -> dict[str, int]:
     """Never above the runner's own: an engine that is not fully privileged cannot raise them, and fails to start."""
     files, processes = (resource.getrlimit(kind)[1] for kind in (resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC))
-    return {"core": 0, "nofile": min(files, 65536), **({"nproc": processes} if processes > 0 else {})}
+    return {"core": 0, "nofile": min(files, 65536), "nproc": min(processes, 32768) if processes > 0 else 32768}
 
 
 class DockerSandbox:

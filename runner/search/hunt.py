@@ -64,7 +64,7 @@ class Hunt:
                 ends, by_code=by_code
             )
         drifts = [(good, bad) for good, bad, why in outcome.open if why == "drift"]
-        stretches = [(good, bad, why) for good, bad, why in outcome.open if why != "drift"]
+        stretches: list[tuple[int, int, str]] = [(good, bad, why) for good, bad, why in outcome.open if why != "drift"]
         stretches += [(min(drifts)[0], max(drifts)[1], "drift")] if drifts else []
         for good, bad, why in stretches:
             self.leave_open(line[good], line[bad], say(f"open_{why}"), bad - good)

@@ -60,5 +60,6 @@ def values_in(
         if not is_clock and abs(value) < 1e300:
             yield path, f"{value:.17e}", inherited
     elif inherited and isinstance(value, str) and (found := _WITH_UNIT.fullmatch(value)):
-        if meaning := units.with_unit(units.canonical(found[2]), path):
+        meaning = units.with_unit(units.canonical(found[2]), path)
+        if meaning:
             yield path, found[1], meaning

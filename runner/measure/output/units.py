@@ -63,7 +63,8 @@ JUNK = _words(
 )  # fmt: skip
 COUNTER = r"(?:iter(?:ation)?|step|epoch|run|trial|repeat|rep|round|inference|attempt|sample|loop|pass|try)"
 PARAMETER = _words(
-    f"{COUNTER}s?", "[a-z]", "batch(?:es)?", "bs", "sizes?", "shapes?", "len(?:gth)?", "seqlen", "ctx", "dims?", "heads?",
+    f"{COUNTER}s?", "[a-z]", "batch(?:es)?", "bs", "sizes?", "shapes?", "len(?:gth)?", "seqlen",
+    "ctx", "dims?", "heads?",
     "layers?", "threads?", "rank", "rows?", "cols?", "numel", "val", "dtype", "groups?", "tokens", "gpus?", "workers",
     "hidden", "index", "id", "block", "warps", "stages", "causal", "sparsity", "count", "calls",
 )  # fmt: skip
