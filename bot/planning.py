@@ -43,6 +43,7 @@ def _repo_of(label: str) -> str:
 
 def _suspects(labels: list[str], resolver: Resolver, problems: list[Problem], notes: list[str]) -> list[Suspect]:
     found = []
+    notes += [say("too_many_suspects", labels=labels[_MOST_SUSPECTS:])] if labels[_MOST_SUSPECTS:] else []
     for label in labels[:_MOST_SUSPECTS]:
         try:
             found.append(resolver.suspect(label))

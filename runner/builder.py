@@ -25,6 +25,7 @@ from runner.measure.run import failure_of
 from runner.measure.stages import Stages
 from runner.problem import Problem
 from runner.settings import RunnerSettings
+from runner.shell import failing_fast
 from runner.text import tail
 from templates import say
 
@@ -83,6 +84,9 @@ class Builder:
     def is_under_test(self, module: str) -> bool:
         return module in self._layout.packages
 
+    def is_replaced(self, path: str) -> bool:
+        return path in self._pinned or path in self.repro.files
+
     def is_product(self, path: str) -> bool:
         return self._layout.holds(path)
 
@@ -136,7 +140,9 @@ class Builder:
             self._launcher.workspace.empty_held()
             kept = {path: blob for path, blob in self._held_files.items() if not path.startswith(hidden)}
             held[0].sync(self._launcher.workspace.held, {**kept, **extras})
-        return Setup(self.repro.command, self._job.timeout_s or self._settings.timeout_s, extras, layers, held)
+        return Setup(
+            failing_fast(self.repro.command), self._job.timeout_s or self._settings.timeout_s, extras, layers, held
+        )
 
     def recipes(self, span: Span, wheel_version: str | None = None) -> Iterator[Recipe]:
         """Each is tried only if the one before it could not be built or imported."""
@@ -176,9 +182,8 @@ class Builder:
             return None
 
         def compile_in(folder: Path) -> None:
-            self._launcher.workspace.empty_out()
             with self._stages.timing("build"):
-                ended = self._launcher.run(command, folder, self._settings.build_timeout_s)
+                ended = self._launcher.build(command, folder, self._settings.build_timeout_s)
             if failure := failure_of(ended, self._settings.build_timeout_s):
                 raise Problem("build_failed", failure=failure, log=tail(ended.stdout + ended.stderr))
 

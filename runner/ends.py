@@ -85,6 +85,9 @@ def _with_recipe(builder: Builder, comparer: Comparer, span: Span, recipe: Recip
     is_unproven = builds[1].packages and not any(run.imported for run in comparison.cold)
     if is_unproven and comparison.verdict == "no_change" and (not edited or any(map(builder.is_product, edited))):
         comparison = comparison.doubted(say("never_imported", packages=builds[1].packages[:3]))
+    replaced = [path for path in edited if builder.is_replaced(path) and not re.search("bench|perf|repro|test", path)]
+    if comparison.verdict == "no_change" and replaced and not any(map(builder.is_product, set(edited) - set(replaced))):
+        comparison = comparison.doubted(say("only_the_script_changed", paths=replaced[:3]))
     return Ends(span, recipe, comparison, tuple(edited))
 
 

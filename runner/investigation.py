@@ -110,7 +110,10 @@ class Investigation:
         if not results:
             self._notes.clear()
             raise errors[0]
-        return min(results, key=lambda ends: _RANK[ends.comparison.verdict])
+        worst = min(results, key=lambda ends: _RANK[ends.comparison.verdict])
+        if errors and worst.comparison.verdict != "inconclusive":
+            return replace(worst, comparison=worst.comparison.doubted(say("not_all_tested")))
+        return worst
 
     def _culprits(self, ends: Ends, explanation: Explanation) -> Found:
         hunt = Hunt(Gauge(self._comparer, ends.comparison), explanation, self._stages, self._tell)

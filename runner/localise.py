@@ -12,7 +12,7 @@ from templates import say
 _DEVICE_CHOICE = re.compile(r"(CUDA|HIP|ROCR)_VISIBLE_DEVICES=['\"]?[\dG]")
 _HOME = re.compile(r"(~|\$HOME|\$\{HOME\}|/home|/Users|/root|/data|/workspace|/mnt|/scratch|/opt|/content)(/|$)")
 _OWN_MACHINE = ("taskset", "numactl", "sudo", "with-proxy")
-_PROCESSES = re.compile(r"--(?:nproc[-_]per[-_]node|num[-_]gpus|num[-_]processes)[= ]+(\d+)")
+_PROCESSES = re.compile(r"--(?:nproc[-_]per[-_]node|num[-_]gpus|num[-_]processes)[= ]+(\d{1,4})")
 
 
 def gpus_needed(repro: Repro) -> int:
@@ -21,6 +21,10 @@ def gpus_needed(repro: Repro) -> int:
     if re.search(r"cuda|nccl", " ".join([repro.command, *repro.files.values()]), re.IGNORECASE):
         counts += _PROCESSES.findall(repro.command)
     return max(map(int, counts), default=0)
+
+
+def mentions_gpu(repro: Repro) -> bool:
+    return bool(re.search(r"cuda|nccl|triton|gpu", " ".join([repro.command, *repro.files.values()]), re.IGNORECASE))
 
 
 def _known_suffix(path: str, known: Collection[str]) -> str | None:
@@ -48,7 +52,8 @@ def localise(repro: Repro, paths: Collection[str]) -> tuple[Repro, list[str]]:
     files = {*paths, *repro.files}
     folders = {path[:at] for path in files for at, char in enumerate(path) if char == "/"}
     made = {word for command in commands if command.program == "mkdir" for word in command.argv}
-    launches = [command for command in commands if command.program.startswith("python") and command.raw[0] != "do"]
+    is_plain = shell.is_plain(commands)
+    launches = [command for command in commands if is_plain and command.program.startswith("python")]
     mapped, changed, cwd = [], [], "."
     for command in commands:
         words = _without_placement(command)

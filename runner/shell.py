@@ -113,3 +113,21 @@ def join(commands: list[Command]) -> str:
     joints = {"\n": "\n", ";": "; "}
     ends = [joints.get(command.end, f" {command.end} ") for command in commands[:-1]]
     return "".join(f"{command}{end}" for command, end in zip(commands, [*ends, ""], strict=False))
+
+
+def is_plain(commands: list[Command]) -> bool:
+    """Whether they simply run one after another, with no loop, condition or group."""
+    keywords = {"if", "for", "while", "until", "case", "[[", "{"}
+    return not any(c.end == "||" or c.raw[0] in keywords or c.raw[0].startswith("(") for c in commands)
+
+
+def failing_fast(script: str) -> str:
+    """`sh -e` lets a failure pass inside an `&&` list that more commands follow. On lines of their own, it cannot."""
+    try:
+        commands = parse(script)
+    except Unclosed:
+        return script
+    ends = [command.end for command in commands[:-1]]
+    if not is_plain(commands) or "&&" not in ends or set(ends[ends.index("&&") :]) == {"&&"}:
+        return script
+    return "\n".join(map(str, commands))

@@ -35,9 +35,15 @@ class Refused(Problem):
         self.status = status
 
 
+class BadCredentials(Refused):
+    """A token that was rotated or revoked. The operator mends that, so the service waits it out."""
+
+
 def _translated(error: GithubException, path: str) -> Exception:
     headers = {key.lower(): value for key, value in (error.headers or {}).items()}
     message = str(error.data.get("message", "")) if isinstance(error.data, dict) else ""
+    if error.status == 401:
+        return BadCredentials(401, path, message)
     is_limited = (
         "retry-after" in headers or headers.get("x-ratelimit-remaining") == "0" or "rate limit" in message.lower()
     )
@@ -76,11 +82,12 @@ class GitHub:
     def token(self, repo: str | None) -> str | None:
         if not self._app or not repo:
             return self._token
-        if self._tokens.get(repo, ("", 0))[1] < time.monotonic():
+        token, until = self._tokens.get(repo, ("", 0.0))
+        if until < time.monotonic():
             installation = self.as_app("GET", f"/repos/{repo}/installation")[1]["id"]
             token = self.as_app("POST", f"/app/installations/{installation}/access_tokens")[1]["token"]
             self._tokens[repo] = token, time.monotonic() + _TOKEN_LIFE_S
-        return self._tokens[repo][0]
+        return token
 
     def _send(
         self, authorization: str | None, verb: str, path: str, query: Json | None, body: Json | None
@@ -101,6 +108,8 @@ class GitHub:
         except GithubException as error:
             if isinstance(translated := _translated(error, path), Unavailable) and translated.wait_s:
                 self._quiet_until = time.monotonic() + min(translated.wait_s, 3600)
+            if isinstance(translated, BadCredentials):
+                self._tokens.clear()
             raise translated from None
         except (requests.RequestException, ValueError) as error:
             raise Unavailable(type(error).__name__) from None

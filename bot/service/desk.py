@@ -84,6 +84,10 @@ class Desk:
             tickets.select().where(same, tickets.c.verb.is_not(None)).order_by(tickets.c.id.desc()).limit(200)
         )
 
+    def withdrawals(self, ticket: Row) -> Sequence[Row]:
+        same = (tickets.c.repo == ticket.repo) & (tickets.c.number == ticket.number)
+        return self.rows(tickets.select().where(same, tickets.c.kind == "withdrawn"))
+
     def jobs_of(self, ticket: int) -> Sequence[Row]:
         return self.rows(jobs.select().where(jobs.c.ticket == ticket).order_by(jobs.c.id))
 

@@ -16,7 +16,7 @@ from bot.service.fleet import Fleet, best_queue
 from bot.service.tables import jobs, tickets
 from bot.settings import Settings
 from runner.job import Job
-from runner.localise import gpus_needed
+from runner.localise import gpus_needed, mentions_gpu
 from runner.problem import Problem
 from runner.queue.connection import WORKFLOW
 from runner.report import Report
@@ -96,8 +96,15 @@ class Dispatcher:
     def _hand_out(self, row: Row, backlog: Counter[str], *, is_waiting: bool) -> str | None:
         """Put a job in a queue that has a living runner, taking it out of one that has none."""
         document = self._desk.rows(sa.select(jobs.c.job).where(jobs.c.id == row.id))[0].job
-        gpus = gpus_needed(Job.load(document).repro)
-        if not (queue := best_queue(self._fleet.runners, row.label, gpus, backlog)):
+        try:
+            repro = Job.load(document).repro
+        except Problem as problem:
+            self._finish(row, Report.failed(str(problem)))
+            return None
+        gpus = gpus_needed(repro)
+        has_gpus = any(runner.fits(row.label, 1) for runner in self._fleet.runners)
+        least = max(gpus, has_gpus and mentions_gpu(repro))  # many scripts fall back to the CPU without a word
+        if not (queue := best_queue(self._fleet.runners, row.label, least, backlog)):
             may_come = any(runner.fits(row.label, gpus) for runner in self._fleet.runners) or not (row.label or gpus)
             is_early = time.monotonic() - self._started < self._settings.lease_s and not self._fleet.runners
             if not is_early and (not may_come or time.time() - row.created > _LONGEST_WAIT_S):

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from bot.github.client import GitHub, Refused, Repo, Unavailable
+from bot.github.client import BadCredentials, GitHub, Refused, Repo, Unavailable
 from bot.replies.comment import notice
 from bot.replies.unplanned import unplanned
 from bot.service.answers import Answers, first_line
@@ -44,8 +44,8 @@ class Intake:
         self._desk.update(ticket.id, attempts=ticket.attempts + 1)  # first, in case this ticket kills the process
         try:
             self._handle(ticket, Request.load(ticket.request))
-        except Unavailable as outage:
-            wait_s = max(outage.wait_s, min(1 + (time.time() - ticket.created) / 4, 60))
+        except (Unavailable, BadCredentials) as outage:
+            wait_s = max(getattr(outage, "wait_s", 0), min(1 + (time.time() - ticket.created) / 4, 60))
             self._desk.update(ticket.id, attempts=ticket.attempts, retry_at=time.time() + wait_s)
             log.warning("GitHub is unavailable", extra={"ticket": ticket.id, "reason": str(outage)})
         except Exception:
@@ -130,6 +130,8 @@ class Intake:
             text = unplanned(nothing.problem, nothing.reading, self._answers.place(ticket))[1]
             self._close(ticket, self._answers.of_text(ticket, text, "neutral"))
             return
+        except BadCredentials:
+            raise
         except Problem as problem:
             self._say(ticket, "title_not_started", str(problem))
             return
@@ -162,7 +164,12 @@ class Intake:
                 self._say(other, "title_cancelled", say("label_withdrawn"), "cancelled", "cancelled")
             self._close(ticket, None)
             return
-        is_new = request.kind == "labeled" or (request.head == head and all(o.request["head"] != head for o in earlier))
+        if any(_is_after(other, ticket) for other in self._desk.withdrawals(ticket)):
+            self._close(ticket, None)  # the label was taken off, or the PR closed, and that delivery came first
+            return
+        is_new = request.kind == "labeled" or (
+            request.head == head and all(o.request["head"] != head for o in earlier[:1])
+        )
         is_approved = request.kind == "labeled" and self._admit(ticket, request, api, "label")
         if not is_approved and not (request.kind == "pushed" and is_new and earlier):
             self._close(ticket, None)

@@ -5,14 +5,15 @@ import tomllib
 from collections.abc import Collection
 from dataclasses import dataclass
 
-_ROOTS = ("src", "python", "lib", "")
+_ROOTS = ("src", "python", "lib")
 _NOT_THE_PRODUCT = {
     "test", "tests", "testing", "doc", "docs", "example", "examples", "tools", "scripts", "setup", "conftest",
     "benchmark", "benchmarks", "bench", "noxfile", "tasks", "third_party", "tutorials",
 }  # fmt: skip
 _NATIVE = re.compile(
-    r"\.(c|cc|cpp|cxx|h|hh|hpp|cu|cuh|hip|mm|metal|pyx|pxd|rs|f90|S|td|cmake)(\.in)?$"
+    r"\.(c|cc|cpp|cxx|h|hh|hpp|inl|ipp|cu|cuh|hip|mm|metal|pyx|pxd|rs|f90|S|td|cmake)(\.in)?$"
     r"|(^|/)(CMakeLists\.txt|meson\.build|Cargo\.(toml|lock))$"
+    r"|^(extern|external|vendor|deps)/[^/.]+$|ci_commit_pins/triton"  # a submodule, or the compiler that is pinned
     r"|^(aten|c10|third_party|cmake|torchgen|tools/autograd)/"  # PyTorch generates or vendors native code there
 )
 _NEVER_BUILT = re.compile(r"(^|/)(tests?|docs?|examples?|benchmarks?|android|ios)/|\.(md|rst)$")
@@ -27,7 +28,7 @@ class Layout:
     @property
     def roots(self) -> tuple[str, ...]:
         parents = {path.rpartition("/")[0] for path in self.packages.values()}
-        return tuple(root for root in _ROOTS if root in parents or not root)
+        return (*sorted(parents - {""}), "")
 
     def holds(self, path: str) -> bool:
         return any(path == place or path.startswith(place + "/") for place in self.packages.values())
@@ -40,7 +41,7 @@ def is_native(path: str) -> bool:
 def layout_of(paths: Collection[str], scripts: Collection[str] = ()) -> Layout:
     """`scripts` are what the repro starts: a module beside them is a package, and they are not."""
     packages: dict[str, str] = {}
-    roots = "|".join(f"{root}/" for root in _ROOTS if root and f"{root}/__init__.py" not in paths)
+    roots = "|".join(f"{root}/" for root in _ROOTS if f"{root}/__init__.py" not in paths)
     pattern = re.compile(rf"((?:{roots})?(\w+))(/__init__\.py|\.py)")
     for path in paths:
         if (match := pattern.fullmatch(path)) and match[2] not in _NOT_THE_PRODUCT and path not in scripts:
@@ -50,6 +51,14 @@ def layout_of(paths: Collection[str], scripts: Collection[str] = ()) -> Layout:
     for path in paths:  # a namespace package has no __init__.py
         if "src/" in roots and (match := re.match(r"(src/(\w+))/.*\.py$", path)) and match[2] not in _NOT_THE_PRODUCT:
             packages.setdefault(match[2], match[1])
+    inits = {path.removesuffix("/__init__.py") for path in paths if path.endswith("/__init__.py")}
+    has_plain_layout = bool(inits & set(packages.values()))
+    for place in sorted(inits):  # a repository of several projects, or one with a layout of its own
+        *parents, name = place.split("/")
+        is_top = 0 < len(parents) <= 3 and not any("/".join(parents[:n]) in inits for n in range(1, len(parents) + 1))
+        is_expected = is_top and (parents[0] in ("libs", "packages", "projects") or not has_plain_layout)
+        if is_expected and name.isidentifier() and not _NOT_THE_PRODUCT & {name, *parents} and parents[0] != "src":
+            packages.setdefault(name, place)
     return Layout(packages)
 
 

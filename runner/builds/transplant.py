@@ -59,7 +59,7 @@ class Transplant:
             before, after, wanted = (self._repository.read(tree.get(path)) for tree in trees)
             text: bytes | None = self._environment.texts.get(self._in_wheel[path], "").encode()
             # First back to the older end, then forward to the commit asked for.
-            text = merged(text, after, before) if text else before
+            text = merged(text, after, before) if text else None if before and after else before
             text = None if text is None else merged(text, before, wanted)
             if text is None:
                 raise Problem("transplant_collides", file=path, wheel=self._environment.wheel)

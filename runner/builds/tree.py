@@ -75,10 +75,17 @@ class Tree:
 
     def strays(self, root: Path) -> Iterator[str]:
         """What a run added or swapped. Only folders whose time has moved are listed."""
+        swapped: tuple[str, ...] = ()
         for folder, seen_ns in list(self._folders.items()):
+            if folder.startswith(swapped):
+                continue
             try:
                 status = os.lstat(f"{root}/{folder}")
-                if not stat.S_ISDIR(status.st_mode) or status.st_mtime_ns == seen_ns:
+                if not stat.S_ISDIR(status.st_mode):  # whatever its parent's time says, which a run can set
+                    swapped += (f"{folder}/",)
+                    yield folder
+                    continue
+                if status.st_mtime_ns == seen_ns:
                     continue
                 entries = list(os.scandir(f"{root}/{folder}"))
             except OSError:

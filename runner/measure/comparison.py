@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -108,12 +109,13 @@ class Comparer:
             if metrics[max(plan.deciding, key=lambda k: metrics[k].verdict == "slower")].verdict == "slower":
                 break
             trial = Trial(self.lab, builds, kind, plan, [key], 0)
-            trial.settle(family, self.rule, self.out_of_time, _FEW_PAIRS + 2)
+            with suppress(RunFailed):  # the timings stand without it
+                trial.settle(family, self.rule, self.out_of_time, _FEW_PAIRS + 2)
             if found := trial.metric(key, "info", family, self.rule):
                 is_settled = decides and found.verdict in ("slower", "faster")
                 metrics[key] = found.model_copy(update={"role": "decides"}) if is_settled else found
                 trials |= {key: trial} if is_settled else {}
-        if len(trials) == len(plan.deciding):
+        if not any(metrics[key].verdict == "slower" for key in trials):
             main.settle(family, self.rule, self.out_of_time)
             metrics |= {
                 k: m for k, m in self._metrics(plan, main, cold, family).items() if m.interval or k not in metrics

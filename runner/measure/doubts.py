@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from runner.measure import statistics
 from runner.measure.plan import Plan
 from runner.measure.run import Run
 from runner.measure.statistics import Rule
-from runner.measure.values import DEVICE_TIME
+from runner.measure.values import DEVICE_TIME, Value
 from runner.report import Metric, Verdict
 from templates import say
 
@@ -19,6 +20,19 @@ _US = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
 def _is_rounding(metric: Metric) -> bool:
     """Whether two values printed with one digit could differ by rounding alone."""
     return abs(metric.after - metric.before) < 1.5 * 10.0 ** math.floor(math.log10(min(metric.before, metric.after)))
+
+
+def _slower_repeat(values: Sequence[Value], rule: Rule) -> int | None:
+    """Lines with one label may be different things, such as a loop over shapes. `values` alternate between the sides."""
+    sign, count = 1 if values[0].better == "lower" else -1, min(len(value.repeats) for value in values)
+    for place in range(1, count):
+        costs = [
+            sign * math.log(value.repeats[place] * value.to(values[0].unit) / value.value or 1e-300) for value in values
+        ]
+        ratios = [after - before for before, after in zip(costs[::2], costs[1::2], strict=False)]
+        if statistics.judge(ratios, 1, replace(rule, worthwhile=rule.band), final=True) == "slower":
+            return place + 1
+    return None
 
 
 def about_verdict(
@@ -38,6 +52,9 @@ def about_verdict(
         return say("unknown_direction", name=metric.name, ratio=metric.ratio)
     if verdict == "no_change" and plan.one_sided:
         return say("not_all_compared", names=plan.one_sided[:3])
+    for key in plan.deciding if verdict == "no_change" else ():
+        if place := _slower_repeat([run.values[key] for run in runs if key in run.values], rule):
+            return say("repeat_is_slower", name=plan.metrics[key].name, place=place)
     if verdict != "inconclusive":
         return None
     device = metrics.get(DEVICE_TIME) if lead != DEVICE_TIME else None

@@ -10,6 +10,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from runner.builds.environment import Environment
+from runner.builds.tree import open_folder
 from runner.measure.workspace import Workspace
 from runner.problem import Problem
 from runner.sandboxes.sandbox import Exit, Launch, Sandbox
@@ -54,10 +55,21 @@ class Launcher:
             probe=space.probe,
             out=space.out,
             timeout_s=timeout_s,
-            writable=tuple(dict.fromkeys((*space.writable, cwd))),
+            writable=space.writable,
             readable=(space.programs, *layers, *mounts, *filter(None, [self.models])),
             path=(space.programs, *(layer / "bin" for layer in layers)),
             cores=self.cores,
+        )
+        return self.sandbox.run(launch, self.stop)
+
+    def build(self, command: str, checkout: Path, timeout_s: float) -> Exit:
+        """Other jobs will use what it makes, so it sees nothing that a run or another build could have written."""
+        space = self.workspace
+        space.empty_out()
+        open_folder(home := space.out / "home")
+        env, programs = {"HOME": str(home), "PB_PATH": ""}, (space.programs,)
+        launch = Launch(
+            command, checkout, env, space.probe, space.out, timeout_s, (checkout, space.out), programs, programs
         )
         return self.sandbox.run(launch, self.stop)
 

@@ -24,7 +24,7 @@ class Rule:
 
     def for_step(self, expected: float) -> "Rule":
         """In a search, a step far smaller than the one looked for (in logs) is dismissed early."""
-        return replace(self, band=max(self.band, math.expm1(expected / 3)))
+        return replace(self, band=max(self.band, math.expm1(expected * 0.6)))
 
 
 @functools.cache

@@ -11,6 +11,7 @@ from runner.report import Role
 from runner.stored import Frozen
 
 MOST_METRICS = 2000
+_FEW_REPEATS = 12
 PROCESS_TIME, DEVICE_TIME, COMPILE_TIME, PEAK_MEMORY = (
     "process time",
     "device time per call",
@@ -36,6 +37,7 @@ class Value(Frozen):
     better: Better
     sure: bool = True
     coarse: bool = False
+    repeats: tuple[float, ...] = ()  # each printed value, where there are few enough to be different things
 
     def to(self, unit: str | None) -> float:
         return self.value * (units.dimension(self.unit)[1] / units.dimension(unit)[1])
@@ -65,7 +67,13 @@ def summarise(outputs: Iterable[Readings]) -> dict[str, Value]:
         scaled = [value * (units.dimension(meaning.unit)[1] / units.dimension(unit)[1]) for value, meaning, _ in found]
         shown = f"{name} (printed)" if name in BUILT_IN else name
         values[masks[name] if uses[masks[name]] == 1 and name == shown else shown] = Value(
-            name=shown, value=typical(scaled, better), unit=unit, better=better, sure=sure, coarse=found[-1][2]
+            name=shown,
+            value=typical(scaled, better),
+            unit=unit,
+            better=better,
+            sure=sure,
+            coarse=found[-1][2],
+            repeats=tuple(scaled) if 1 < len(scaled) <= _FEW_REPEATS else (),
         )
     return values
 

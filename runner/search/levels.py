@@ -52,4 +52,4 @@ class Levels:
         """Whether these runs of one commit are like neither end."""
         level = statistics.median(costs)
         room = min(level - self.good, self.bad - level)
-        return room > 0.15 * self.gap and room > 3 * self.noise / math.sqrt(len(costs))
+        return room > 0.22 * self.gap and room > 3 * self.noise / math.sqrt(len(costs))

@@ -96,7 +96,7 @@ def test_a_broken_side_fails_with_its_reason_and_no_timing(history, settings, co
 
 def test_a_crash_behind_a_pipe_or_before_another_command_is_still_a_failure(history, settings):
     after = history.commit(lib(10, "print('latency: 1.5 ms'); raise SystemExit(3)\n"))
-    for command in ("python bench.py | cat", "python bench.py\necho done"):
+    for command in ("python bench.py | cat", "python bench.py\necho done", "python bench.py && true\necho done"):
         assert run_job(history.job(history.first, after, command), settings).verdict == "failed"
 
 
@@ -158,9 +158,10 @@ def test_a_benchmark_that_differs_between_the_sides_runs_in_one_version(history,
         assert report.verdict == "no_change" and "both ran the version" in report.notes[0]
 
 
-def test_a_src_layout_is_imported(settings, tmp_path):
-    history = History(tmp_path / "p", {"bench.py": BENCH, "src/lib/__init__.py": "def cost(): return 10\n"})
-    after = history.commit({"src/lib/__init__.py": "def cost(): return 20\n"})
+@pytest.mark.parametrize("root", ["src", "packages/one/src", "code"])
+def test_other_layouts_are_imported(settings, tmp_path, root):
+    history = History(tmp_path / "p", {"bench.py": BENCH, f"{root}/lib/__init__.py": "def cost(): return 10\n"})
+    after = history.commit({f"{root}/lib/__init__.py": "def cost(): return 20\n"})
     assert run_job(history.job(history.first, after), settings).verdict == "slower"
 
 
@@ -192,3 +193,16 @@ def test_time_lost_in_python_names_the_function(history, settings):
 
 def test_with_no_evidence_the_cause_is_unknown(history, settings):
     assert run_job(history.job(history.first, history.commit(lib(20))), settings).cause.kind == "unknown"
+
+
+def test_a_slowdown_in_one_of_several_like_named_lines_is_not_no_change(history, settings):
+    before = history.commit(
+        {"bench.py": "import lib\nfor t in (1.5, 2.5, 3.5, lib.cost()):\n    print('time:', t, 'ms')\n"}
+    )
+    report = run_job(history.job(before, history.commit(lib(20))), settings)
+    assert report.verdict == "inconclusive" and "value number 4" in report.reason
+
+
+def test_a_change_to_the_very_program_that_is_started_is_not_cleared(history, settings):
+    before, after = (history.commit({"generate.py": f"import lib\nprint('t: {cost} ms')"}) for cost in (1.5, 9.5))
+    assert run_job(history.job(before, after, "python generate.py"), settings).verdict == "inconclusive"

@@ -65,3 +65,15 @@ def test_a_build_killed_half_way_leaves_no_entry(tmp_path):
     with pytest.raises(subprocess.CalledProcessError, match="SIGKILL"):
         subprocess.run([sys.executable, "-c", script], check=True)
     assert os.listdir(Store(tmp_path / "s", 9).entry("k", lambda folder: (folder / "whole").touch())) == ["whole"]
+
+
+def test_a_swapped_folder_is_noticed_even_if_its_parents_time_was_put_back(tmp_path):
+    root, outside, tree = tmp_path / "tree", tmp_path / "outside", Tree(None)
+    root.mkdir()
+    outside.mkdir()
+    tree.sync(root, {"pkg/a.py": b"1"})
+    was_ns = root.stat().st_mtime_ns
+    subprocess.run(f"rm -r pkg; ln -s {outside} pkg", shell=True, cwd=root, check=True)
+    os.utime(root, ns=(was_ns, was_ns))
+    tree.sync(root, {"pkg/a.py": b"2"})
+    assert (os.listdir(outside), (root / "pkg/a.py").read_text()) == ([], "2")
