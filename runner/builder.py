@@ -85,7 +85,7 @@ class Builder:
         return module in self._layout.packages
 
     def is_replaced(self, path: str) -> bool:
-        return path in self._pinned or path in self.repro.files
+        return (path in self._pinned or path in self.repro.files) and all(path in tree for tree in self._trees)
 
     def is_product(self, path: str) -> bool:
         return self._layout.holds(path)

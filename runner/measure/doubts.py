@@ -23,7 +23,7 @@ def _is_rounding(metric: Metric) -> bool:
 
 
 def _slower_repeat(values: Sequence[Value], rule: Rule) -> int | None:
-    """Lines with one label may be different things, such as a loop over shapes. `values` alternate between the sides."""
+    """Lines with one label may be different things, as in a loop over shapes. `values` alternate by side."""
     sign, count = 1 if values[0].better == "lower" else -1, min(len(value.repeats) for value in values)
     for place in range(1, count):
         costs = [

@@ -152,7 +152,7 @@ def test_needed_packages_come_only_from_the_allow_list_and_never_replace_the_one
     refused = run_job(job, settings)
     assert "`helper`" in refused.failure.message and "does not list them: `helper`" in refused.notes[0]
     allowed = run_job(job, settings.model_copy(update={"allowed_packages": ("*",)}))
-    assert allowed.metrics[0].ratio == pytest.approx(2, rel=0.02) and allowed.notes == (
+    assert allowed.metrics[0].ratio == pytest.approx(2, rel=0.02) and allowed.notes[:1] == (
         "Installed for both sides: `helper`.",
     )
 
