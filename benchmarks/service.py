@@ -75,13 +75,20 @@ def kills(service: Service, github: FakeGitHub, count: int = 1000, runners: int 
     """The repro exits at once, so a job is two sandboxed runs and all of the queue's work. The lease is the default."""
     database, rng = Postgres(), random.Random(0)
     try:
-        service.settings |= {"database_url": database.url, "jobs_per_user": count, "jobs_per_repo": count, "lease_s": ""}
+        service.settings |= {
+            "database_url": database.url,
+            "jobs_per_user": count,
+            "jobs_per_repo": count,
+            "lease_s": "",
+        }
         github.history.commit(lib(15), "Be careful (#7)")
         service.start("--no-runner")
         fleet = [service.spawn("runner", "--name", f"r{number}") for number in range(runners)]
         until(lambda: service.health().get("runners") == runners)
         started = time.monotonic()
-        events = [github.comment(github.open_issue("Since #7."), "@perfbot repro\n```sh\nfalse\n```") for _ in range(count)]
+        events = [
+            github.comment(github.open_issue("Since #7."), "@perfbot repro\n```sh\nfalse\n```") for _ in range(count)
+        ]
         for kill in range(times):
             until(lambda: len(_answered(github)) >= (kill + 1) * count * 0.9 / times, 600, service.log)  # noqa: B023
             if (victim := rng.randrange(runners + 1)) == runners:
@@ -93,7 +100,9 @@ def kills(service: Service, github: FakeGitHub, count: int = 1000, runners: int 
         until(lambda: len(_answered(github)) == len(events), 900, service.log)
         replies = [c["body"] for c in github.comments.values() if c["user"]["type"] == "Bot"]
         ran = sum("neither side ran" in reply for reply in replies)
-        print(f"{count} jobs, {times} kills, {time.monotonic() - started:.0f} s: {len(replies)} replies, {ran} with a report")
+        print(
+            f"{count} jobs, {times} kills, {time.monotonic() - started:.0f} s: {len(replies)} replies, {ran} with a report"
+        )
         print(f"doubled: {sum(n > 1 for n in _answered(github).values())}")
     finally:
         service.close()

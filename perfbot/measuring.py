@@ -22,6 +22,7 @@ from runner.localise import scripts_named
 from runner.problem import Problem
 from runner.report import Report
 from runner.text import decode
+from templates import say
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,11 @@ def run(job: Job, settings: Settings) -> Report:
     from runner.run_job import run_job
 
     with _progress() as tell:
-        return run_job(job, settings.for_runner(), tell)
+        try:
+            return run_job(job, settings.for_runner(), tell)
+        except KeyboardInterrupt:
+            tell(say("interrupted"))
+            raise
 
 
 def compare(

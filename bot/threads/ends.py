@@ -130,6 +130,7 @@ def _mentions(sentence: str, repo: str | None) -> list[Mention]:
             )
             is_amount = is_amount or (
                 "torch" in own
+                and (repo is not None or is_plain)
                 and not re.match(r"v?[12]\.(?:\d|1\d)(?!\d)" if is_plain else r"v?[0-3]\.1?\d(?!\d)", written)
             )
             is_version = not is_amount and not re.match(

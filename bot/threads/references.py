@@ -38,7 +38,7 @@ def sentences(blocks: Sequence[Block], kinds: tuple[str, ...] = ("prose",)) -> I
             text = re.sub(r"(?<=[a-z,]) *\n(?=[a-z#`])(?![\w ]{1,20}:)", " ", re.sub(r"~~[^~]{1,500}~~|[`*]", "", text))
             for line in text.split("\n"):
                 if not _ENVIRONMENT.match(line) and "[pip3] " not in line and "[conda] " not in line:
-                    yield from (part[:_LONGEST_SENTENCE] for part in _END.split(line))
+                    yield from (part[:_LONGEST_SENTENCE] for part in _END.split(line) if not _ENVIRONMENT.match(part))
 
 
 def _link(link: re.Match[str]) -> str:

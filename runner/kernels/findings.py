@@ -91,7 +91,7 @@ def _body_findings(old: Kernel, new: Kernel) -> Iterator[str]:
     if old.resources and new.resources:
         x, y = old.resources, new.resources
         if old.key != new.key or x != y:
-            yield say("found_resources", before=x, after=y)
+            yield say("found_resources", before=x, after=y, is_same=x == y.model_copy(update={"source": x.source}))
     for what, was, now in counts:
         if was != now:
             yield say("found_count", what=what, before=was, after=now)

@@ -184,6 +184,8 @@ class Comparer:
         is_small = first.verdict in ("slower", "faster") and abs(math.log(metric.ratio)) < TUNING_LUCK
         if not is_small or first.trial.kind == "cold" or not tuned_kernels_differ(*first.captures):
             return first
+        if self.out_of_time():
+            return first.doubted(say("no_time_to_retune", ratio=metric.ratio))
         self.lab.tune_afresh()
         trial = Trial(self.lab, first.builds, first.trial.kind, first.plan, [first.lead], math.log(metric.ratio))
         try:

@@ -48,7 +48,7 @@ class Setup:
 
 class Lab:
     def __init__(self, launcher: Launcher, machine: Machine, setup: Setup, tell: Callable[[str], None]) -> None:
-        self.machine, self._launcher, self._setup, self._tell = machine, launcher, setup, tell
+        self.machine, self._launcher, self._setup, self.tell = machine, launcher, setup, tell
         self._space = launcher.workspace
         self._journal = Journal(self._space.folder / "journal")
         self.rng = self._journal.rng
@@ -71,6 +71,7 @@ class Lab:
 
     def tune_afresh(self) -> None:
         """Forget every autotune choice, so that the next cold runs draw their own."""
+        self.tell(say("second_tuning"))
         self._tuning, self._pins = self._tuning + 1, {}
         self._cold.clear()
         self._warm.clear()
@@ -123,7 +124,7 @@ class Lab:
     def _start(self, build: Build, mode: str, probe: dict[str, str], *, empty: bool, seeded: bool) -> Run:
         space, setup = self._space, self._setup
         self._started += 1
-        self._tell(say("running", number=self.runs, mode=mode, revision=build.revision.label))
+        self.tell(say("running", number=self.runs, mode=mode, revision=build.revision.label))
         tree, cwd = space.activate(build, {} if setup.held else setup.extras), space.tree
         path = [*(space.tree / root for root in build.roots), *build.layers]
         own = [space.tree, *build.layers]

@@ -69,6 +69,7 @@ class Trial:
         `expected` is the change, in logs, that earlier runs suggest. It only sets how much disturbance matters.
         """
         self.kind, self._plan, self._keys = kind, plan, keys
+        self._tell = lab.tell
         make = runner_of(lab, kind)
 
         def run(build: Build) -> Run:
@@ -100,6 +101,8 @@ class Trial:
             return statistics.is_settled([self.ratios(key) for key in self._keys], family, rule)
 
         self.series.extend(is_done, min(most or rule.max_pairs, rule.max_pairs))
+        if found := self.metric(self._keys[0], "decides", family, rule):
+            self._tell(say("measured", metric=found))
 
     def metric(self, key: str, role: Role, family: int, rule: Rule) -> Metric | None:
         return metric_of(key, self._plan.metrics[key], self.series.pairs, role, family, rule)

@@ -71,7 +71,7 @@ def _spans(text: str, start: int, end: int) -> Spans:
 
 def _meaning(masked: str, number: re.Match[str], label: str) -> tuple[Meaning | None, int]:
     """What this number means, if it is a metric, and where its unit ends. `label` is what stands since the last one."""
-    local = _SEPARATOR.split(label)[-1]
+    local = _SEPARATOR.split(label[-300:])[-1]
     rest = masked[number.end() :]
     spread = re.match(rf" ?(?:±|\+/-) ?{NUMBER}", rest)
     after = number.end() + (spread.end() if spread else 0)
@@ -84,7 +84,7 @@ def _meaning(masked: str, number: re.Match[str], label: str) -> tuple[Meaning | 
     ):
         unit = None  # the next number's label: `tps: 5432 tflops: 314`
     end = unit.end() if unit else number.end()
-    near = " ".join(plain(re.split(r"0[^A-Za-z]*(?=[A-Za-z]{3})", local)[-1]).split()[-3:])
+    near = " ".join(plain(re.split(r"0[^A-Za-z]*+(?=[A-Za-z]{3})", local[-120:])[-1]).split()[-3:])
     if _SPREAD.search(label[-8:]) or (JUNK.search(near) and "mean" not in near):
         return None, end
     if unit:
