@@ -100,9 +100,7 @@ def kills(service: Service, github: FakeGitHub, count: int = 1000, runners: int 
         until(lambda: len(_answered(github)) == len(events), 900, service.log)
         replies = [c["body"] for c in github.comments.values() if c["user"]["type"] == "Bot"]
         ran = sum("neither side ran" in reply for reply in replies)
-        print(
-            f"{count} jobs, {times} kills, {time.monotonic() - started:.0f} s: {len(replies)} replies, {ran} with a report"
-        )
+        print(f"{count} jobs, {times} kills, {time.monotonic() - started:.0f} s: {len(replies)} replies, {ran} ran")
         print(f"doubled: {sum(n > 1 for n in _answered(github).values())}")
     finally:
         service.close()

@@ -73,6 +73,8 @@ def is_launch(command: Command) -> bool:
 
 def _is_set_up(command: Command) -> bool:
     argv = command.argv
+    if command.raw in (("do",), ("then",), ("else",)):
+        return True
     if not argv:
         return all(shell.ASSIGNMENT.match(word) and word.split("=")[0].isupper() for word in command.raw)
     return (

@@ -15,7 +15,7 @@ _BEFORE: dict[Stance, re.Pattern[str]] = {
         r"\b(?:caus(?:e|ed|ing)(?: by| is| was)?|introduc\w+|since|after|until|bisect\w*|culprits?|guilty|blam\w+"
         r"|suspect\w*|suspicio\w+"
         r"|regress\w*|came (?:in|with|from)|comes? from|(?:track|narrow|trac|pinn|isolat|chas)\w+|due to"
-        r"|because of|start\w+|began|offending"
+        r"|because of|start\w+|began|offend\w+"
         r"|(?:could|might|may|must) (?:it |this |that )?be|point\w* (?:to|at)|responsible|revert\w*|back\w* out"
         r"|candidates?|likely|probably"
         r"|guess|bet|looks like|seems? to be|stems? from|result of|slow\w*|triggered by|before and after"
@@ -39,7 +39,7 @@ _BEFORE: dict[Stance, re.Pattern[str]] = {
 }
 _AFTER: dict[Stance, re.Pattern[str]] = {
     "clears": re.compile(
-        rf"{_NOT} (?:\w+ ){{0,2}}?(?:cause|culprit|to blame|responsible|it\b|that one|the one|problem|issue|reason"
+        rf"{_NOT} (?:\w+ ){{0,2}}?(?:cause|culprit|to blame|responsible|it\b|that\b|the one|problem|issue|reason"
         r"|related|involved|at fault|guilty)"
         rf"|{_NOT} (?:\w+ )?(?:help|matter|fix|restore|change (?:any|the)|make (?:a|any) diff|bring|recover)"
         r"|no (?:difference|effect|change|impact|improvement|luck)"
@@ -47,7 +47,7 @@ _AFTER: dict[Stance, re.Pattern[str]] = {
         r"|is (?:fine|clean|clear)|still (?:\w+ ){0,2}?slow|(?:just|equally) as slow"
         r"|(?:slowdown|regression) (?:is still|persists|remains|stays)|nothing to do"
     ),
-    "mentions": re.compile(r"^\W*(?:(?:should|will|would|might|may|which|that) )*(?:fix|address|resolve)(?:e?s)?\b"),
+    "mentions": re.compile(r"^[\s,]*(?:(?:should|will|would|might|may|which|that) )*(?:fix|address|resolve)(?:e?s)?\b"),
     "blames": re.compile(
         r"\b(?:culprit|guilty|first bad|to blame|responsible|suspicious|suspect|at fault|is the (?:\w+ )?(?:cause"
         r"|one|reason)|caus(?:e[sd]|ing)|introduc\w+|regress\w*"
@@ -98,7 +98,8 @@ def _stances(sentence: str, found: list[Reference], lead: str) -> list[Stance | 
             after = after.rpartition(",")[0] or after.rpartition(";")[0] or after
             after = re.sub(rf"{_NOT} *$", "", after)
         before = before if at or re.search("[a-z]{3}", before) else lead + before
-        stances += [_stance(before[-_WINDOW:], after)] * len(run)
+        is_range = after.startswith("..") or before.endswith("..")
+        stances += [None if is_range else _stance(before[-_WINDOW:], after)] * len(run)
     return stances
 
 

@@ -1,6 +1,7 @@
 """Labelled lines. A line is studied with its digits masked, so that a million like it cost one study."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from runner.measure.output import units
@@ -24,7 +25,7 @@ _NUMBER = re.compile(rf"(?<![\w.^])(?:(?:(?<=[:=] )|(?<=is )|^){SPACED_NUMBER}|{
 _COUNTER = re.compile(
     rf"(?i)\b(?:global[ _])?{COUNTER}[ _:=#\[]{{0,9}}(0+(?:,000)*)(?: ?(?:/|of) ?0+)?\]?(?![\w.]0)|^\[? *(0+) ?/ ?0+\]?"
 )
-_COUNT = re.compile(rf"(?i)\b0[0,]* {COUNTER}s\b|\b0[0,]* calls\b|\b0x[0a-f]{{6,}}|\[=*>?\.*\]")
+_COUNT = re.compile(rf"(?i)\b0[0,]* {COUNTER}s\b|\b0[0,]* calls\b|\b0x[0a-f]{{6,}}|\[=*>?\.*\]|\(0[0.]*%\)")
 _VALUE = re.compile(rf"([A-Za-z_][\w/@]*(?: norm| rate)?)['\"]?[ :=]{{1,9}}({NUMBER})%?")
 _SEPARATOR = re.compile(r"[,;|\t](?!0)|\s{2,}(?=[^\s0:=])| - |(?<=\S) \((?=[A-Za-z][\w ]*[:=] ?$)")
 _TRAILER = re.compile(r"(?:/[a-z]++| ?\(?(?!mean ±)[A-Za-z][A-Za-z_.-]*+\)?){1,4}(?= *(?:$|[,;|]|\(mean))")
@@ -85,7 +86,8 @@ def _meaning(masked: str, number: re.Match[str], label: str) -> tuple[Meaning | 
         unit = None  # the next number's label: `tps: 5432 tflops: 314`
     end = unit.end() if unit else number.end()
     near = " ".join(plain(re.split(r"0[^A-Za-z]*+(?=[A-Za-z]{3})", local[-120:])[-1]).split()[-3:])
-    if _SPREAD.search(label[-8:]) or (JUNK.search(near) and "mean" not in near):
+    is_part = re.search(r"0 ?(?:h|m|min) ?$", label[-8:])  # of "1m 12s"
+    if is_part or _SPREAD.search(label[-8:]) or (JUNK.search(near) and "mean" not in near):
         return None, end
     if unit:
         name = units.canonical(unit[0])
@@ -96,11 +98,13 @@ def _meaning(masked: str, number: re.Match[str], label: str) -> tuple[Meaning | 
         return units.with_unit(name, f"{local} {masked[end : end + 12]}"), end
     words = _CONNECTOR.sub("", local[-200:].replace("\0", " "))
     is_assigned = bool(re.search(r"(?:[:=]|\bis|\bwas)[\s'\"]*$", local[-40:]))
-    if re.match(r"[:\w]|\.0|/0| (?:instructions|cycles)\b", rest):
+    if re.match(r"[:\w]|\.0|/0| +(?:instructions|cycles)\b", rest):
         return (Meaning(None, "lower") if rest.startswith(" ") else None), end
     key = re.split(r"[:=] ?0[0.,]*|\s0+\s(?=\w)", words)[-1]
     last = (plain(key).split() or [""])[-1]
     meaning = units.of_label(key.strip())
+    if not meaning and re.fullmatch(f"{COUNTER}s", last):  # "time over 100 runs: 0.5"
+        meaning = units.of_label(words) if is_assigned and not number[0].isdigit() else None
     if (
         meaning
         and number[0].isdigit()
@@ -110,10 +114,11 @@ def _meaning(masked: str, number: re.Match[str], label: str) -> tuple[Meaning | 
     return (meaning if is_assigned or not PARAMETER.fullmatch(last) or last == "s" else None), end
 
 
-def _without_changing_parts(text: str, has_counter: bool) -> str:
-    """A name must be the same in every run, so results and counts are left out of it."""
+def _without_changing_parts(text: str, has_counter: bool, metrics: Collection[int] = ()) -> str:
+    """A name must be the same in every run, so results and counts are left out. `metrics` are where those start."""
     for found in _VALUE.finditer(text):
-        if JUNK.search(plain(found[1])) or (has_counter and not found[2].isdigit()):
+        is_result = JUNK.search(plain(found[1])) or (has_counter and not found[2].isdigit())
+        if is_result and found.start(2) not in metrics:
             text = _blank(text, *found.span())
     for found in _COUNT.finditer(text):
         text = _blank(text, *found.span())
@@ -142,7 +147,8 @@ def study(masked: str) -> Study:
             if meaning or _SPREAD.search(text[since : number.start()][-8:]):
                 since = end
     if places:
-        return Study(_named(_without_changing_parts(text, counter is not None), places), counter)
+        starts = {number.start() for _, number, _, _ in places}
+        return Study(_named(_without_changing_parts(text, counter is not None, starts), places), counter)
     if re.fullmatch(r"0+\.0+(?:e-0+)?", masked.strip()):
         return Study(bare=slice(start, len(masked.rstrip())))
     is_heading = len(masked) - start <= _LONGEST_HEADING and not re.search(r"0[.,]0|://", masked[start:]) and not bar

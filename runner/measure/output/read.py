@@ -45,7 +45,9 @@ class _Reader:
         if len(line) > _LONGEST_LINE:
             return
         if self._table and (row := self._table.row(masked)):
-            self._add_row(line, row)
+            if not (self._header and self._opens_table(line, masked)):  # a line between two rows may head a new table
+                self._header = None
+                self._add_row(line, row)
         elif not self._is_special(line, masked):
             self._ordinary(line, masked)
 
@@ -123,9 +125,12 @@ class _Reader:
         elif self._compare_start is not None:
             self._header = self._header or (line, masked)
         else:
+            if self._header and tables.is_row_without_results(self._header[1], masked):
+                return
             self._title = self._header[0].strip() if self._header and len(self._header[0]) < 100 else ""
-            self._header, self._table = (line, masked), None
-            if study.heading:
+            self._header = line, masked
+            self._table = self._table if self._table and self._table.fits(masked) else None
+            if study.heading and not self._table:
                 self._section = lines.text_of(line, study.heading)
 
     def _add_finds(self, line: str, study: lines.Study) -> None:

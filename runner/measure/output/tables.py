@@ -14,8 +14,13 @@ _CELL = re.compile(
     rf"\**({SPACED_NUMBER}|{NUMBER})(?: ?(?:±|\+/-) ?{NUMBER})?(?: ?({UNIT.pattern}))?\**", re.IGNORECASE
 )
 # pytest-benchmark's ratios and torch.utils.benchmark's warnings follow a value; markup surrounds one.
-_ASIDE = re.compile(r"(?<=0) \((?:>?0[0,]*[.,]0+|! *0+%|inf)\)|(?:align|style)=\"[^\"]{0,40}\" ?\|(?!\|)|\\\\\s*$")
+_ASIDE = re.compile(
+    r"(?<=0) \((?:>?0[0,]*[.,]0+|! *0+%|± ?0[0.,]*%?|inf)\)|(?:align|style)=\"[^\"]{0,40}\" ?\|(?!\|)|\\\\\s*$"
+)
 _HTML_CELL = re.compile(r"<t[dh][^>]{0,80}>\s*([^<]*?)\s*</t[dh]>")
+_NO_RESULT = re.compile(
+    r"(?i)(?:^|[\s|,;(\[])(?:oom|nan|n/a|inf|error|failed|skipped|[mµun]s)[)\]]?\s*(?:$|[|,;]|\s\s)"
+)
 _MOST_COLUMNS = 200
 
 
@@ -73,6 +78,10 @@ class Table:
             self._rows[masked] = self._study(_without_asides(masked))
         return self._rows[masked]
 
+    def fits(self, masked: str) -> bool:
+        """Whether a line could be a row, such as one that says OOM where its numbers should be."""
+        return len(self._split(_without_asides(masked))) == len(self._columns)
+
     def _meaning(self, column: str, cell: re.Match[str], label: str) -> Meaning | None:
         words = plain(column)
         if JUNK.search(words):
@@ -114,6 +123,13 @@ def _names_a_row(column: str, *, is_number: bool) -> bool:
     if is_number:
         return bool(words) and not JUNK.search(words) and not re.fullmatch(COUNTER, words)
     return "time in" in words or not (JUNK.search(words) or units.of_label(column) or words in ("date", "dev"))
+
+
+def is_row_without_results(masked_header: str, masked: str) -> bool:
+    """Whether this line, below a possible header, is a first row that failed or a row of units."""
+    return bool(_NO_RESULT.search(masked)) and any(
+        len(split(masked_header)) == len(split(masked)) > 1 for split in (*_delimited, _wide)
+    )
 
 
 def open_table(header: str, masked_header: str, masked_row: str, title: str, *, is_compare: bool) -> Table | None:

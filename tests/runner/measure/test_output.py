@@ -70,6 +70,9 @@ def test_a_tables_cell_is_named_by_its_row_and_column(form):
         ("2025-01-02 10:00:01,123 - root - INFO - epoch 3 lr 0.001 took 12.5s", [(12.5, "s", "lower")]),
         ("mean 1.52 ± 0.03 ms, std 0.2 ms", [(1.52, "ms", "lower")]),
         ("compiled is 1.8x faster on 8x H100 at 1024x1024", [(1.8, "x", "higher")]),
+        ("shape  a-latency\n[8, 8]  0.17 (±2.35%)", [(0.17, None, "lower")]),
+        ("Average time over 100 runs: 0.00123", [(0.00123, None, "lower")]),
+        ("Time taken: 1m 12s", []),
         ("peak memory: 3.5 GiB", [(3.5, "GiB", "lower")]),
         ("{'loss': 0.5, 'train_runtime': 12.5, 'train_samples_per_second': 80.1}", [(12.5, None, "lower"), (80.1,
          "samples/s", "higher")]),
@@ -138,3 +141,8 @@ def test_names_do_not_depend_on_the_measured_digits(path, rng):
 )
 def test_any_text_gives_named_finite_metrics(pieces):
     assert all(reading.name and 0 <= reading.value < float("inf") for reading in read("".join(pieces)))
+
+
+def test_rows_that_failed_do_not_end_a_table_and_a_new_header_does():
+    text = "| n | time (ms) |\n| 1 | OOM |\n| 2 | 2.5 |\n| 3 | nan |\n| 4 | 4.5 |\n\n| n | GB/s |\n| 1 | 9.5 |"
+    assert values(text) == {"n=2 / time (ms)": 2.5, "n=4 / time (ms)": 4.5, "n=1 / GB/s": 9.5}
