@@ -2,12 +2,10 @@
 # docker build --target runner -t perfbot-runner .
 
 FROM python:3.12-slim-bookworm AS bot
-# hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends git openssh-client \
     && rm -rf /var/lib/apt/lists/*
 COPY . /src
-# hadolint ignore=DL3013
 RUN pip install --no-cache-dir /src \
     && useradd --uid 1000 --create-home perfbot \
     && install -d -o perfbot /data
@@ -21,11 +19,9 @@ CMD ["serve", "--host", "0.0.0.0", "--no-runner"]
 # torch's wheel brings triton and CUDA's libraries; the driver comes from the host.
 FROM python:3.12-slim-bookworm AS runner
 ARG TORCH=2.13.0
-# hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends build-essential git openssl \
     && rm -rf /var/lib/apt/lists/*
-# hadolint ignore=DL3013
 RUN pip install --no-cache-dir "torch==${TORCH}" numpy pandas pytest pytest-benchmark tabulate tqdm setuptools ninja
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 65534

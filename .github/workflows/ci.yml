@@ -29,5 +29,5 @@ jobs:
         target: [bot, runner]
     steps:
       - uses: actions/checkout@v4
-      - uses: hadolint/hadolint-action@v3.1.0
+      - run: docker build --check --target ${{ matrix.target }} .
       - run: docker build --target ${{ matrix.target }} .
