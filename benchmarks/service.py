@@ -72,7 +72,10 @@ def pages(service: Service, github: FakeGitHub) -> None:
 
 
 def kills(service: Service, github: FakeGitHub, count: int = 1000, runners: int = 8, times: int = 50) -> None:
-    """The repro exits at once, so a job is two sandboxed runs and all of the queue's work. The lease is the default."""
+    """The measured Python is a script that waits a second and fails, so that two cores can do the queue's work."""
+    (python := service.folder / "python").write_text("#!/bin/sh\nsleep 1; exit 1\n")
+    python.chmod(0o755)
+    service.settings["python"] = python
     database, rng = Postgres(), random.Random(0)
     try:
         service.settings |= {
@@ -99,7 +102,7 @@ def kills(service: Service, github: FakeGitHub, count: int = 1000, runners: int 
                 fleet[victim] = service.spawn("runner", "--name", f"r{victim}-{kill}")  # a new name forces a takeover
         until(lambda: len(_answered(github)) == len(events), 900, service.log)
         replies = [c["body"] for c in github.comments.values() if c["user"]["type"] == "Bot"]
-        ran = sum("neither side ran" in reply for reply in replies)
+        ran = sum("Python did not start" in reply for reply in replies)
         print(f"{count} jobs, {times} kills, {time.monotonic() - started:.0f} s: {len(replies)} replies, {ran} ran")
         print(f"doubled: {sum(n > 1 for n in _answered(github).values())}")
     finally:

@@ -57,8 +57,9 @@ def _loop(name: str, step: Callable[[], object], pause_s: float, wake: threading
         while True:
             alarm.clear()
             try:
-                if not step():
-                    alarm.wait(pause_s)
+                started = time.thread_time()
+                if not step():  # a step that has grown costly runs less often, and leaves the webhook its share
+                    alarm.wait(max(pause_s, min(5 * (time.thread_time() - started), 2)))
             except Exception as error:
                 is_outage = isinstance(error, Unavailable | sa.exc.DBAPIError)
                 log.warning(
