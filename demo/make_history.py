@@ -36,6 +36,19 @@ def without_reinplacing_inputs(source: bytes) -> bytes:
     return changed
 
 
+def write_history(path: Path, commits: list[tuple[str, dict[str, bytes]]]) -> None:
+    """Each commit is a message and the files that it writes."""
+    stream = []
+    for hour, (message, changed) in enumerate(commits):
+        header = f"commit refs/heads/main\ncommitter Sample <sample@example.com> {1_780_000_000 + 3600 * hour} +0000\n"
+        stream.append(f"{header}data {len(message)}\n{message}\n".encode())
+        stream += [
+            f"M 100644 inline {name}\ndata {len(data)}\n".encode() + data + b"\n" for name, data in changed.items()
+        ]
+    subprocess.run(["git", "init", "-q", "--bare", "-b", "main", path], check=True)
+    subprocess.run(["git", "-C", path, "fast-import", "--quiet"], input=b"".join(stream), check=True)
+
+
 def make(folder: Path) -> None:
     files = installed_sources()
     commits = [
@@ -43,15 +56,7 @@ def make(folder: Path) -> None:
         ("Add a README (#101)", {"README.md": b"A sample history.\n"}),
         ("Narrow what may be reinplaced (#102)", {REINPLACE: without_reinplacing_inputs(files[REINPLACE])}),
     ]
-    stream = []
-    for hour, (message, changed) in enumerate(commits):
-        header = f"commit refs/heads/main\ncommitter Sample <sample@example.com> {1_780_000_000 + 3600 * hour} +0000\n"
-        stream.append(f"{header}data {len(message)}\n{message}\n".encode())
-        stream += [
-            f"M 100644 inline {path}\ndata {len(data)}\n".encode() + data + b"\n" for path, data in changed.items()
-        ]
-    subprocess.run(["git", "init", "-q", "--bare", "-b", "main", folder / "history"], check=True)
-    subprocess.run(["git", "-C", folder / "history", "fast-import", "--quiet"], input=b"".join(stream), check=True)
+    write_history(folder / "history", commits)
     issue = {
         "number": 103,
         "title": "Decoding got slower",

@@ -3,8 +3,8 @@
 import errno
 import json
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from runner.builder import Builder
 from runner.builds.build import digest
@@ -46,9 +46,11 @@ def _repositories(job: Job, settings: RunnerSettings) -> tuple[Repository | None
     return repository, held
 
 
-def _investigate(
+@contextmanager
+def open_lab(
     job: Job, settings: RunnerSettings, name: str, tell: Callable[[str], None], stop: threading.Event
-) -> Report:
+) -> Iterator[tuple[Builder, Lab, Stages]]:
+    """Reserve the machine, and set up the job's folders and sandbox."""
     machine = Machine(settings.gpus)
     if job.repro.from_thread and (needed := gpus_needed(job.repro)) > len(machine.gpus):
         raise Problem("too_few_gpus", needed=needed, have=len(machine.gpus))
@@ -71,7 +73,13 @@ def _investigate(
         if not (job.search and identity.exists()):
             remove(identity.parent)
             identity.mkdir(parents=True)
-        lab = Lab(launcher, machine, builder.setup(), tell)
+        yield builder, Lab(launcher, machine, builder.setup(), tell), stages
+
+
+def _investigate(
+    job: Job, settings: RunnerSettings, name: str, tell: Callable[[str], None], stop: threading.Event
+) -> Report:
+    with open_lab(job, settings, name, tell, stop) as (builder, lab, stages):
         rule = Rule(settings.worthwhile_percent / 100, settings.no_change_percent / 100, settings.max_pairs)
         comparer = Comparer(lab, job, rule, stages.out_of_time)
         try:
