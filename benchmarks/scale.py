@@ -58,12 +58,10 @@ def command(verb: str, path: Path) -> str:
     return f"{time.perf_counter() - started:.2f} s, {int(peak) / 1024:.0f} MB"
 
 
-def thread(folder: Path, comments: int) -> str:
-    bodies = [
-        json.loads(path.read_text())["body"]
-        for path in sorted(SAMPLES.glob("threads/*.json"))
-        if "expected" not in path.name
-    ]
+def thread(folder: Path, comments: int, *, whole_reports: bool) -> str:
+    paths = [path for path in sorted(SAMPLES.glob("threads/*.json")) if "expected" not in path.name]
+    samples = [json.loads(path.read_text()) for path in paths]
+    bodies = [post["body"] for sample in samples for post in ([sample] if whole_reports else sample["comments"])]
     posts = [{"user": {"login": "someone"}, "body": bodies[number % len(bodies)]} for number in range(comments)]
     (path := folder / "thread.json").write_text(
         json.dumps({"repo": "pytorch/pytorch", "body": "Slow.", "comments": posts})
@@ -104,7 +102,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         here = Path(name)
         cases: dict[str, tuple[Callable[[int], str], int]] = {
-            "`extract`, 1,000 comments, each a whole report": (partial(thread, here), 1000),
+            "`extract`, 1,000 comments": (partial(thread, here, whole_reports=False), 1000),
+            "`extract`, 1,000 comments, each a whole report": (partial(thread, here, whole_reports=True), 1000),
             "`metrics`, 10 MB of training log": (
                 partial(
                     output, here, lambda n, x: f"step {n} | loss {x / 9:.4f} | {x:.2f} ms | {x * 99:.1f} tokens/s\n"

@@ -8,6 +8,7 @@ from runner.kernels.capture import Capture
 from runner.kernels.changes import Change
 from runner.kernels.findings import choice_text, moved_bytes, total
 from runner.kernels.modules import allocated_bytes
+from runner.measure.output.units import in_us
 from runner.report import Cause, CauseKind, Metric
 from templates import say
 
@@ -15,7 +16,6 @@ _DEVICE_NOISE = 0.025  # an unchanged kernel's time on a GPU repeats to about 1%
 _MOVED = {True: 0.05, False: 0.25}  # for one unchanged kernel to count, on a GPU and on a CPU
 _LEAST_SHARE = 0.25  # of the measured change, for the kernels to be called its cause
 _WORTH_NAMING = 0.15
-_US = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,8 @@ def kernel_cause(
     if explained_us / lost_us < _LEAST_SHARE:
         return None
     whole_us = lost_us
-    if lead and lead.unit in _US and 0.7 < lead.before * _US[lead.unit] / before_us < 3:  # it times one call, as we do
-        printed_us = (lead.after - lead.before) * _US[lead.unit]
+    if lead and 0.7 < in_us(lead.before, lead.unit) / before_us < 3:  # it times one call, as we do
+        printed_us = in_us(lead.after - lead.before, lead.unit)
         whole_us = printed_us if new.on_gpu and printed_us / lost_us > 1.25 else lost_us
     summary = say(
         "cause_kernels",

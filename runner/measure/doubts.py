@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.measure import statistics
+from runner.measure.output.units import in_us
 from runner.measure.plan import Plan
 from runner.measure.run import Run
 from runner.measure.statistics import Rule
@@ -14,7 +15,6 @@ from templates import say
 
 _BUSY_LOAD = 1.5  # runnable processes per core, ours included
 _HOST_BOUND = 0.5  # of the printed time, spent on the device
-_US = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
 
 
 def _is_rounding(metric: Metric) -> bool:
@@ -58,7 +58,7 @@ def about_verdict(
     if verdict != "inconclusive":
         return None
     device = metrics.get(DEVICE_TIME) if lead != DEVICE_TIME else None
-    printed_us = metric.before * _US.get(metric.unit or "", 0)
+    printed_us = in_us(metric.before, metric.unit)
     return say(
         "too_noisy",
         metric=metric,

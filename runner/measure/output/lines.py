@@ -39,6 +39,7 @@ _MOST_NUMBERS = 64
 class Find:
     value: slice
     name: Spans
+    fixed_name: str | None  # where the name has no digits, and so is the same in every such line
     meaning: Meaning
 
 
@@ -174,5 +175,6 @@ def _named(text: str, places: list[tuple[int, re.Match[str], int, Meaning]]) -> 
             ]
         elif shared := lead[: max(len(lead) - own_words, 0)]:
             own = (*_spans(text, shared[0].start, shared[-1].stop), *own)
-        finds.append(Find(slice(*number.span()), (*own, *_spans(text, end, used)), meaning))
+        words = text_of(number.string, name := (*own, *_spans(text, end, used)))
+        finds.append(Find(slice(*number.span()), name, None if "0" in words or "\0" in words else words, meaning))
     return tuple(finds)

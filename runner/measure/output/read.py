@@ -17,6 +17,7 @@ _MOST_STUDIES = 50_000
 _MASK = bytes.maketrans(b"123456789", b"000000000")
 _COMPARE_TITLE = re.compile(r"\[-{2,} ?(.*?) ?-{2,}\]")
 _TIMER_VALUE = re.compile(r"\s+(?:Median: +)?0[0.,]* [mµun]?s\s*")
+_JSON = json.JSONDecoder()
 _UNREADABLE = (ValueError, RecursionError, SyntaxError, MemoryError, TypeError)
 
 
@@ -24,7 +25,6 @@ class _Reader:
     def __init__(self) -> None:
         self.found, self.bare = Readings(), Readings()
         self._studies: dict[str, lines.Study] = {}
-        self._keys = records.Keys()
         self._section = self._title = self._group = ""
         self._header: tuple[str, str] | None = None
         self._table: tables.Table | None = None
@@ -34,10 +34,6 @@ class _Reader:
         self._in_profile = False
         self._series: dict[str, tuple[int, str]] = {}  # by name: its last counter, and its section
         self._timeits = 0
-
-    def record(self, value: object) -> None:
-        for name, number, meaning in records.values_in(value, self._keys):
-            self.found.add(name, "", number, meaning)
 
     def line(self, line: str, masked: str) -> None:
         if masked[-1] == "}" and self._is_record(line):
@@ -53,12 +49,14 @@ class _Reader:
 
     def _is_record(self, line: str) -> bool:
         text = line[line.find("{") :]
-        with suppress(*_UNREADABLE):
-            self.record(
-                ast.literal_eval(text) if text.startswith("{'") and len(text) < _LONGEST_LINE else json.loads(text)
-            )
-            return True
-        return False
+        try:
+            is_python = text.startswith("{'") and len(text) < _LONGEST_LINE
+            record, end = (ast.literal_eval(text), len(text)) if is_python else _JSON.raw_decode(text)
+            if end == len(text):
+                records.add_values(self.found, record)
+        except _UNREADABLE:
+            return False
+        return end == len(text)
 
     def _is_special(self, line: str, masked: str) -> bool:
         """The parts of torch's own reports that span lines."""
@@ -115,7 +113,7 @@ class _Reader:
             if len(self._studies) > _MOST_STUDIES:
                 self._studies.clear()
             study = self._studies[masked] = lines.study(masked)
-        if self._opens_table(line, masked):
+        if self._header and self._opens_table(line, masked):
             return
         if study.finds:
             self._header = None
@@ -134,13 +132,14 @@ class _Reader:
                 self._section = lines.text_of(line, study.heading)
 
     def _add_finds(self, line: str, study: lines.Study) -> None:
+        count = int(line[study.counter].replace(",", "")) if study.counter else None
         for find in study.finds:
-            name, section = lines.text_of(line, find.name), self._section
+            name = lines.text_of(line, find.name) if find.fixed_name is None else find.fixed_name
+            section = self._section
             if name == "per loop":  # each %timeit is a statement of its own
                 self._timeits += 1
                 name = f"timeit {self._timeits}"
-            elif study.counter:  # a series goes on for as long as its counter rises, whatever is printed between
-                count = int(line[study.counter].replace(",", ""))
+            elif count is not None:  # a series goes on for as long as its counter rises, whatever is printed between
                 last, started_in = self._series.get(name, (count, section))
                 section = started_in if count > last else section
                 self._series[name] = count, section
@@ -168,9 +167,9 @@ def read(text: str) -> Readings:
 
 def _is_document(text: str, reader: _Reader) -> bool:
     """JSON that spans lines: the whole output, or its end."""
-    start = re.search(r"\A\s*(?=[{\[])|^(?=[{\[]$)", text, re.MULTILINE)
+    start = re.match(r"\s*+(?=[{\[])", text) or re.search(r"\n(?=[{\[]\n)", text)
     with suppress(*_UNREADABLE):
         if start:
-            reader.record(json.loads(text[start.end() :]))
+            records.add_values(reader.found, json.loads(text[start.end() :]))
             return not text[: start.end()].strip()
     return False

@@ -52,10 +52,13 @@ class Readings:
                 self._decimal_marks.add(".")
         except ValueError:
             value = self._with_separators(written, meaning)
+        if 0 <= value < 1 and len(written.lstrip("0.,")) < 2:
+            self.coarse.add(len(self.names))
+        self.add_exact(name, section, value, meaning)
+
+    def add_exact(self, name: str, section: str, value: float, meaning: Meaning) -> None:
         if not 0 <= value < math.inf:
             return
-        if value < 1 and len(written.lstrip("0.,")) < 2:
-            self.coarse.add(len(self.names))
         if len(self.names) >= MOST_VALUES:
             raise Problem("too_many_values", limit=MOST_VALUES)
         self.names.append(name)
@@ -93,21 +96,16 @@ class Readings:
     def _settle_names(self) -> None:
         """A name gets its heading, or its dimension, only where it would otherwise stand for two things."""
         kinds = {meaning: dimension(meaning.unit)[0] for meaning in set(self.meanings)}
-        if len(set(self.sections)) > 1 or "" in self.names:
-            shared = _with_several(self.names, self.sections) | {""}
-            self._rename(shared, self.sections, lambda name, section: ": ".join(filter(None, (section, name))))
+        if any(self.sections):
+            self._tell_apart(self.sections, lambda name, section: ": ".join(filter(None, (section, name))))
         if len(set(kinds.values())) > 1 or "" in self.names:
             dimensions = [kinds[meaning] for meaning in self.meanings]
-            shared = _with_several(self.names, dimensions) | {""}
-            self._rename(shared, dimensions, lambda name, kind: f"{name} ({kind})" if name else kind)
+            self._tell_apart(dimensions, lambda name, kind: f"{name} ({kind})" if name else kind)
 
-    def _rename(self, names: set[str], traits: list[str], joined: Callable[[str, str], str]) -> None:
+    def _tell_apart(self, traits: list[str], joined: Callable[[str, str], str]) -> None:
+        last = dict(zip(self.names, traits, strict=True))
+        shared = {name for name, trait in zip(self.names, traits, strict=True) if last[name] != trait} | {""}
         once = functools.lru_cache(maxsize=4096)(joined)
         self.names = [
-            once(name, trait) if name in names else name for name, trait in zip(self.names, traits, strict=True)
+            once(name, trait) if name in shared else name for name, trait in zip(self.names, traits, strict=True)
         ]
-
-
-def _with_several(names: list[str], traits: list[str]) -> set[str]:
-    last = dict(zip(names, traits, strict=True))
-    return {name for name, trait in zip(names, traits, strict=True) if last[name] != trait}

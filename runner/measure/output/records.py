@@ -1,10 +1,11 @@
 """JSON documents and JSON lines: a value is named by its path, and by the fields that identify its record."""
 
+import functools
 import re
-from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from runner.measure.output import units
-from runner.measure.output.readings import NUMBER
+from runner.measure.output.readings import NUMBER, Readings
 from runner.measure.output.units import COUNTER, JUNK, UNIT, Meaning, plain
 
 _IDENTITY = re.compile(
@@ -16,50 +17,55 @@ _WITH_UNIT = re.compile(rf"({NUMBER}) ?({UNIT.pattern})", re.IGNORECASE)
 _DEEPEST = 12
 
 
-class Keys(dict[str, tuple[bool, Meaning | None, bool]]):
-    """For each key: whether it identifies a record, what its number means, and whether it is a bare statistic."""
-
-    def __missing__(self, key: str) -> tuple[bool, Meaning | None, bool]:
-        words = plain(key[:200])
-        meaning = units.of_label(key[:200])
-        identifies = bool(_IDENTITY.fullmatch(words)) and not meaning and not re.match(COUNTER, words)
-        self[key] = found = identifies and not JUNK.search(words), meaning, bool(_STATISTIC.fullmatch(words))
-        return found
+class _Key(NamedTuple):
+    identifies: bool  # its record
+    meaning: Meaning | None
+    is_statistic: bool
+    is_junk: bool
 
 
-def values_in(
-    value: object, keys: Keys, path: str = "", inherited: Meaning | None = None, depth: int = 0
-) -> Iterator[tuple[str, str, Meaning]]:
-    """Name, number and meaning of each metric."""
-    if depth > _DEEPEST:
-        return
-    if isinstance(value, list):
+@functools.lru_cache(maxsize=4096)
+def _key(key: str) -> _Key:
+    words, meaning = plain(key[:200]), units.of_label(key[:200])
+    is_junk = bool(JUNK.search(words))
+    identifies = bool(_IDENTITY.fullmatch(words)) and not (meaning or is_junk or re.match(COUNTER, words))
+    return _Key(identifies, meaning, bool(_STATISTIC.fullmatch(words)), is_junk)
+
+
+def add_values(found: Readings, value: Any, path: str = "", inherited: Meaning | None = None, depth: int = 0) -> None:
+    kind = type(value)
+    if kind is float or kind is int:
+        is_clock = value > 1e9 and inherited and inherited.unit is None and path.endswith("time")
+        if inherited and not is_clock and abs(value) < 1e300:
+            found.add_exact(path, "", value, inherited)
+    elif kind is str:
+        written = _WITH_UNIT.fullmatch(value) if inherited else None
+        if written and (meaning := units.with_unit(units.canonical(written[2]), path)):
+            found.add(path, "", written[1], meaning)
+    elif kind is dict and depth < _DEEPEST:
+        _add_record(found, value, path, inherited, depth)
+    elif kind is list and depth < _DEEPEST:
         for item in value:
-            yield from values_in(item, keys, path, inherited, depth + 1)
-    elif isinstance(value, dict):
-        names = [
-            item[:80] if isinstance(item, str) else f"{key}={str(item)[:80]}"
-            for key, item in value.items()
-            if keys[key][0] and not isinstance(item, dict)
-        ]
-        subject = " ".join([path, *names]).strip()
-        if isinstance(unit := value.get("unit"), str) and UNIT.fullmatch(unit):
-            inherited = units.with_unit(units.canonical(unit), subject)
-        elif "stddev" in value and ("rounds" in value or "command" in value):  # pytest-benchmark and hyperfine
-            value, inherited = {"median": value.get("median")}, Meaning("s", "lower")
-        elif "value" in value and names:
-            inherited = inherited or units.of_label(names[-1])
-        for key, item in value.items():
-            identifies, meaning, is_statistic = keys[key]
-            is_nested = isinstance(item, dict) or (isinstance(item, list) and item and isinstance(item[0], dict))
-            meaning = meaning or (inherited if is_statistic or (not names and not JUNK.search(plain(key))) else None)
-            if is_nested or (meaning and not identifies):
-                yield from values_in(item, keys, f"{subject} {key[:80]}".strip(), meaning, depth + 1)
-    elif inherited and isinstance(value, int | float) and not isinstance(value, bool):
-        is_clock = value > 1e9 and inherited.unit is None and path.endswith("time")
-        if not is_clock and abs(value) < 1e300:
-            yield path, f"{value:.17e}", inherited
-    elif inherited and isinstance(value, str) and (found := _WITH_UNIT.fullmatch(value)):
-        meaning = units.with_unit(units.canonical(found[2]), path)
-        if meaning:
-            yield path, found[1], meaning
+            add_values(found, item, path, inherited, depth + 1)
+
+
+def _add_record(found: Readings, record: dict[str, Any], path: str, inherited: Meaning | None, depth: int) -> None:
+    name, subject = None, path
+    for key, item in record.items():
+        if _key(key).identifies and type(item) is not dict:
+            name = item[:80] if type(item) is str else f"{key}={str(item)[:80]}"
+            subject = f"{subject} {name}"
+    subject = subject.strip()
+    if "unit" in record and UNIT.fullmatch(unit := str(record["unit"])):
+        inherited = units.with_unit(units.canonical(unit), subject)
+    elif "stddev" in record and ("rounds" in record or "command" in record):  # pytest-benchmark and hyperfine
+        record, inherited = {"median": record.get("median")}, Meaning("s", "lower")
+    elif "value" in record and name is not None:
+        inherited = inherited or units.of_label(name)
+    for key, item in record.items():
+        identifies, meaning, is_statistic, is_junk = _key(key)
+        if inherited and not meaning and (is_statistic or (name is None and not is_junk)):
+            meaning = inherited
+        kind = type(item)
+        if (meaning and not identifies) or kind is dict or (kind is list and item and type(item[0]) is dict):
+            add_values(found, item, f"{subject} {key[:80]}".strip(), meaning, depth + 1)

@@ -2,14 +2,15 @@
 
 import functools
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from runner.job import Better
+if TYPE_CHECKING:  # `perfbot metrics` starts sooner without pydantic
+    from runner.job import Better
 
 
 class Meaning(NamedTuple):
     unit: str | None
-    better: Better
+    better: "Better"
     sure: bool = True  # False where the direction is only assumed
 
 
@@ -86,6 +87,12 @@ def canonical(written: str) -> str:
 def dimension(unit: str | None) -> tuple[str, float]:
     """What a unit measures, and its size in that dimension's base unit."""
     return _DIMENSIONS.get(unit or "", (unit or "value", 1.0))
+
+
+def in_us(value: float, unit: str | None) -> float:
+    """0 for anything but a time."""
+    kind, size = dimension(unit)
+    return value * size * 1e6 if kind == "time" else 0
 
 
 def with_unit(unit: str, label: str) -> Meaning | None:
