@@ -2,6 +2,7 @@
 
 import json
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -50,12 +51,10 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def command(verb: str, path: Path) -> str:
-    """The whole process, start-up included."""
-    started = time.perf_counter()
-    peak = subprocess.check_output(
-        [sys.executable, "-c", _PEAK, sys.executable, "-m", "perfbot", verb, str(path), "--json"]
-    )
-    return f"{time.perf_counter() - started:.2f} s, {int(peak) / 1024:.0f} MB"
+    """The whole process, start-up included: the median of five."""
+    words, peaks = [sys.executable, "-c", _PEAK, sys.executable, "-m", "perfbot", verb, str(path), "--json"], []
+    times = [seconds(lambda: peaks.append(int(subprocess.check_output(words)))) for _ in range(5)]
+    return f"{statistics.median(times):.2f} s, {max(peaks) / 1024:.0f} MB"
 
 
 def thread(folder: Path, comments: int, *, whole_reports: bool) -> str:

@@ -28,9 +28,11 @@ class Line:
 
 def side_by_side(change: KernelChange) -> Iterator[Line]:
     lexer = get_lexer_by_name("cpp" if re.search(r";$", change.diff, re.MULTILINE) else "python", stripnl=False)
+    formatter = HtmlFormatter(nowrap=True)
 
+    @functools.cache
     def coloured(line: str | None) -> Markup | None:
-        return None if line is None else Markup(highlight(line[1:400], lexer, HtmlFormatter(nowrap=True)).rstrip("\n"))
+        return None if line is None else Markup(highlight(line[1:400], lexer, formatter).rstrip("\n"))
 
     for is_edit, run in itertools.groupby(change.diff.split("\n")[2:], key=lambda line: line.startswith(("+", "-"))):
         lines = list(run)

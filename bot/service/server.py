@@ -35,6 +35,8 @@ from runner.queue import connection
 
 log = logging.getLogger(__name__)
 _INTAKE_THREADS = 3  # planning may wait minutes on a first clone, and a `cancel` should not wait behind it
+# A thread rests this many times as long as it worked. A backlog would otherwise take the interpreter from the webhook.
+_INTAKE_REST = 20
 _CATCH_UP_S, _RETENTION_S = 120, 600
 
 
@@ -78,7 +80,9 @@ def _intake_step(desk: Desk, intake: Intake, wake: threading.Event) -> Callable[
 
     def handle(ticket: int) -> None:
         try:
+            started = time.thread_time()
             intake.handle(ticket)
+            time.sleep(min(_INTAKE_REST * (time.thread_time() - started), 0.3))
         except Exception as error:
             log.warning("a ticket could not be recorded", extra={"ticket": ticket, "error": type(error).__name__})
             time.sleep(1)
