@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bot.github.client import GitHub
-from bot.github.revisions import Resolver
+from bot.github.revisions import Resolver, Vet
 from bot.settings import Settings
 from bot.threads.reading import Reading
 from runner.job import Held, Job, Source, Span, Suspect
@@ -22,6 +22,7 @@ class Sources:
     settings: Settings
     github: GitHub | None = None
     home: str | None = None  # the thread's repository
+    vet: Vet | None = None
 
     def resolver(self, name: str | None, location: str | None = None) -> Resolver:
         api = self.github.repo(name, through=self.home) if self.github and name else None
@@ -29,7 +30,8 @@ class Sources:
         source = Source(location=location or (f"{self.settings.web_url}/{name}.git" if name else "."), name=name)
         own = self.settings.git_token.get_secret_value() if self.settings.git_token else None
         is_github = source.location.startswith(self.settings.web_url + "/")  # GitHub's token goes to no other host
-        return Resolver(source, self.settings.data_dir, api, own or (api.git_token() if api and is_github else None))
+        token = own or (api.git_token() if api and is_github else None)
+        return Resolver(source, self.settings.data_dir, api, token, self.vet)
 
     def other(self, name: str) -> Resolver:
         if name.lower() not in (known.lower() for known in (*self.settings.projects, *self.settings.repos)):
@@ -67,7 +69,7 @@ def job_for(
     asked, notes, problems = reading.overrides, list(reading.remarks), list[Problem]()
     ends: Span | None = None
     held, suspects = None, []
-    if asked.base and asked.head:
+    if asked.base and asked.head and not reading.ends_repo:
         ends = resolver.span(asked.base, asked.head, prefer_wheels=True)
     elif reading.change:  # whatever else its text blames
         number = int(reading.change[1:]) if reading.change.startswith("#") else None
@@ -80,7 +82,8 @@ def job_for(
     else:
         local = [label for label in reading.suspects if not _repo_of(label)]
         name = reading.ends_repo or (_repo_of(reading.suspects[0]) if reading.suspects else None)
-        if not local and name and not (asked.base or asked.head):
+        is_overridden = bool(asked.base or asked.head)
+        if name and (reading.ends_repo if is_overridden else not local):
             try:
                 varied = other(name)
                 held = Held(source=resolver.source, commit=resolver.revision("HEAD").commit or "")
@@ -91,7 +94,7 @@ def job_for(
         suspects = _suspects(local, resolver, problems, notes)
         are_ends_here = (reading.ends_repo is None) == (held is None)
         good, bad = (reading.good, reading.bad) if are_ends_here else (None, None)
-        if suspects and (asked.base or asked.head):
+        if suspects and is_overridden and not reading.ends_repo:
             good, bad = asked.base or suspects[0].before.commit, asked.head or suspects[0].after.commit
         elif good and not bad and (whole_range or not suspects):
             bad = "HEAD"
@@ -102,7 +105,7 @@ def job_for(
             try:
                 ends = resolver.span(good, bad, prefer_wheels=True)
             except Problem as problem:
-                if asked.base or asked.head or not suspects:
+                if is_overridden or not suspects:
                     raise
                 notes.append(str(problem))
     if not ends and not suspects:

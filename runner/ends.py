@@ -49,9 +49,13 @@ def compare_ends(builder: Builder, comparer: Comparer, span: Span, wheel_version
                 raise
             first = error if first is None or (isinstance(first, Problem) and isinstance(error, Failed)) else first
     native = [path for path in ends.edited if is_native(path)]
-    if native and not ends.recipe.runs_native_changes and ends.comparison.verdict not in ("slower", "faster"):
-        ends = _with_native_code(builder, comparer, ends)
-    return ends
+    if not native or ends.recipe.runs_native_changes or ends.comparison.verdict == "slower":
+        return ends
+    seeks_slowdown = comparer.job.search and comparer.job.question != "fix"
+    if ends.comparison.verdict == "faster" and not seeks_slowdown:
+        notes = (*ends.comparison.notes, say("faster_without_native"))
+        return replace(ends, comparison=replace(ends.comparison, notes=notes))
+    return _with_native_code(builder, comparer, ends)
 
 
 def _is_misfit(builder: Builder, failed: Failed) -> bool:
@@ -92,7 +96,7 @@ def _with_recipe(builder: Builder, comparer: Comparer, span: Span, recipe: Recip
 
 
 def _with_native_code(builder: Builder, comparer: Comparer, ends: Ends) -> Ends:
-    """The Python alone showed nothing, and native code changed too: build it, or say that it did not run."""
+    """The Python alone showed no slowdown, and native code changed too: build it, or say that it did not run."""
     assert builder.repository
     error = None
     if source := builder.source_builds():

@@ -30,10 +30,13 @@ def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explan
     slower = comparison.verdict == "slower"
     quick, slow = (0, 1) if slower else (1, 0)
     is_compile = comparison.trial.kind == "cold"
-    cause = dynamo_cause(captures[quick], captures[slow], slower=slower)
-    if cause or (
-        not is_compile and (cause := kernel_cause(changes, captures, lead, comparison.metrics.get(PEAK_MEMORY)))
-    ):
+    dynamo = dynamo_cause(captures[quick], captures[slow], slower=slower)
+    # Another graph brings kernels of its own, so beside one only those on both sides can be a cause by themselves.
+    own = [change for change in changes if not dynamo or len(change.before) == len(change.after)]
+    cause = None if is_compile else kernel_cause(own, captures, lead, comparison.metrics.get(PEAK_MEMORY))
+    if dynamo and cause:
+        cause = Cause(kind=dynamo.kind, summary=f"{dynamo.summary} {cause.summary}")
+    if cause := cause or dynamo:
         return Explanation(Diff(kernels=kernels, cause=cause))
 
     has_graphs = all(capture.modules for capture in captures)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from runner.builds.tree import remove
 from runner.measure.machine import try_lock
+from runner.problem import Stopped
 
 _KEEP_S = 24 * 3600  # older runs say too little about the machine as it is now
 
@@ -48,7 +49,9 @@ def job_folder(jobs: Path, name: str) -> Iterator[Path]:
             if is_ours:
                 try:
                     yield folder
-                except Exception:  # but not an interrupt, after which the journal is of use
+                except Stopped:  # as after an interrupt or a kill, the journal is of use
+                    raise
+                except Exception:
                     remove(folder)
                     raise
                 remove(folder)

@@ -37,6 +37,7 @@ class Investigation:
         self._job, self._builder, self._comparer, self._stages, self._tell = job, builder, comparer, stages, tell
         self._notes: list[str] = []
         self._tested: dict[str, str] = {}  # suspect -> its own verdict
+        self._searched: list[Span] = []
 
     def report(self, sandbox: str) -> Report:
         try:
@@ -51,7 +52,7 @@ class Investigation:
             self._tell(say("explaining"))
             explanation = explain(self._comparer.lab, comparison, ends.edited)
         found = self._culprits(ends, explanation) if comparison.verdict == "slower" else Found()
-        culprits = sorted(found.culprits, key=lambda culprit: -culprit.ratio)
+        culprits = sorted(map(self._with_pr, found.culprits), key=lambda culprit: -culprit.ratio)
         order = {"decides": 0, "control": 1, "info": 2}
         lead = comparison.metrics[comparison.lead]
         metrics = sorted(
@@ -81,9 +82,9 @@ class Investigation:
             ),
         )
 
-    def _compare(self, span: Span) -> Ends:
+    def _compare(self, span: Span, wheel_version: str | None = None) -> Ends:
         self._tell(say("comparing", before=span.before.label, after=span.after.label))
-        ends = compare_ends(self._builder, self._comparer, span)
+        ends = compare_ends(self._builder, self._comparer, span, wheel_version)
         return replace(ends, comparison=self._comparer.after_second_tuning(ends.comparison))
 
     def _main_comparison(self) -> Ends:
@@ -124,6 +125,7 @@ class Investigation:
                 for span in hunt.among_versions(ends.recipe, ends.span, step) if self._job.search else ():
                     self._between_versions(span, hunt, suspects)
             elif repository and (self._job.search or self._is_one_commit(ends.span)):
+                self._searched.append(ends.span)
                 hunt.among_commits(repository, ends.recipe, ends.span, step, suspects, narrow=self._job.search)
         except Problem as problem:
             hunt.leave_open(ends.span.before, ends.span.after, str(problem))
@@ -144,7 +146,7 @@ class Investigation:
         span = Span(before=Revision(commit=base), after=bad)  # release tags are off the main line
         try:
             with self._stages.timing("ends"):
-                ends = compare_ends(self._builder, self._comparer, span, versions.after.version)
+                ends = self._compare(span, versions.after.version)
         except (Problem, Failed) as error:
             outer.leave_open(versions.before, versions.after, say("open_commits_fail", error=str(error)))
             return
@@ -158,14 +160,26 @@ class Investigation:
             self._tell,
         )
         hunt.found = outer.found
+        self._searched.append(span)
         hunt.among_commits(repository, ends.recipe, span, step_of(ends.comparison), suspects)
 
+    def _holds(self, span: Span, commit: str | None) -> bool:
+        repository, before, after = self._builder.repository, span.before.commit, span.after.commit
+        if not (repository and commit and before and after):
+            return False
+        return repository.is_ancestor(commit, after) and not repository.is_ancestor(commit, before)
+
+    def _with_pr(self, culprit: Culprit) -> Culprit:
+        """The commits of an open or a rebased PR do not name it."""
+        numbers = (suspect.pr for suspect in self._job.suspects if self._holds(suspect, culprit.commit))
+        return culprit.model_copy(update={"pr": culprit.pr or next(filter(None, numbers), None)})
+
     def _outcome(self, suspect: Suspect, ends: Ends, culprits: Sequence[Culprit]) -> SuspectOutcome:
-        repository, verdict = self._builder.repository, self._tested.get(suspect.label)
-        own = repository.log(f"{suspect.before.commit}..{suspect.after.commit}") if repository else []
-        if verdict == "slower" or any(culprit.commit == commit.sha for culprit in culprits for commit in own):
+        verdict = self._tested.get(suspect.label)
+        if verdict == "slower" or any(self._holds(suspect, culprit.commit) for culprit in culprits):
             return SuspectOutcome(label=suspect.label, outcome="culprit")
         whole = math.log(ends.comparison.metrics[ends.comparison.lead].cost_ratio)
         is_explained = verdict is None and culprits and sum(math.log(c.ratio) for c in culprits) >= _MOST_OF_IT * whole
-        is_cleared = is_explained or verdict in ("no_change", "faster")
+        was_searched = any(self._holds(span, suspect.after.commit) for span in self._searched)
+        is_cleared = (is_explained and was_searched) or verdict in ("no_change", "faster")
         return SuspectOutcome(label=suspect.label, outcome="cleared" if is_cleared else "unknown")

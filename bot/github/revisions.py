@@ -1,6 +1,7 @@
 """What a PR, a SHA, a tag or a version means in a repository."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from bot.github.client import Json, Repo
@@ -10,12 +11,16 @@ from runner.job import Revision, Source, Span, Suspect
 from runner.problem import Problem
 from templates import say
 
+Vet = Callable[[Repo, Json], None]  # raises a Problem for an unmerged PR whose present head must not run
+
 
 class Resolver:
     """Without `api`, a PR is looked up in the history alone."""
 
-    def __init__(self, source: Source, data_dir: Path, api: Repo | None = None, token: str | None = None) -> None:
-        self.source, self.api, self._data_dir, self._token = source, api, data_dir, token
+    def __init__(
+        self, source: Source, data_dir: Path, api: Repo | None = None, token: str | None = None, vet: Vet | None = None
+    ) -> None:
+        self.source, self.api, self._data_dir, self._token, self._vet = source, api, data_dir, token, vet
         self._repository: Repository | None = None
         self._pulls: dict[int, Json | None] = {}
         self.notes: list[str] = []
@@ -98,6 +103,8 @@ class Resolver:
         """A PR's head, or one approved commit of it, against its merge base. A ghstack PR's base is its own branch."""
         if not (pull := self.about(number)):
             return self.pull(number)
+        if not head and self._vet and self.api and not pull.get("merged"):
+            self._vet(self.api, pull)
         head = head or pull["head"]["sha"]
         self._fetch(ref=f"refs/pull/{number}/head")
         if not (tip := self.find(head)):

@@ -16,7 +16,7 @@ from bot.replies import page
 from bot.service.desk import Desk
 from bot.service.fleet import Fleet
 from bot.service.request import request_in
-from bot.service.tables import OPEN, replies, tickets
+from bot.service.tables import OPEN, RUNS, replies, tickets
 from bot.settings import Settings
 from templates import say
 
@@ -89,9 +89,7 @@ def create_app(settings: Settings, desk: Desk, fleet: Fleet, wake: Callable[[], 
         brief = sa.select(*(column for column in tickets.c if column.name != "request")).limit(_LISTED)
         queue = desk.rows(brief.where(tickets.c.state == "queued").order_by(tickets.c.id))
         recent = desk.rows(
-            brief.where(
-                tickets.c.state == "answered", tickets.c.verb.in_(("repro", "bisect", "retry", "label"))
-            ).order_by(tickets.c.id.desc())
+            brief.where(tickets.c.state == "answered", tickets.c.verb.in_(RUNS)).order_by(tickets.c.id.desc())
         )
         return page.render("status", queue=queue, recent=recent, runners=fleet.runners, sees_private=may_see_private())
 

@@ -14,8 +14,8 @@ from bot.replies.unplanned import unplanned
 from bot.service.answers import Answers, first_line
 from bot.service.desk import Answer, Desk, Plan, Row
 from bot.service.planner import NothingToRun, Planner, is_trusted
-from bot.service.request import Request
-from bot.service.tables import OPEN, tickets
+from bot.service.request import Request, is_our_label
+from bot.service.tables import OPEN, RUNS, tickets
 from bot.settings import Settings
 from bot.threads.commands import order_in
 from runner.problem import Problem
@@ -23,7 +23,6 @@ from templates import say
 
 log = logging.getLogger(__name__)
 _MOST_ATTEMPTS = 8  # for anything but an outage, which is waited out
-_RUNS = ("repro", "bisect", "retry", "label")
 
 
 def backoff_s(failures: int) -> float:
@@ -75,7 +74,7 @@ class Intake:
         elif order.verb == "help":
             self._close(ticket, Answer(notice("help", name=self._settings.name, label=self._settings.label)))
         elif order.verb == "status":
-            last = next((other for other in self._desk.in_thread(ticket) if other.verb in _RUNS), None)
+            last = next((other for other in self._desk.in_thread(ticket) if other.verb in RUNS), None)
             self._say(ticket, "title_status", say("status", state=last and last.state, summary=last and last.summary))
         elif order.verb == "cancel":
             earlier = [other for other in self._open_runs(ticket) if not _is_after(other, ticket)]
@@ -103,12 +102,12 @@ class Intake:
         return is_allowed
 
     def _open_runs(self, ticket: Row) -> list[Row]:
-        return [other for other in self._desk.in_thread(ticket) if other.state in OPEN and other.verb in _RUNS]
+        return [other for other in self._desk.in_thread(ticket) if other.state in OPEN and other.verb in RUNS]
 
     def _last_plans(self, ticket: Row) -> list[Plan]:
         if any(not _is_after(other, ticket) for other in self._open_runs(ticket)):
             raise Problem("still_running")
-        earlier = (self._desk.plans_of(other.id) for other in self._desk.in_thread(ticket) if other.verb in _RUNS)
+        earlier = (self._desk.plans_of(other.id) for other in self._desk.in_thread(ticket) if other.verb in RUNS)
         if not (plans := next(filter(None, earlier), None)):
             raise Problem("nothing_to_retry")
         return plans
@@ -116,7 +115,7 @@ class Intake:
     def _check_limits(self, ticket: Row) -> None:
         """Only tickets ahead of this one count, so that two handled at once cannot turn each other away."""
         is_ahead = (tickets.c.state == "queued") | ((tickets.c.state == "new") & (tickets.c.id < ticket.id))
-        ahead = sa.select(sa.func.count()).where(is_ahead, tickets.c.verb.in_(_RUNS), tickets.c.repo == ticket.repo)
+        ahead = sa.select(sa.func.count()).where(is_ahead, tickets.c.verb.in_(RUNS), tickets.c.repo == ticket.repo)
         if self._desk.rows(ahead.where(tickets.c.user == ticket.user))[0][0] >= self._settings.jobs_per_user:
             raise Problem("over_limit", limit=self._settings.jobs_per_user, whose="user")
         if self._desk.rows(ahead)[0][0] >= self._settings.jobs_per_repo:
@@ -156,15 +155,16 @@ class Intake:
         head = pull["head"]["sha"]
         earlier = [other for other in self._desk.in_thread(ticket) if other.kind != "comment"]
         running = [other for other in earlier if other.state in OPEN]
+        is_wanted = pull["state"] == "open" and any(
+            is_our_label(label["name"], self._settings.label) for label in pull.get("labels") or ()
+        )
         if request.kind == "withdrawn":
-            is_wanted = pull["state"] == "open" and any(
-                label["name"] == request.label for label in pull.get("labels") or ()
-            )
             for other in () if is_wanted else running:
                 self._say(other, "title_cancelled", say("label_withdrawn"), "cancelled", "cancelled")
             self._close(ticket, None)
             return
-        if any(_is_after(other, ticket) for other in self._desk.withdrawals(ticket)):
+        withdrawn = [other.request["label"] for other in self._desk.withdrawals(ticket) if _is_after(other, ticket)]
+        if withdrawn and (not is_wanted or (request.label and request.label in withdrawn)):
             self._close(ticket, None)  # the label was taken off, or the PR closed, and that delivery came first
             return
         is_new = request.kind == "labeled" or (
@@ -174,16 +174,18 @@ class Intake:
         if not is_approved and not (request.kind == "pushed" and is_new and earlier):
             self._close(ticket, None)
             return
-        if request.head != head and any(other.request["head"] == head for other in earlier):
+        at_head = [other for other in earlier if other.request["head"] == head]
+        if (request.head != head and at_head) or any(o.id > ticket.id and o.verb == "label" for o in at_head):
             self._close(ticket, None)  # a later approval or push has been handled already
             return
         for other in running:
             self._say(other, "title_superseded", say("superseded", sha=head), "cancelled", "cancelled")
         is_own = (not is_approved or request.head != head) and is_trusted(api, pull) and api.can_write(request.user)
         if (is_approved and request.head == head) or is_own:
-            self._desk.update(ticket.id, verb="label")
-            planner = Planner(self._settings, self._github, request.model_copy(update={"head": head}))
-            self._queue(ticket, lambda: planner.for_label(pull))
+            request = request.model_copy(update={"head": head})  # the check run belongs on the commit that runs
+            self._desk.update(ticket.id, verb="label", request=request.model_dump(mode="json"))
+            planner = Planner(self._settings, self._github, request)
+            self._queue(self._desk.ticket(ticket.id) or ticket, lambda: planner.for_label(pull))
         else:
             self._desk.update(ticket.id, verb="unapproved")
             self._say(

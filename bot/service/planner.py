@@ -6,7 +6,6 @@ from datetime import datetime
 
 from bot.github import links
 from bot.github.client import GitHub, Json, Repo
-from bot.github.revisions import Resolver
 from bot.planning import Sources, job_for
 from bot.service import suites
 from bot.service.desk import Plan
@@ -42,7 +41,8 @@ def _is_later(time: str | None, moment: datetime | None) -> bool:
 class Planner:
     def __init__(self, settings: Settings, github: GitHub, request: Request) -> None:
         self._settings, self._github, self._request = settings, github, request
-        self._api, self._sources = github.repo(request.repo), Sources(settings, github, request.repo)
+        self._api = github.repo(request.repo)
+        self._sources = Sources(settings, github, request.repo, self._refuse_unseen_pushes)
 
     def _reading(self, issue: Json, overrides: Overrides) -> Reading:
         """The thread up to the command. A label has no comment of its own, so an empty one stands for it."""
@@ -82,27 +82,17 @@ class Planner:
                 )
         return reading
 
-    def _refuse_unseen_pushes(self, resolver: Resolver, reading: Reading) -> None:
+    def _refuse_unseen_pushes(self, api: Repo, pull: Json) -> None:
         """A comment names no commit, so a stranger's open PR runs only if nothing was pushed to its fork since."""
-        labels = [reading.change] if reading.change else [*reading.suspects[:5], reading.good or "", reading.bad or ""]
-        for label in (label for label in labels if re.fullmatch(r"#\d+", label)):
-            pull = resolver.about(int(label[1:]))
-            if pull and not pull.get("merged") and not (reading.change and reading.overrides.head):
-                pushed = (pull["head"].get("repo") or {}).get("pushed_at")
-                if (
-                    _is_later(pushed, self._request.at)
-                    and not is_trusted(self._api, pull)
-                    and _is_later(pull.get("updated_at", pushed), self._request.at)
-                ):
-                    raise Problem("pushed_later", label=label, sha=pull["head"]["sha"])
+        pushed, at = (pull["head"].get("repo") or {}).get("pushed_at"), self._request.at
+        if _is_later(pushed, at) and _is_later(pull.get("updated_at", pushed), at) and not is_trusted(api, pull):
+            raise Problem("pushed_later", label=f"#{pull['number']}", sha=pull["head"]["sha"])
 
     def _plan(self, reading: Reading, *, whole_range: bool = False) -> Plan:
         try:
             if not reading.repro:
                 raise Problem("no_repro")
             resolver = self._sources.resolver(self._request.repo)
-            if not self._request.head:
-                self._refuse_unseen_pushes(resolver, reading)
             job = job_for(reading, resolver, self._sources.other, whole_range=whole_range, approved=self._request.head)
         except Problem as problem:
             raise NothingToRun(problem, reading) from problem

@@ -40,6 +40,10 @@ def _kept(item: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def is_our_label(text: str, label: str) -> bool:
+    return text == label or text.startswith(f"{label}:")
+
+
 def request_in(event: str, payload: dict[str, Any], name: str, label: str) -> Request | None:
     """`name` is the bot's and `label` the one that asks for a benchmark. Raises on a payload of the wrong shape."""
     action, repository = payload.get("action"), payload.get("repository") or {}
@@ -66,12 +70,8 @@ def request_in(event: str, payload: dict[str, Any], name: str, label: str) -> Re
     if event != "pull_request":
         return None
     pull, applied = payload["pull_request"], (payload.get("label") or {}).get("name") or ""
-
-    def is_ours(text: str) -> bool:
-        return text == label or text.startswith(f"{label}:")
-
-    kinds = {"labeled": "labeled", "unlabeled": "withdrawn"} if is_ours(applied) else {}
-    if any(is_ours(present.get("name") or "") for present in pull.get("labels") or ()):
+    kinds = {"labeled": "labeled", "unlabeled": "withdrawn"} if is_our_label(applied, label) else {}
+    if any(is_our_label(present.get("name") or "", label) for present in pull.get("labels") or ()):
         kinds |= {"synchronize": "pushed", "closed": "withdrawn"}
     if action not in kinds:
         return None

@@ -28,7 +28,9 @@ _CLAIMS_A_FIX = re.compile(
     r"\b(fix\w*|undo\w*|restor\w+|revert\w*|speed\w* up|faster|improv\w+|optimi[sz]\w+|reduc\w+|recover\w*)\b", re.I
 )
 _COMPILE_TIME = re.compile(
-    r"compil(?:e|ation)[ -](?:time|latency)|(?:slow\w*|longer) (?:to )?compil(?:e\b|ation|ing)|cold[ -]start time", re.I
+    r"compil(?:e|ation)[ -]time|(?<!torch\.)compil(?:e|ation)[ -]latency|cold[ -]start time"
+    r"|(?:slow\w*|longer) (?:to )?compil(?:e\b|ation|ing)",
+    re.I,
 )
 _COMMIT_PAGE = re.compile(r"(?:^From|^commit|· commit) ([0-9a-f]{7,40})\b", re.MULTILINE)
 _MOST_LINKS = 5
@@ -135,6 +137,12 @@ def _with_links(
     return gathered, unfollowed, remarks
 
 
+def _are_like(ends: Ends, good: str | None, bad: str | None) -> bool:
+    """Whether these, which may be overrides, are of the package that the thread's own ends are of."""
+    majors = {end.partition(".")[0] for end in (ends.good, ends.bad) if end}
+    return all(end and end.partition(".")[0] in majors for end in (good, bad)) or good == ends.good or bad == ends.bad
+
+
 def read(thread: Thread, asked_at: int | None, overrides: Overrides, fetch: Fetch | None = None) -> Reading:
     """`asked_at` is the post that gave the command: nothing added or edited after it is taken."""
     visible, remarks = _visible(thread, asked_at)
@@ -183,7 +191,7 @@ def read(thread: Thread, asked_at: int | None, overrides: Overrides, fetch: Fetc
         suspects=tuple(suspects),
         good=good,
         bad=bad,
-        ends_repo="pytorch/pytorch" if ends.of_torch and (good == ends.good or bad == ends.bad) else None,
+        ends_repo="pytorch/pytorch" if ends.of_torch and not change and _are_like(ends, good, bad) else None,
         change=change,
         question="regression" if not change else "fix" if claims else "change",
         about_compile_time=bool(_COMPILE_TIME.search(thread.title or opening.lstrip()[:200].partition("\n")[0])),

@@ -97,6 +97,10 @@ class Repository:
     def merge_base(self, one: str, other: str) -> str | None:
         return self._answer("merge-base", "--end-of-options", one, other)
 
+    def is_ancestor(self, one: str, other: str) -> bool:
+        """Of full SHAs. A commit is its own ancestor."""
+        return self.merge_base(one, other) == one
+
     def origin(self) -> str | None:
         return self._answer("config", "remote.origin.url")
 

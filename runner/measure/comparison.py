@@ -159,7 +159,7 @@ class Comparer:
         if not self.job.metric and moved(DEVICE_TIME, profiled, math.log1p(self.rule.worthwhile)):
             found.append((DEVICE_TIME, "profiled", True))
         if plan.kind == "warm" and not self.job.metric and moved(COMPILE_TIME, cold, _COMPILE_ALARM):
-            is_printed = any(is_about_compiling(key) for key in plan.metrics if key != COMPILE_TIME)
+            is_printed = any(is_about_compiling(value) for key, value in plan.metrics.items() if key != COMPILE_TIME)
             found.append((COMPILE_TIME, "cold", is_printed))
         return found
 
@@ -168,7 +168,7 @@ class Comparer:
         for key, role in plan.roles.items():
             if key == PROCESS_TIME and role != "decides":
                 continue
-            if is_about_compiling(plan.metrics[key].name) and main.kind != "cold" and role != "decides":
+            if is_about_compiling(plan.metrics[key]) and main.kind != "cold" and role != "decides":
                 found = metric_of(key, plan.metrics[key], [cold], role, 1, self.rule)
             elif role == "decides" or main.kind == "warm" or key in (COMPILE_TIME, PEAK_MEMORY):
                 found = main.metric(key, role, family if role == "decides" else 1, self.rule)

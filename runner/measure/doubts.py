@@ -52,6 +52,9 @@ def about_verdict(
         return say("unknown_direction", name=metric.name, ratio=metric.ratio)
     if verdict == "no_change" and plan.one_sided:
         return say("not_all_compared", names=plan.one_sided[:3])
+    for other in (metrics[key] for key in plan.watched if key in metrics and verdict == "no_change"):
+        if other.verdict == "slower" and other.cost_ratio > 1 + rule.band:
+            return say("another_is_slower", name=metric.name, other=other)
     for key in plan.deciding if verdict == "no_change" else ():
         if place := _slower_repeat([run.values[key] for run in runs if key in run.values], rule):
             return say("repeat_is_slower", name=plan.metrics[key].name, place=place)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from runner.job import Job
 from runner.measure import values
-from runner.measure.output.units import plain
+from runner.measure.output.units import dimension, plain
 from runner.measure.values import BUILT_IN, COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCESS_TIME, Value, Values
 from runner.problem import Problem, Side
 from runner.report import Role
@@ -27,6 +27,7 @@ class Plan:
     roles: dict[str, Role]
     kind: RunKind  # of the runs that the deciding metrics come from
     one_sided: tuple[str, ...] = ()  # would have decided, but only one side printed them
+    watched: tuple[str, ...] = ()  # printed times that do not decide, but stand in the way of `no_change`
     notes: tuple[str, ...] = ()
 
     @property
@@ -64,9 +65,12 @@ def plan_for(before: Values, after: Values, job: Job, *, has_graphs: bool) -> Pl
         metrics[DEVICE_TIME] = Value(name=DEVICE_TIME, value=1, unit="us", better="lower")
     roles |= {key: "info" for key in metrics if key in BUILT_IN}
     deciding = [key for key in metrics if roles[key] == "decides"]
+    compiling = {key for key, value in metrics.items() if values.is_about_compiling(value)}
+    timings = [key for key in printed[0] if key in metrics and dimension(metrics[key].unit)[0] == "time"]
+    watched = [key for key in timings if roles[key] == "info" and key not in compiling]
     if job.metric:
-        deciding, one_sided = _asked_for(job.metric, metrics), []
-    elif job.about_compile_time and COMPILE_TIME in metrics and not any(map(values.is_about_compiling, deciding)):
+        deciding, one_sided, watched = _asked_for(job.metric, metrics), [], []
+    elif job.about_compile_time and COMPILE_TIME in metrics and compiling.isdisjoint(deciding):
         deciding = [COMPILE_TIME]
     elif not deciding:
         deciding, notes = [PROCESS_TIME], [say("timing_the_process")]
@@ -81,7 +85,7 @@ def plan_for(before: Values, after: Values, job: Job, *, has_graphs: bool) -> Pl
     roles = {
         key: "decides" if key in deciding else "info" if role == "decides" else role for key, role in roles.items()
     }
-    is_cold = all(values.is_about_compiling(metrics[key].name) for key in deciding)
+    is_cold = compiling.issuperset(deciding)
     kind: RunKind = "profiled" if deciding == [DEVICE_TIME] else "cold" if is_cold else "warm"
     names = tuple((printed[0] | printed[1])[key].name for key in one_sided)
-    return Plan(metrics, roles, kind, names, tuple(notes))
+    return Plan(metrics, roles, kind, names, tuple(watched), tuple(notes))

@@ -21,9 +21,10 @@ PROCESS_TIME, DEVICE_TIME, COMPILE_TIME, PEAK_MEMORY = (
 BUILT_IN = (PROCESS_TIME, DEVICE_TIME, COMPILE_TIME, PEAK_MEMORY)
 _CONTROL = re.compile(r"\b(eager|baseline|reference|ref|uncompiled|numpy|cublas|naive|control|(no|without) compile)\b")
 _PLAIN_TORCH = re.compile(r"\b(py)?torch\b(?! (compile|inductor))")
-_COMPILING = re.compile(
-    r"\b(compil(e|ation|er|ing) (\w+ )?(time|latency|took|s|ms|seconds)|compilation|cold start|tracing)\b"
-)
+_TOOK = r"(\w+ )?(time|latency|took|s|ms|seconds)"
+_COMPILING = re.compile(rf"\b(compil(er|ing) {_TOOK}|compilation|cold start|tracing)\b")
+_PERHAPS_COMPILING = re.compile(rf"\b((?<!torch )compile {_TOOK}|compile took)\b")
+_QUICKEST_COMPILE_US = 100_000
 _SIDELINE = re.compile(
     r"\b(warm ?up|first (call|run|iter\w*|step)|load(ing|ed)? (model|time|weights)|model load\w*|time to load|set ?up|"
     r"min|max|minimum|maximum|p 9\d+|user|system|ops)$|\bwarm ?up\b|\btime to load\b"
@@ -78,8 +79,10 @@ def summarise(outputs: Iterable[Readings]) -> dict[str, Value]:
     return values
 
 
-def is_about_compiling(name: str) -> bool:
-    return bool(_COMPILING.search(units.plain(name)))
+def is_about_compiling(value: Value) -> bool:
+    """People also write `compile time: 1.2 ms` and `torch.compile time` for the time of the compiled code."""
+    words, is_brief = units.plain(value.name), 0 < units.in_us(value.value, value.unit) < _QUICKEST_COMPILE_US
+    return bool(_COMPILING.search(words) or (_PERHAPS_COMPILING.search(words) and not is_brief))
 
 
 def roles(values: Values, *, about_compile_time: bool = False) -> dict[str, Role]:
@@ -93,7 +96,7 @@ def roles(values: Values, *, about_compile_time: bool = False) -> dict[str, Role
 
     def rank(key: str) -> int:
         value = values[key]
-        if is_about_compiling(value.name):
+        if is_about_compiling(value):
             return -1 if about_compile_time else 4
         if units.dimension(value.unit)[0] == "memory" or (value.unit is None and units.MEMORY.search(words[key])):
             return 6

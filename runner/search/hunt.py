@@ -148,6 +148,7 @@ class Hunt:
             return False
         known = len(self.found.culprits)
         self.among_commits(repository, recipe, span, inner)
-        inside = self.found.culprits[known:]
+        # The branch may have merged the main line, whose slowdowns this merge did not bring.
+        inside = [c for c in self.found.culprits[known:] if not repository.is_ancestor(c.commit, commit.parents[0])]
         self.found.culprits[known:] = [found.model_copy(update={"pr": found.pr or commit.pr}) for found in inside]
         return bool(inside)

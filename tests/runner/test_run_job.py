@@ -111,7 +111,7 @@ def test_children_that_detach_themselves_are_ended(history, settings):
     assert not is_running(marker)
 
 
-def test_stopping_a_job_ends_its_run_and_removes_its_folder(history, settings):
+def test_stopping_a_job_ends_its_run_and_keeps_only_its_journal(history, settings):
     marker, stop = f"slow-{uuid.uuid4()}", threading.Event()
     threading.Thread(target=lambda: (until(lambda: is_running(marker)), stop.set())).start()
     with pytest.raises(Stopped):
@@ -120,7 +120,8 @@ def test_stopping_a_job_ends_its_run_and_removes_its_folder(history, settings):
             settings,
             stop=stop,
         )
-    assert not is_running(marker) and not list((settings.data_dir / "jobs").iterdir())
+    assert not is_running(marker)
+    assert [path.name for path in settings.data_dir.glob("jobs/*/*")] == ["journal"]
 
 
 def test_the_installed_copy_is_never_measured_in_place_of_the_commit(history, settings, tmp_path):
@@ -206,3 +207,11 @@ def test_a_slowdown_in_one_of_several_like_named_lines_is_not_no_change(history,
 def test_a_change_to_the_very_program_that_is_started_is_not_cleared(history, settings):
     before, after = (history.commit({"generate.py": f"import lib\nprint('t: {cost} ms')"}) for cost in (1.5, 9.5))
     assert run_job(history.job(before, after, "python generate.py"), settings).verdict == "inconclusive"
+
+
+def test_a_slower_time_that_does_not_decide_stands_in_the_way_of_no_change(history, settings):
+    before = history.commit({"bench.py": 'import lib\nprint(f"sum: 1.25 ms\\nmax: {lib.cost()} ms")\n'})
+    job = history.job(before, history.commit(lib(20)))
+    report = run_job(job, settings)
+    assert report.verdict == "inconclusive" and "`max` did" in report.reason
+    assert run_job(job.model_copy(update={"metric": "sum"}), settings).verdict == "no_change"

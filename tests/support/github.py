@@ -112,6 +112,12 @@ class FakeGitHub:
             "pull_request", {"action": "labeled", "label": {"name": name}, "pull_request": pull}, user, deliver
         )
 
+    def unlabel(self, number, name):
+        pull = self.pulls[number]
+        pull.update(labels=[label for label in pull["labels"] if label["name"] != name], updated_at=self.now())
+        payload = {"action": "unlabeled", "label": {"name": name}, "pull_request": pull}
+        return self._event("pull_request", payload, "maintainer", True)
+
     def push(self, number, head, user="maintainer", deliver=True):
         pull = self.pulls[number]
         pull["head"]["sha"] = head

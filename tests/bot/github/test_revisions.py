@@ -96,3 +96,12 @@ def test_a_file_is_fetched_at_a_permalink_and_not_from_a_strangers_branch(source
     )
     assert fetch("https://github.com/some/one/blob/main/bench.py", sources.github, REPO, None) is None
     assert fetch("https://example.com/bench.py", sources.github, REPO, None) is None
+
+
+@pytest.mark.parametrize("asked", [{"base": "2.4.0"}, {"base": "2.4.0", "head": "2.6.0"}])
+def test_torchs_versions_can_be_overridden_in_another_projects_thread(history, tmp_path, asked):
+    issue = {"number": 1, "body": "Fine on torch 2.5.1, slow on torch 2.6.0. Run `python bench.py`"}
+    read = reading.read(thread.Thread.from_github(REPO, issue, []), None, reading.Overrides(**asked))
+    sources = Sources(settings.load(projects={"pytorch/pytorch": {"url": str(History(tmp_path / "torch").path)}}))
+    job = job_for(read, sources.resolver(REPO, str(history.path)), sources.other)
+    assert (job.source.name, job.ends.before.version, job.ends.after.version) == ("pytorch/pytorch", "2.4.0", "2.6.0")

@@ -71,3 +71,39 @@ def test_a_label_that_arrives_after_a_forks_next_push_approves_nothing(service, 
     github.push(pull, branch(history, lib(20)), "stranger")
     github.deliver(label)
     assert service.answer(pull).startswith("**Waiting for approval")
+
+
+def test_a_late_label_on_an_own_branch_puts_the_check_on_the_commit_that_ran(service, github, history):
+    pull = github.open_pull(branch(history, lib(5)), "```\npython bench.py\n```")
+    label = github.label(pull, deliver=False)
+    service.start()
+    github.push(pull, pushed := branch(history, lib(20)), deliver=False)
+    github.deliver(label)
+    until(lambda: "failure" in conclusions(github).values())
+    assert conclusions(github) == {pushed: "failure"}
+
+
+def test_a_job_runs_for_as_long_as_one_of_the_labels_stays(service, github, history):
+    history.commit({".github/perfbot.toml": SUITES})
+    pull = github.open_pull(branch(history, lib(10, "import time; time.sleep(600)")))
+    github.label(pull, deliver=False)
+    service.start()
+    github.label(pull, "perf-bench:core")
+    service.wait_for(pull, "**Running")
+    github.unlabel(pull, "perf-bench")
+    github.comment(pull, "@perfbot help")
+    until(lambda: len(github.replies(pull)) == 2)
+    assert "cancelled" not in conclusions(github).values()
+    github.unlabel(pull, "perf-bench:core")
+    service.wait_for(pull, "Cancelled")
+
+
+def test_a_forks_later_push_does_not_run_when_the_pr_is_given_as_a_url(service, github, history):
+    pull = github.open_pull(branch(history, lib(5)), user="stranger", fork=True)
+    issue = github.open_issue("```\npython bench.py\n```")
+    order = f"@perfbot repro base={history.first} head=https://github.com/o/r/pull/{pull}"
+    command = github.comment(issue, order, deliver=False)
+    service.start()
+    github.push(pull, branch(history, lib(20)), "stranger", deliver=False)
+    github.deliver(command)
+    assert "may have been pushed to" in service.answer(issue)

@@ -252,3 +252,11 @@ def test_any_text_is_read_and_no_file_leaves_the_tree(body):
     found = read(body, body)
     assert not found.repro or (found.repro.command.strip() and all(map(is_inside, found.repro.files)))
     assert not read("Slow.", "\n".join(f"> {line}" for line in thread.tidy(body).replace("<", "").split("\n"))).repro
+
+
+@pytest.mark.parametrize(
+    ("title", "expected"), [("torch.compile latency regression", False), ("Compile time regression", True)]
+)
+def test_the_title_says_whether_compile_time_is_the_question(title, expected):
+    found = thread.from_text(f"{title}\n\nRun `python bench.py`")
+    assert reading.read(found, None, reading.Overrides()).about_compile_time is expected

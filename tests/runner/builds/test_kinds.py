@@ -70,6 +70,13 @@ def test_a_native_change_that_was_not_built_is_never_no_change(history, settings
     assert report.verdict == "inconclusive" and native[:7] in report.reason
 
 
+def test_faster_python_does_not_clear_native_code_that_was_not_built(history, settings):
+    job = history.job(history.first, history.commit({"lib/kernel.cu": "// slower", **lib(8)}))
+    report = run_job(job, settings)
+    assert report.verdict == "faster" and any("Python changes alone" in note for note in report.notes)
+    assert run_job(job.model_copy(update={"search": True}), settings).verdict == "inconclusive"
+
+
 def test_a_c_extension_is_built_from_source_once_per_commit(settings, tmp_path):
     files = {
         "bench.py": BENCH,

@@ -146,3 +146,8 @@ def test_any_text_gives_named_finite_metrics(pieces):
 def test_rows_that_failed_do_not_end_a_table_and_a_new_header_does():
     text = "| n | time (ms) |\n| 1 | OOM |\n| 2 | 2.5 |\n| 3 | nan |\n| 4 | 4.5 |\n\n| n | GB/s |\n| 1 | 9.5 |"
     assert values(text) == {"n=2 / time (ms)": 2.5, "n=4 / time (ms)": 4.5, "n=1 / GB/s": 9.5}
+
+
+@pytest.mark.parametrize("line", ["torch.compile time: 1.25 s", "compile time: 1.2 ms", "compile forward time: 80 us"])
+def test_the_time_of_compiled_code_is_not_compile_time(line):
+    assert list(roles(summarise([read(f"{line}\ntotal: 4.5 ms")])).values()) == ["decides", "decides"]

@@ -126,3 +126,25 @@ def test_a_killed_search_resumes_from_the_runs_already_made(history, tmp_path):
     report = perfbot_json("bisect", *arguments)
     assert report["culprits"][0]["commit"] == guilty, json.dumps(report)
     assert len(log.read_text()) - made_before <= report["runs"] - 10
+
+
+def test_a_suspect_that_never_ran_is_not_cleared_and_a_culprit_gets_its_suspects_number(history, settings):
+    first, second = history.commit(lib(12)), history.commit(lib(24))
+    suspects = suspect(history, "#1", first).model_copy(update={"pr": 1}), suspect(history, "#2", second)
+    report = bisect(history, settings, ends=None, suspects=suspects)
+    assert [found.outcome for found in report.suspects] == ["culprit", "unknown"]
+    assert [(c.commit, c.pr) for c in report.culprits] == [(first, 1)]
+
+
+def test_a_slowdown_that_a_branch_merged_from_before_the_range_is_not_named(history, settings):
+    history.commit({"lib/__init__.py": "from lib import a, b\ndef cost():\n    return a.X * b.X\n"})
+    fork = history.commit({"lib/a.py": "X = 10", "lib/b.py": "X = 10"})
+    good = history.commit({"lib/a.py": "X = 15"})
+    history.git("checkout", "-qb", "topic", fork)
+    history.commit({"lib/c.py": ""})
+    history.git("merge", "-q", "main", "-m", "Merge main")
+    guilty = history.commit({"lib/b.py": "X = 20"})
+    history.git("checkout", "-q", "main")
+    history.git("merge", "-q", "--no-ff", "topic", "-m", "Merge topic")
+    report = run_job(history.job(good, history.git("rev-parse", "HEAD"), search=True), settings)
+    assert [culprit.commit for culprit in report.culprits] == [guilty]
