@@ -73,9 +73,8 @@ def _peer_search(seed: int, name: str, size: int) -> bool:
 
 def rows(jobs: int) -> Iterator[list[str]]:
     def row(case: str, verdict: Verdict, noise: Noise, change: float, metrics: int = 1) -> list[str]:
-        count = jobs // (5 if metrics > 1 else 1)
-        shares, pairs = ours(noise, change, count, metrics)
-        alarms = theirs(noise, change, count // (10 if metrics > 1 else 4), metrics)
+        shares, pairs = ours(noise, change, jobs, metrics)
+        alarms = theirs(noise, change, jobs // (20 if metrics > 1 else 4), metrics)
         others = alarms if verdict == "slower" else [1 - alarm for alarm in alarms]
         return [case, f"{shares[verdict]:.1%}", f"{pairs:.1f}", *(f"{share:.1%}" for share in others)]
 

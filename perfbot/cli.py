@@ -50,6 +50,23 @@ Config = Annotated[Path | None, typer.Option(help="The settings file. Default: p
 Labels = Annotated[list[str] | None, typer.Option("--label", help="Also take the jobs that ask for gpu=LABEL.")]
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print("perfbot", version("perfbot"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def repro(
     thread: Thread,

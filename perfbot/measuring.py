@@ -69,6 +69,13 @@ def settings_for(
     return settings
 
 
+def flags_for(settings: Settings) -> str:
+    """Those that choose the same environment again."""
+    names = ("sandbox", "python") if settings.sandbox == "local" else ("sandbox", "image")
+    chosen = {name: getattr(settings, name) for name in names if name in settings.model_fields_set}
+    return "".join(f" --{name} {shlex.quote(str(value))}" for name, value in chosen.items() if value)
+
+
 def located(repo: str | None, settings: Settings) -> str | None:
     """A path made absolute, after checking that it is a repository."""
     if repo and not is_remote(repo):
@@ -125,4 +132,5 @@ def compare(
         report = run(job.model_copy(update={"question": "regression" if job.search else "change"}), settings)
     except Problem as problem:
         report = Report.failed(str(problem))
-    output.show(report, reply(report, Place(location=repo)))
+    place = Place(location=repo, verb="bisect" if choice.get("search") else "compare", flags=flags_for(settings))
+    output.show(report, reply(report, place))

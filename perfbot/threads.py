@@ -108,7 +108,8 @@ def repro(
     found, read, github = _read(where, settings, asked)
     if post and not github:
         raise Problem("cannot_post")
-    place = Place(thread=where, repo=found.repo, location=repo, web=settings.web_url)
+    flags = "" if post else measuring.flags_for(settings)
+    place = Place(thread=where, repo=found.repo, location=repo, web=settings.web_url, flags=flags)
     uses_api = github or (found.repo and (not location or is_remote(location)) and settings.github_token)
     sources = Sources(settings, (github or _github(settings)) if uses_api else None, found.repo)
     try:

@@ -47,7 +47,10 @@ class Investigation:
             return Report(
                 verdict="failed", failure=failed.failure, builds=_used(failed.builds), notes=tuple(self._notes)
             )
-        comparison = ends.comparison
+        comparison, before, after = ends.comparison, ends.span.before, ends.span.after
+        is_backwards = self._holds(Span(before=after, after=before), before.commit)
+        if comparison.verdict == "faster" and self._job.question == "regression" and is_backwards:
+            self._notes.append(say("perhaps_swapped", before=before.label, after=after.label))
         with self._stages.timing("cause"):
             self._tell(say("explaining"))
             explanation = explain(self._comparer.lab, comparison, ends.edited)

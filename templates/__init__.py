@@ -31,6 +31,11 @@ def change(ratio: float) -> str:
     return f"{number(ratio)}×" if ratio >= 2 else f"{(ratio - 1) * 100:+.1f}%"
 
 
+def span(interval: tuple[float, float]) -> str:
+    """Both ends in one form."""
+    return " to ".join(f"{number(end)}×" if interval[1] >= 2 else change(end) for end in interval)
+
+
 def duration(us: float) -> str:
     scale, unit = (1e6, "s") if abs(us) >= 1e6 else (1e3, "ms") if abs(us) >= 1e4 else (1, "µs")
     return f"{number(us / scale)} {unit}"
@@ -54,7 +59,7 @@ def environment(*, html: bool = False) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     env.filters.update(code=code, number=number, change=change, duration=duration, size=size, counted=counted)
-    env.filters.update(log=math.log)
+    env.filters.update(log=math.log, span=span)
     env.filters.update(percent=lambda share: f"{share * 100:.0f}%", upfirst=lambda text: text[:1].upper() + text[1:])
     return env
 

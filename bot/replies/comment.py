@@ -24,6 +24,8 @@ class Place:
     location: str | None = None  # what to give `--repo`
     page: str | None = None  # the full report
     web: str = "https://github.com"
+    verb: str = "compare"  # what runs a plain command again
+    flags: str = ""  # for that, quoted. Never in a posted reply, whose reader should get the safe default
 
 
 @dataclass(frozen=True)

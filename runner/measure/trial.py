@@ -69,7 +69,7 @@ class Trial:
         `expected` is the change, in logs, that earlier runs suggest. It only sets how much disturbance matters.
         """
         self.kind, self._plan, self._keys = kind, plan, keys
-        self._tell = lab.tell
+        self._tell, self._labels = lab.tell, [build.revision.label for build in builds]
         make = runner_of(lab, kind)
 
         def run(build: Build) -> Run:
@@ -102,7 +102,7 @@ class Trial:
 
         self.series.extend(is_done, min(most or rule.max_pairs, rule.max_pairs))
         if found := self.metric(self._keys[0], "decides", family, rule):
-            self._tell(say("measured", metric=found))
+            self._tell(say("measured", metric=found, before=self._labels[0], after=self._labels[1]))
 
     def metric(self, key: str, role: Role, family: int, rule: Rule) -> Metric | None:
         return metric_of(key, self._plan.metrics[key], self.series.pairs, role, family, rule)

@@ -170,3 +170,15 @@ def test_doctor_gives_a_remedy_for_each_fault(github):
     done = perfbot("doctor", env=env)
     assert {"credentials", "database", "engine"} <= set(re.findall(r"FAULT (\w+)", done.stdout))
     assert done.returncode == 1 and "Start Docker" in done.stdout and "secret-word" not in done.stdout
+
+
+def test_swapped_ends_get_a_hint_and_the_command_to_run_it_again_keeps_its_flags(history):
+    history.commit(lib(20))
+    done = perfbot("bisect", "main", "main~", "--python", sys.executable, "--", "python", "bench.py", cwd=history.path)
+    assert "swapped" in done.stdout
+    assert re.search(rf"perfbot bisect \w+ \w+ --sandbox local --python {re.escape(sys.executable)} --", done.stdout)
+
+
+def test_a_users_module_named_like_ours_does_not_hide_it(tmp_path):
+    (tmp_path / "runner.py").write_text("raise SystemExit(9)")
+    assert re.fullmatch(r"perfbot \d\S+\n", perfbot("--version", cwd=tmp_path).stdout)

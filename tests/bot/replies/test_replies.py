@@ -92,3 +92,14 @@ def test_every_sentence_is_used_and_every_used_one_exists():
         for key in templates.sentences()
         if f'"{key}"' not in source and not key.startswith(("run_", "open_", "cause_"))
     ] == []
+
+
+def test_a_culprit_is_called_partial_only_when_the_noise_allows_it():
+    def text(interval):
+        document = json.loads(STORED)
+        document["metrics"][0] |= {"ratio": 2.0, "interval": interval}
+        document["culprits"][0] |= {"ratio": 1.6, "hunk_share": 1.0}
+        return reply(Report.load(document), Place())
+
+    assert "wins part of it back (68% of the slowdown)" in text([1.9, 2.1])
+    assert "does not tell from all of it" in text([1.4, 2.9]) and "(1.40× to 2.90×)" in text([1.4, 2.9])
