@@ -35,7 +35,25 @@ class _Reader:
         self._series: dict[str, tuple[int, str]] = {}  # by name: its last counter, and its section
         self._timeits = 0
 
-    def line(self, line: str, masked: str) -> None:
+    def take(self, piece: str) -> None:
+        masks = piece.encode().translate(_MASK).decode().split("\n")
+        known: dict[str, lines.Study] = {}  # forms read since the last line that could have changed what they mean
+        for line, masked in zip(piece.split("\n"), masks, strict=True):
+            if study := known.get(masked):
+                self._add_finds(line, study)
+            elif masked and not masked.isspace():
+                self._line(line, masked)
+                study = self._studies.get(masked)
+                if study and study.finds and masked[-1] != "}" and self._is_between_reports():
+                    known[masked] = study
+                elif known:
+                    known.clear()
+
+    def _is_between_reports(self) -> bool:
+        in_torchs = self._in_profile or self._timer is not None or self._compare_start is not None
+        return not (self._table or self._header or in_torchs)
+
+    def _line(self, line: str, masked: str) -> None:
         if masked[-1] == "}" and self._is_record(line):
             return
         if len(line) > _LONGEST_LINE:
@@ -154,12 +172,8 @@ def read(text: str) -> Readings:
         start = 0
         while start < len(text):  # in pieces, to keep no second copy of the whole
             end = text.find("\n", start + 2**18) + 1 or len(text)
-            piece, start = text[start:end], end
-            for line, masked in zip(
-                piece.split("\n"), piece.encode().translate(_MASK).decode().split("\n"), strict=True
-            ):
-                if masked and not masked.isspace():
-                    reader.line(line, masked)
+            reader.take(text[start:end])
+            start = end
     found = reader.found if len(reader.found) else reader.bare
     found.finish()
     return found

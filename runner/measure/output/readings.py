@@ -2,9 +2,11 @@
 
 import functools
 import math
+import operator
 import re
 from array import array
 from collections.abc import Callable, Iterator
+from itertools import compress
 from typing import NamedTuple
 
 from runner.measure.output.units import Meaning, dimension
@@ -99,13 +101,12 @@ class Readings:
         if any(self.sections):
             self._tell_apart(self.sections, lambda name, section: ": ".join(filter(None, (section, name))))
         if len(set(kinds.values())) > 1 or "" in self.names:
-            dimensions = [kinds[meaning] for meaning in self.meanings]
+            dimensions = list(map(kinds.__getitem__, self.meanings))
             self._tell_apart(dimensions, lambda name, kind: f"{name} ({kind})" if name else kind)
 
     def _tell_apart(self, traits: list[str], joined: Callable[[str, str], str]) -> None:
         last = dict(zip(self.names, traits, strict=True))
-        shared = {name for name, trait in zip(self.names, traits, strict=True) if last[name] != trait} | {""}
-        once = functools.lru_cache(maxsize=4096)(joined)
-        self.names = [
-            once(name, trait) if name in shared else name for name, trait in zip(self.names, traits, strict=True)
-        ]
+        shared = {*compress(self.names, map(operator.ne, map(last.get, self.names), traits)), ""}
+        once = functools.lru_cache(maxsize=4096)(lambda name, trait: joined(name, trait) if name in shared else name)
+        if len(shared) > 1 or "" in last:
+            self.names = list(map(once, self.names, traits))
