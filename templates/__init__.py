@@ -28,7 +28,7 @@ def number(value: float) -> str:
 
 def change(ratio: float) -> str:
     """A ratio as people say it: a percentage while it is small, then a factor."""
-    return f"{number(ratio)}×" if ratio >= 2 else f"{(ratio - 1) * 100:+.1f}%"
+    return f"{number(ratio)}×" if ratio >= 2 else f"{(ratio - 1) * 100:+z.1f}%"
 
 
 def span(interval: tuple[float, float]) -> str:

@@ -13,6 +13,6 @@ def step(cache, position, keys, weights):
     return keys @ weights + cache[0]
 
 
-inputs = torch.zeros(2048, 256), torch.tensor([7]), torch.randn(512, 256), torch.randn(256, 256)
+inputs = torch.zeros(720, 256), torch.tensor([7]), torch.randn(512, 256), torch.randn(256, 256)
 step(*inputs)
-print(f"latency: {min(timeit.repeat(lambda: step(*inputs), number=20, repeat=25)) * 50:.4f} ms")
+print(f"latency: {min(timeit.repeat(lambda: step(*inputs), number=5, repeat=200)) * 200:.4f} ms")
