@@ -15,6 +15,7 @@ from templates import say
 _DEVICE_NOISE = 0.025  # an unchanged kernel's time on a GPU repeats to about 1%
 _MOVED = {True: 0.05, False: 0.25}  # for one unchanged kernel to count, on a GPU and on a CPU
 _LEAST_SHARE = 0.25  # of the measured change, for the kernels to be called its cause
+_MOST = 0.5
 _WORTH_NAMING = 0.15
 
 
@@ -93,9 +94,15 @@ def kernel_cause(
     before_us, after_us = kernel_times(changes)
     if not (old and new and before_us and after_us):
         return None
-    lost_us, ratio = after_us - before_us, math.log(after_us / before_us)
-    measured = math.log(lead.cost_ratio) if lead else ratio
+    measured = math.log(lead.cost_ratio if lead else after_us / before_us)
     sign = 1 if measured > 0 else -1
+    # Between two runs on a CPU an unchanged kernel can move by a third, either way. Where the edited ones account for
+    # the change, that is taken for the machine's doing.
+    edited = [change for change in changes if change.shown.status != "same"]
+    edited_us = before_us + sum(change.shown.lost_us for change in edited)
+    by_edits = not new.on_gpu and edited_us > 0 and sign * math.log(edited_us / before_us) > _MOST * abs(measured)
+    changes, after_us = (edited, edited_us) if by_edits else (changes, after_us)
+    lost_us, ratio = after_us - before_us, math.log(after_us / before_us)
     if sign * ratio < max(_DEVICE_NOISE, _LEAST_SHARE * abs(measured)):
         return None
     # On a CPU a tiny kernel can double by chance, so it must also be a fair part of what each round of the loop lost.
@@ -114,7 +121,7 @@ def kernel_cause(
     whole_us = lost_us
     if lead and 0.7 < in_us(lead.before, lead.unit) / before_us < 3:  # it times one call, as we do
         printed_us = in_us(lead.after - lead.before, lead.unit)
-        whole_us = printed_us if new.on_gpu and printed_us / lost_us > 1.25 else lost_us
+        whole_us = printed_us if (new.on_gpu or by_edits) and printed_us / lost_us > 1.25 else lost_us
     summary = say(
         "cause_kernels",
         clauses=[group.described(timed=True, per_call=new.per_call) for group in named],

@@ -1,10 +1,15 @@
 import re
 from collections import Counter
 
+import pytest
+
 from benchmarks.scale import many_kernels
 from bot.replies.comment import diff_reply
 from runner.kernels import folders
 from runner.kernels.capture import Capture, Handwritten, KernelTime, Module, Profile
+from runner.kernels.cause import kernel_cause
+from runner.kernels.changes import changes_between
+from runner.report import Metric
 from tests.support.projects import SAMPLES
 
 OLD_FORMAT = """@triton_heuristics.{kind}(
@@ -111,3 +116,16 @@ def test_code_that_changed_at_no_cost_is_not_a_cause():
 def test_two_thousand_changed_kernels_are_matched_one_to_one():
     found = folders.diff(many_kernels(2000, changed=False), many_kernels(2000, changed=True))
     assert Counter((k.status, len(k.before), len(k.after)) for k in found.kernels) == {("changed", 1, 1): 2000}
+
+
+@pytest.mark.parametrize("library_us", [(1170, 900), (850, 1200)])
+def test_on_a_cpu_an_unchanged_kernels_noise_neither_hides_a_cause_nor_becomes_one(library_us):
+    def capture(times):
+        kernels = tuple(KernelTime(name=name, us=us, launches=1) for name, us in times.items())
+        return Capture(profile=Profile(per_call=True, on_gpu=False, kernels=kernels))
+
+    sides = capture({"aten::addmm": library_us[0]}), capture({"aten::addmm": library_us[1], "aten::copy_": 200})
+    facts = {"name": "t", "unit": "ms", "better": "lower", "verdict": "slower", "role": "decides", "interval": None}
+    lead = Metric(before=1, after=1.22, ratio=1.22, pairs=(), **facts)
+    summary = kernel_cause(changes_between(*sides), sides, lead, None).summary
+    assert "aten::copy_" in summary and "addmm" not in summary

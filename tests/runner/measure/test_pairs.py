@@ -20,3 +20,9 @@ def test_a_change_of_speed_matters_only_beside_a_small_effect():
     readings = (Conditions(loop_us=100), Conditions(loop_us=230))
     assert is_disturbed(readings) and not is_disturbed(readings, expected=3)
     assert is_disturbed((Conditions(loop_us=100), Conditions(loop_us=100, gpu_users=1)), expected=3)
+
+
+def test_a_machine_that_is_never_calm_gets_no_more_repeats():
+    series = Series(lambda: 0, lambda: 0, lambda *_: True, random.Random(1))
+    series.extend(lambda: False, 20)
+    assert (len(series.pairs), series.repeated) == (20, 1)
