@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from demo.make_history import write_history
 from runner.builds.git import open_repository
 from runner.builds.tree import Tree
 from runner.job import Source
@@ -77,11 +78,9 @@ def output(folder: Path, line: Callable[[int, float], str], megabytes: int) -> s
 
 def overlay(folder: Path, files: int) -> str:
     """PyTorch has about 20,000 files."""
-    header = "commit refs/heads/main\ncommitter a <a@example.com> 1 +0000\ndata 0\n"
-    blobs = [f"M 100644 inline p/d{number % 1500}/f{number}.py\ndata 2000\n{number:<2000}\n" for number in range(files)]
-    subprocess.run(["git", "init", "-q", "--bare", "-b", "main", folder / f"r{files}"], check=True)
-    stream = "".join([header, *blobs, header, *(blob.replace("  \n", " #\n") for blob in blobs[:20])])
-    subprocess.run(["git", "-C", folder / f"r{files}", "fast-import", "--quiet"], input=stream, text=True, check=True)
+    first = {f"p/d{number % 1500}/f{number}.py": f"{number:<2000}".encode() for number in range(files)}
+    edited = {path: data[:-1] + b"#" for path, data in list(first.items())[:20]}
+    write_history(folder / f"r{files}", [("Start", first), ("Edit", edited)])
     repository = open_repository(Source(location=str(folder / f"r{files}")), folder)
     (root := folder / f"t{files}").mkdir()
     (tree := Tree(repository)).sync(root, repository.files("main~"))

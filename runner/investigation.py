@@ -47,10 +47,9 @@ class Investigation:
             return Report(
                 verdict="failed", failure=failed.failure, builds=_used(failed.builds), notes=tuple(self._notes)
             )
-        comparison, before, after = ends.comparison, ends.span.before, ends.span.after
-        is_backwards = self._holds(Span(before=after, after=before), before.commit)
-        if comparison.verdict == "faster" and self._job.question == "regression" and is_backwards:
-            self._notes.append(say("perhaps_swapped", before=before.label, after=after.label))
+        comparison, span = ends.comparison, ends.span
+        if comparison.verdict == "faster" and self._job.question == "regression" and self._is_backwards(span):
+            self._notes.append(say("perhaps_swapped", before=span.before.label, after=span.after.label))
         with self._stages.timing("cause"):
             self._tell(say("explaining"))
             explanation = explain(self._comparer.lab, comparison, ends.edited)
@@ -171,6 +170,9 @@ class Investigation:
         if not (repository and commit and before and after):
             return False
         return repository.is_ancestor(commit, after) and not repository.is_ancestor(commit, before)
+
+    def _is_backwards(self, span: Span) -> bool:
+        return self._holds(Span(before=span.after, after=span.before), span.before.commit)
 
     def _with_pr(self, culprit: Culprit) -> Culprit:
         """The commits of an open or a rebased PR do not name it."""

@@ -35,6 +35,20 @@ def _slower_repeat(values: Sequence[Value], rule: Rule) -> int | None:
     return None
 
 
+def _against_no_change(
+    plan: Plan, metrics: dict[str, Metric], lead: str, runs: Sequence[Run], rule: Rule
+) -> str | None:
+    if plan.one_sided:
+        return say("not_all_compared", names=plan.one_sided[:3])
+    for other in (metrics[key] for key in plan.watched if key in metrics):
+        if other.verdict == "slower" and other.cost_ratio > 1 + rule.band:
+            return say("another_is_slower", name=metrics[lead].name, other=other)
+    for key in plan.deciding:
+        if place := _slower_repeat([run.values[key] for run in runs if key in run.values], rule):
+            return say("repeat_is_slower", name=plan.metrics[key].name, place=place)
+    return None
+
+
 def about_verdict(
     verdict: Verdict,
     plan: Plan,
@@ -50,14 +64,8 @@ def about_verdict(
         return say("too_few_digits", name=metric.name, value=metric.before)
     if verdict in ("slower", "faster") and not plan.metrics[lead].sure and plan.metrics[lead].better == "higher":
         return say("unknown_direction", name=metric.name, ratio=metric.ratio)
-    if verdict == "no_change" and plan.one_sided:
-        return say("not_all_compared", names=plan.one_sided[:3])
-    for other in (metrics[key] for key in plan.watched if key in metrics and verdict == "no_change"):
-        if other.verdict == "slower" and other.cost_ratio > 1 + rule.band:
-            return say("another_is_slower", name=metric.name, other=other)
-    for key in plan.deciding if verdict == "no_change" else ():
-        if place := _slower_repeat([run.values[key] for run in runs if key in run.values], rule):
-            return say("repeat_is_slower", name=plan.metrics[key].name, place=place)
+    if verdict == "no_change":
+        return _against_no_change(plan, metrics, lead, runs, rule)
     if verdict != "inconclusive":
         return None
     device = metrics.get(DEVICE_TIME) if lead != DEVICE_TIME else None
