@@ -90,8 +90,8 @@ class SimulatedHistory:
     def fingerprint(self, point: int) -> str:
         return ""
 
-    def compare(self, before: int, after: int, expected: float) -> Step:
-        rule = Rule().for_step(expected)
+    def compare(self, before: int, after: int, expected: float, *, is_hunch: bool = False) -> Step:
+        rule = Rule().for_step(expected, is_hunch=is_hunch)
         step = compare(self._noise, self._rng, self._levels[after] - self._levels[before], rule=rule)[1][0]
         self.runs += 2 * len(step.before)
         return replace(

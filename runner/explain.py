@@ -1,12 +1,12 @@
 """Find the cause of a measured change, making the profiled runs that the question needs and no others."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runner.kernels.cause import kernel_cause, kernel_times
-from runner.kernels.changes import changes_between
+from runner.kernels.changes import Change, changes_between
 from runner.kernels.host import Growth, dynamo_cause, grown_functions, grown_phase
-from runner.measure.comparison import Comparison
+from runner.measure.comparison import Comparison, profile_both
 from runner.measure.lab import Lab, RunFailed
 from runner.measure.run import Run
 from runner.measure.values import PEAK_MEMORY, PROCESS_TIME
@@ -19,6 +19,23 @@ class Explanation:
     diff: Diff
     profile: Run | None = None  # of the slow side's Python functions, which also hints at the culprit
     grown: tuple[Growth, ...] = ()
+
+
+def _outside_the_graphs(lab: Lab, comparison: Comparison, changes: list[Change]) -> Diff | None:
+    """A changed hand-written kernel may have a loop of its own, which the times so far leave out or drown."""
+    names = tuple(
+        kernel.name
+        for change in changes
+        for kernel in (*change.before, *change.after)
+        if kernel.resources and change.shown.status != "same"
+    )
+    if not names or comparison.plan.handwritten:
+        return None
+    profiled = profile_both(lab, comparison.builds, per_call=False) if comparison.plan.per_call else comparison.profiled
+    captures = replace(comparison, profiled=profiled, plan=replace(comparison.plan, handwritten=names)).captures
+    changes = changes_between(*captures)
+    cause = kernel_cause(changes, captures, comparison.metrics[comparison.lead], comparison.metrics.get(PEAK_MEMORY))
+    return Diff(kernels=tuple(change.shown for change in changes), cause=cause) if cause else None
 
 
 def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explanation:
@@ -38,10 +55,11 @@ def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explan
         cause = Cause(kind=dynamo.kind, summary=f"{dynamo.summary} {cause.summary}")
     if cause := cause or dynamo:
         return Explanation(Diff(kernels=kernels, cause=cause))
+    if not is_compile and (diff := _outside_the_graphs(lab, comparison, changes)):
+        return Explanation(diff)
 
-    has_graphs = all(capture.modules for capture in captures)
     compiles = all(capture.compile_s for capture in captures)
-    scopes = ["calls", "script"] if has_graphs else ["script"]
+    scopes = ["calls", "script"] if comparison.plan.per_call else ["script"]
     scopes = ["compile"] if is_compile and compiles else ["process"] if comparison.lead == PROCESS_TIME else scopes
     profile, grown = None, []
     for scope in scopes:

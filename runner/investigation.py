@@ -71,6 +71,7 @@ class Investigation:
             range=next(iter(found.ranges), None),
             builds=_used(comparison.builds),
             reason=comparison.reason,
+            host_bound=comparison.host_bound,
             suspects=tuple(self._outcome(suspect, ends, culprits) for suspect in self._job.suspects),
             notes=(*comparison.notes, *self._notes),
             logs={side: run.log for side, run in zip(_SIDES, comparison.cold, strict=True)},

@@ -133,6 +133,7 @@ class Report(Frozen):
     failure: Failure | None = None
     runs: int = 0
     reason: str | None = None  # why it is inconclusive, and what would settle it
+    host_bound: bool = False  # no change was seen, and the GPU works for under half of the printed time
     question: Question = "regression"
     repo: str | None = None
     repro: Repro | None = None

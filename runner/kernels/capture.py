@@ -39,11 +39,20 @@ class KernelTime(Frozen):
     parts: tuple[str, ...] = ()  # the device kernels behind a library's operator
 
 
+class Loop(Frozen):
+    """The typical round on the GPU, from one launch of a kernel, or one call of a graph, to the next."""
+
+    kernel: str  # or the graph's key
+    period_us: float
+    us: dict[str, float]  # by device kernel
+
+
 class Profile(Frozen):
     per_call: bool
     on_gpu: bool
     kernels: tuple[KernelTime, ...]
     period_us: float | None = None  # from one call to the next, under the profiler
+    loops: tuple[Loop, ...] = ()
 
     @property
     def total_us(self) -> float | None:

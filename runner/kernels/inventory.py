@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from runner.kernels.capture import Capture, KernelTime, Profile
 from runner.kernels.kernel import Kernel, Language
+from runner.kernels.loops import CACHE_FLUSH
 from runner.kernels.modules import kernels_of
 
-# Triton's do_bench empties the L2 cache by zeroing a buffer of ints between two launches.
-_CACHE_FLUSH = "FillFunctor<int>"
 _RARE = 0.05  # of the busiest kernel's launches; rarer ones belong to the script's set-up
 
 
@@ -24,7 +23,7 @@ def short_name(name: str) -> str:
 def steady_kernels(profile: Profile) -> list[KernelTime]:
     if profile.per_call:
         return list(profile.kernels)
-    kernels = [kernel for kernel in profile.kernels if _CACHE_FLUSH not in kernel.name]
+    kernels = [kernel for kernel in profile.kernels if CACHE_FLUSH not in kernel.name]
     most = max((kernel.launches for kernel in kernels), default=0)
     return [kernel for kernel in kernels if kernel.launches >= max(3, most * _RARE)]
 

@@ -8,15 +8,18 @@ from typing import Literal
 
 from runner.builds.build import Build
 from runner.job import Job
+from runner.kernels import loops
 from runner.kernels.capture import Capture
 from runner.kernels.fingerprint import tuned_kernels_differ
 from runner.measure import doubts, statistics
+from runner.measure.device_share import DeviceShare, device_share
 from runner.measure.lab import Lab, RunFailed
+from runner.measure.output.units import in_us
 from runner.measure.plan import MissingMetric, Plan, plan_for
 from runner.measure.run import Run
 from runner.measure.statistics import Rule
 from runner.measure.trial import Trial, metric_of
-from runner.measure.values import COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCESS_TIME, is_about_compiling
+from runner.measure.values import BUILT_IN, COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCESS_TIME, is_about_compiling
 from runner.problem import Side
 from runner.report import Failure, Metric, Verdict
 from templates import say
@@ -46,18 +49,36 @@ class Comparison:
     trial: Trial  # the one that the lead came from
     reason: str | None = None
     notes: tuple[str, ...] = ()
+    host_bound: bool = False  # nothing was seen, in a benchmark that mostly times the host
+    retuned: Trial | None = None  # under the second tuning, which all later runs share
 
     @property
     def captures(self) -> tuple[Capture, Capture]:
         """The cold runs' code and choices, with the profiled runs' times."""
+        profiles = [run.capture.profile for run in self.profiled] if self.profiled else [None, None]
         before, after = (
-            cold.capture.model_copy(update={"profile": profiled.capture.profile if profiled else None})
-            for cold, profiled in zip(self.cold, self.profiled or (None, None), strict=True)
+            loops.around(cold.capture.model_copy(update={"profile": profile}), self.plan.handwritten)
+            for cold, profile in zip(self.cold, profiles, strict=True)
         )
         return before, after
 
+    @property
+    def device_share(self) -> DeviceShare | None:
+        """Only for one printed metric: of several, it is not known which loop gave which."""
+        printed = self.profiled[0].values.get(self.lead) if self.profiled else None
+        if not printed or self.plan.deciding != [self.lead] or self.lead in BUILT_IN:
+            return None
+        return device_share(self.captures, self.metrics[self.lead], in_us(printed.value, printed.unit))
+
     def doubted(self, reason: str) -> "Comparison":
-        return replace(self, verdict="inconclusive", reason=reason)
+        return replace(self, verdict="inconclusive", reason=reason, host_bound=False)
+
+
+def profile_both(lab: Lab, builds: tuple[Build, Build], *, per_call: bool) -> tuple[Run, Run] | None:
+    try:
+        return lab.profiled(builds[0], per_call=per_call), lab.profiled(builds[1], per_call=per_call)
+    except RunFailed:
+        return None  # the timings stand without it, and the report says that kernel times are missing
 
 
 @dataclass(frozen=True)
@@ -90,10 +111,11 @@ class Comparer:
 
     def _measure(self, builds: tuple[Build, Build], cold: tuple[Run, Run]) -> Comparison:
         has_graphs = all(run.capture.modules for run in cold)
-        plan = plan_for(cold[0].values, cold[1].values, self.job, has_graphs=has_graphs)
+        handwritten = {*cold[0].capture.handwritten, *cold[1].capture.handwritten}
+        plan = plan_for(cold[0].values, cold[1].values, self.job, handwritten, has_graphs=has_graphs)
         self.lab.times_whole_process = PROCESS_TIME in plan.deciding
         on_gpu = any(run.capture.peak_device_bytes is not None for run in cold)
-        profiled = self._profile(builds, has_graphs) if on_gpu and has_graphs and plan.kind == "warm" else None
+        profiled = profile_both(self.lab, builds, per_call=plan.per_call) if on_gpu and plan.kind == "warm" else None
         extra = self._escalations(plan, cold, profiled)
         family = len(plan.deciding) + sum(decides for _, _, decides in extra)
 
@@ -124,27 +146,28 @@ class Comparer:
         sign = -1 if verdict == "faster" else 1
         lead = max(trials, key=lambda k: (metrics[k].verdict == verdict, sign * math.log(metrics[k].cost_ratio)))
         if not profiled and verdict != "no_change" and plan.kind != "cold" and self._uses_torch(cold):
-            profiled = self._profile(builds, has_graphs)
+            profiled = profile_both(self.lab, builds, per_call=plan.per_call)
         if profiled and on_gpu and DEVICE_TIME in plan.metrics and DEVICE_TIME not in metrics:
             once = metric_of(DEVICE_TIME, plan.metrics[DEVICE_TIME], [profiled], "info", 1, self.rule)
             metrics |= {DEVICE_TIME: once} if once else {}
-        found_so_far = Comparison(builds, cold, profiled, plan, verdict, metrics, lead, trials[lead])
         runs = [run for pair in main.series.pairs for run in pair]
-        reason = doubts.about_verdict(verdict, plan, metrics, lead, trials[lead].ratios(lead), runs, self.rule)
-        notes = (*plan.notes, *doubts.worth_knowing(plan, metrics, [*cold, *runs, *(profiled or ())]))
-        return replace(found_so_far.doubted(reason) if reason else found_so_far, notes=notes)
+        return self._with_doubts(Comparison(builds, cold, profiled, plan, verdict, metrics, lead, trials[lead]), runs)
+
+    def _with_doubts(self, found: Comparison, timed: list[Run]) -> Comparison:
+        plan, metrics, lead, share = found.plan, found.metrics, found.lead, found.device_share
+        ratios = found.trial.ratios(lead)
+        reason = doubts.about_verdict(found.verdict, plan, metrics, lead, ratios, timed, self.rule, share)
+        notes = [*plan.notes, *doubts.worth_knowing(plan, metrics, [*found.cold, *timed, *(found.profiled or ())])]
+        host_bound = bool(share and share.is_host_bound and not share.rose)
+        if host_bound and found.verdict == "no_change":
+            notes.insert(0, say("device_share", share=share))
+        saw_nothing = metrics[lead].cost_interval[0] <= 1 if found.verdict == "inconclusive" else not reason
+        host_bound = host_bound and saw_nothing and found.verdict not in ("slower", "faster")
+        return replace(found.doubted(reason) if reason else found, notes=tuple(notes), host_bound=host_bound)
 
     @staticmethod
     def _uses_torch(cold: tuple[Run, Run]) -> bool:
         return any(run.capture.used_torch for run in cold)
-
-    def _profile(self, builds: tuple[Build, Build], has_graphs: bool) -> tuple[Run, Run] | None:
-        try:
-            return self.lab.profiled(builds[0], has_graphs=has_graphs), self.lab.profiled(
-                builds[1], has_graphs=has_graphs
-            )
-        except RunFailed:
-            return None  # the timings stand without it, and the report says that kernel times are missing
 
     def _escalations(
         self, plan: Plan, cold: tuple[Run, Run], profiled: tuple[Run, Run] | None
@@ -196,4 +219,5 @@ class Comparer:
         assert second
         if second.verdict != first.verdict:
             return first.doubted(say("tuning_luck", first=metric.ratio, second=second.ratio))
-        return replace(first, notes=(*first.notes, say("held_after_tuning", name=metric.name, ratio=second.ratio)))
+        held = say("held_after_tuning", name=metric.name, ratio=second.ratio)
+        return replace(first, notes=(*first.notes, held), retuned=trial)

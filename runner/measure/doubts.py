@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.measure import statistics
-from runner.measure.output.units import in_us
+from runner.measure.device_share import DeviceShare
 from runner.measure.plan import Plan
 from runner.measure.run import Run
 from runner.measure.statistics import Rule
@@ -14,7 +14,6 @@ from runner.report import Metric, Verdict
 from templates import say
 
 _BUSY_LOAD = 1.5  # runnable processes per core, ours included
-_HOST_BOUND = 0.5  # of the printed time, spent on the device
 
 
 def _is_rounding(metric: Metric) -> bool:
@@ -57,6 +56,7 @@ def about_verdict(
     ratios: Sequence[float],
     runs: Sequence[Run],
     rule: Rule,
+    share: DeviceShare | None,
 ) -> str | None:
     """The reason why the job is inconclusive, or None if its verdict stands."""
     metric = metrics[lead]
@@ -64,12 +64,13 @@ def about_verdict(
         return say("too_few_digits", name=metric.name, value=metric.before)
     if verdict in ("slower", "faster") and not plan.metrics[lead].sure and plan.metrics[lead].better == "higher":
         return say("unknown_direction", name=metric.name, ratio=metric.ratio)
+    if verdict == "no_change" and share and share.is_host_bound and share.rose and DEVICE_TIME not in metrics:
+        return say("hidden_by_the_host", name=metric.name, share=share)
     if verdict == "no_change":
         return _against_no_change(plan, metrics, lead, runs, rule)
     if verdict != "inconclusive":
         return None
     device = metrics.get(DEVICE_TIME) if lead != DEVICE_TIME else None
-    printed_us = in_us(metric.before, metric.unit)
     return say(
         "too_noisy",
         metric=metric,
@@ -77,7 +78,7 @@ def about_verdict(
         worst=metric.cost_interval[1],
         needed=max(statistics.pairs_needed(ratios, rule), len(ratios) + 4) if len(ratios) > 1 else None,
         device=device,
-        host_bound=bool(device and device.before < _HOST_BOUND * printed_us),
+        share=say("device_share", share=share) if share and (share.is_host_bound or not device) else None,
     )
 
 

@@ -90,8 +90,8 @@ class Lab:
     def timed(self, build: Build) -> Run:
         return self._run(build, "timed")
 
-    def profiled(self, build: Build, *, has_graphs: bool) -> Run:
-        scope = "calls" if has_graphs else "gpu" if self.cold(build).capture.peak_device_bytes is not None else "cpu"
+    def profiled(self, build: Build, *, per_call: bool) -> Run:
+        scope = "calls" if per_call else "gpu" if self.cold(build).capture.peak_device_bytes is not None else "cpu"
         return self._run(build, "kernels", PB_KERNELS=scope)
 
     def functions(self, build: Build, scope: str) -> Run:

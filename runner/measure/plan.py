@@ -1,6 +1,8 @@
 """What decides a comparison, chosen from the cold runs before anything is timed."""
 
 import difflib
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -29,6 +31,12 @@ class Plan:
     one_sided: tuple[str, ...] = ()  # would have decided, but only one side printed them
     watched: tuple[str, ...] = ()  # printed times that do not decide, but stand in the way of `no_change`
     notes: tuple[str, ...] = ()
+    handwritten: tuple[str, ...] = ()  # the kernels that the deciding metrics time, outside any graph
+
+    @property
+    def per_call(self) -> bool:
+        """Whether the deciding metrics time compiled graphs."""
+        return DEVICE_TIME in self.metrics
 
     @property
     def deciding(self) -> list[str]:
@@ -46,7 +54,13 @@ def _asked_for(wanted: str, metrics: dict[str, Value]) -> list[str]:
     raise Problem("no_such_metric", wanted=wanted, known=difflib.get_close_matches(wanted, known, n=6, cutoff=0))
 
 
-def plan_for(before: Values, after: Values, job: Job, *, has_graphs: bool) -> Plan:
+def _names_triton(value: Value) -> bool:
+    words = plain(value.name)
+    return "triton" in words and not re.search("compil|inductor", words)
+
+
+def plan_for(before: Values, after: Values, job: Job, handwritten: Collection[str], *, has_graphs: bool) -> Plan:
+    """`handwritten` are the Triton kernels that the repro launched outside any graph."""
     printed = [{key: value for key, value in side.items() if key not in BUILT_IN} for side in (before, after)]
     # A bare number that is the same on both sides is a result, not a timing.
     results = {key for key, value in printed[0].items() if not value.sure and printed[1].get(key) == value}
@@ -88,4 +102,7 @@ def plan_for(before: Values, after: Values, job: Job, *, has_graphs: bool) -> Pl
     is_cold = compiling.issuperset(deciding)
     kind: RunKind = "profiled" if deciding == [DEVICE_TIME] else "cold" if is_cold else "warm"
     names = tuple((printed[0] | printed[1])[key].name for key in one_sided)
-    return Plan(metrics, roles, kind, names, tuple(watched), tuple(notes))
+    timed = tuple(sorted(handwritten)) if all(_names_triton(metrics[key]) for key in deciding) else ()
+    if timed and has_graphs:  # the graphs are a control, so their device time must not decide either
+        del metrics[DEVICE_TIME], roles[DEVICE_TIME]
+    return Plan(metrics, roles, kind, names, tuple(watched), tuple(notes), timed)

@@ -14,6 +14,7 @@ _ALPHA_PER_LOOK = 0.0005
 _TRIM, _TRIM_FROM = 0.2, 8
 _TRIM_PENALTY = 2.0  # for choosing it after seeing the data, and for its far tail, which is heavier than Student's
 _PROMISING = 0.05
+_HOPELESS = 0.025
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,11 @@ class Rule:
     worthwhile: float = 0.02
     band: float = 0.05
     max_pairs: int = 20
+    hunch: float | None = None  # a slowdown, in logs, that may well not be there: the series ends once it is unlikely
 
-    def for_step(self, expected: float) -> "Rule":
+    def for_step(self, expected: float, *, is_hunch: bool = False) -> "Rule":
         """In a search, a step far smaller than the one looked for (in logs) is dismissed early."""
-        return replace(self, band=max(self.band, math.expm1(expected * 0.6)))
+        return replace(self, band=max(self.band, math.expm1(expected * 0.6)), hunch=expected if is_hunch else None)
 
 
 @functools.cache
@@ -95,8 +97,15 @@ def overall(verdicts: Iterable[Verdict]) -> Verdict:
     return "faster" if "faster" in found else "no_change" if found == {"no_change"} else "inconclusive"
 
 
+def _is_refuted(found: Estimate, hunch: float) -> bool:
+    """A smaller slowdown that looks real is worth its pairs too."""
+    return found.mean + found.margin(_HOPELESS) < hunch and found.mean < found.margin(_PROMISING)
+
+
 def is_settled(series: Sequence[Sequence[float]], family: int, rule: Rule) -> bool:
     """Whether more pairs could still change the job's verdict. One series per deciding metric."""
+    if rule.hunch and len(series[0]) >= least_pairs(family) and _is_refuted(estimate(series[0]), rule.hunch):
+        return True
     verdicts = [judge(ratios, family, rule, final=False) for ratios in series]
     if overall(verdicts) != "faster":
         return overall(verdicts) != "inconclusive"

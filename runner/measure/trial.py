@@ -20,7 +20,7 @@ _WIDEST = 50  # in logs; keeps an interval from overflowing
 
 def runner_of(lab: Lab, kind: RunKind) -> Callable[[Build], Run]:
     if kind == "profiled":
-        return lambda build: lab.profiled(build, has_graphs=True)
+        return lambda build: lab.profiled(build, per_call=True)
     return lab.cold_again if kind == "cold" else lab.timed
 
 

@@ -29,7 +29,7 @@ class Trials(Protocol):
 
     def cost(self, point: int) -> float: ...
     def fingerprint(self, point: int) -> str: ...
-    def compare(self, before: int, after: int, expected: float) -> Step: ...
+    def compare(self, before: int, after: int, expected: float, *, is_hunch: bool = False) -> Step: ...
     def out_of_time(self) -> bool: ...
 
 
@@ -187,11 +187,11 @@ class Search:
         self._waiting += [Stretch(half.good, half.bad, half.step, splits) for half in slower]
         return bool(slower)
 
-    def _stretch(self, good: int, bad: int, expected: float) -> Stretch | None:
+    def _stretch(self, good: int, bad: int, expected: float, *, is_hunch: bool = False) -> Stretch | None:
         if good == bad or self._trials.out_of_time():
             return None
         try:
-            step = self._trials.compare(good, bad, expected)
+            step = self._trials.compare(good, bad, expected, is_hunch=is_hunch)
         except Broken:
             return None
         return Stretch(good, bad, step) if step.verdict == "slower" else None
@@ -214,7 +214,7 @@ class Search:
             remainder = whole.mean - step.size.mean
             if remainder > max(_LEAST_REMAINDER, 2 * math.hypot(whole.error, step.size.error)):
                 for ends in ((stretch.good, before), (after, stretch.bad)):
-                    if remainder > _LEAST_REMAINDER and (rest := self._stretch(*ends, remainder)):
+                    if remainder > _LEAST_REMAINDER and (rest := self._stretch(*ends, remainder, is_hunch=True)):
                         self._waiting.append(Stretch(rest.good, rest.bad, rest.step, stretch.splits))
                         remainder -= rest.step.size.mean
         return step

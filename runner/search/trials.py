@@ -19,7 +19,7 @@ from templates import say
 
 
 def step_of(comparison: Comparison) -> Step:
-    return Step(comparison.verdict, *comparison.trial.costs(comparison.lead))
+    return Step(comparison.verdict, *(comparison.retuned or comparison.trial).costs(comparison.lead))
 
 
 class Gauge:
@@ -60,8 +60,8 @@ class Gauge:
             self._fingerprints[build.key] = fingerprint(self._lab.generated(build, self.graphs).capture, self.graphs)
         return self._fingerprints[build.key]
 
-    def compare(self, before: Build, after: Build, expected: float) -> Step:
-        rule = self.comparer.rule.for_step(expected)
+    def compare(self, before: Build, after: Build, expected: float, *, is_hunch: bool = False) -> Step:
+        rule = self.comparer.rule.for_step(expected, is_hunch=is_hunch)
 
         def attempt() -> Step:
             trial = Trial(self._lab, (before, after), self.ends.trial.kind, self.ends.plan, [self.ends.lead], expected)
@@ -107,10 +107,10 @@ class LineTrials:
         except RunFailed as failed:
             raise Broken(point) from failed
 
-    def compare(self, before: int, after: int, expected: float) -> Step:
+    def compare(self, before: int, after: int, expected: float, *, is_hunch: bool = False) -> Step:
         builds = self._build(before), self._build(after)
         try:
             with self._stages.timing("confirm"):
-                return self._gauge.compare(*builds, expected)
+                return self._gauge.compare(*builds, expected, is_hunch=is_hunch)
         except RunFailed as failed:
             raise Broken(before if failed.build is builds[0] else after) from failed

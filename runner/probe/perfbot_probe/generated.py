@@ -64,7 +64,8 @@ def _choices() -> None:
 
 def _triton_kernel(kernel: Any) -> None:
     function = kernel.src.fn
-    if not (function.fn.__module__ or "").startswith("torch._inductor.runtime"):
+    # A kernel from one of Inductor's worker processes comes without its Python function.
+    if function.fn and not (function.fn.__module__ or "").startswith("torch._inductor.runtime"):
         hooks.facts.setdefault("handwritten", {})[kernel.name] = {
             "source": function.src,
             "registers": kernel.n_regs,
@@ -76,7 +77,7 @@ def _triton_kernel(kernel: Any) -> None:
 def _loaded_on_device(original: Any, kernel: Any) -> Any:
     is_new = kernel.module is None
     result = original(kernel)
-    if is_new and not kernel.name.startswith("triton_"):
+    if is_new and not re.match(r"triton_([a-z]{3}_fused|$)", kernel.name):
         hooks.attempt("hand-written Triton", _triton_kernel, kernel)
     return result
 

@@ -121,6 +121,30 @@ def _per_launch(window: _Window, on_gpu: bool) -> None:
             hooks.attempt("kernel times", lambda: window.open(host=False))
 
     hooks.after_import("torch", "kernel times", start)
+    if on_gpu:
+        hooks.after_import("triton.runtime.autotuner", "kernel times", lambda module: _skip_trials(window, module))
+
+
+def _skip_trials(window: _Window, autotuner: Any) -> None:
+    """`triton.autotune` launches every candidate under the kernel's one name, and far more often than the script."""
+    is_paused = False
+
+    def trial(original: Any, *args: Any, **kwargs: Any) -> Any:
+        nonlocal is_paused
+        is_paused = is_paused or window.profiler is not None
+        hooks.attempt("kernel times", window.close)
+        return original(*args, **kwargs)
+
+    def launch(original: Any, *args: Any, **kwargs: Any) -> Any:
+        nonlocal is_paused
+        result = original(*args, **kwargs)
+        if is_paused:
+            is_paused = False
+            hooks.attempt("kernel times", lambda: window.open(host=False))
+        return result
+
+    hooks.wrap(autotuner.Autotuner, "_bench", trial)
+    hooks.wrap(autotuner.Autotuner, "run", launch)
 
 
 def install() -> None:
@@ -130,8 +154,9 @@ def install() -> None:
     def save() -> None:
         window.close()
         if window.closed:
+            handwritten = hooks.facts.get("handwritten", ())
             hooks.facts["profile"] = (
-                trace.per_call(window.closed) if scope == "calls" else trace.per_launch(window.closed)
+                trace.per_call(window.closed) if scope == "calls" else trace.per_launch(window.closed, handwritten)
             )
 
     hooks.at_end("kernel times", save)

@@ -1,0 +1,29 @@
+"""The repro's loops on the GPU: which kernels belong to the one that it times, and how much of a round they fill."""
+
+from collections.abc import Collection
+
+from runner.kernels.capture import Capture, Loop
+
+# Triton's do_bench empties the L2 cache by zeroing a buffer of ints between two launches.
+CACHE_FLUSH = "FillFunctor<int>"
+
+
+def around(capture: Capture, handwritten: Collection[str]) -> Capture:
+    """With only the times from the loops that launch these kernels, if there are any: other loops are controls."""
+    loops = tuple(loop for loop in capture.profile.loops if loop.kernel in handwritten) if capture.profile else ()
+    if not (capture.profile and loops):
+        return capture
+    kernels = tuple(kernel for kernel in capture.profile.kernels if any(kernel.name in loop.us for loop in loops))
+    return capture.model_copy(
+        update={"profile": capture.profile.model_copy(update={"kernels": kernels, "loops": loops})}
+    )
+
+
+def work_us(loop: Loop) -> dict[str, float]:
+    return {name: us for name, us in loop.us.items() if CACHE_FLUSH not in name}
+
+
+def busiest(capture: Capture) -> Loop | None:
+    """Where it is not known which loop is timed, this one leaves the host the least."""
+    loops = (loop for loop in (capture.profile.loops if capture.profile else ()) if work_us(loop))
+    return max(loops, key=lambda loop: sum(work_us(loop).values()), default=None)
