@@ -9,12 +9,13 @@ from pathlib import Path
 
 from runner.measure.machine import Machine
 from runner.measure.output.read import read
+from runner.measure.output.units import plain
 from runner.measure.values import summarise
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path)
+    parser.add_argument("file", type=Path, help="of several metrics, each gets a file with its name added")
     parser.add_argument("command", nargs="+")
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--seconds", type=float, default=float("inf"))
@@ -32,15 +33,19 @@ def main() -> None:
             before = machine.read().loop_us
             output = subprocess.run(args.command, capture_output=True, text=True, check=True).stdout
             after = machine.read().loop_us
-            value = next(iter(summarise([read(output)]).values()))
-            runs.append([value.value if value.better == "lower" else 1 / value.value, round(before), round(after)])
+            costs = {
+                v.name: v.value if v.better == "lower" else 1 / v.value for v in summarise([read(output)]).values()
+            }
+            runs.append({name: [cost, round(before), round(after)] for name, cost in costs.items()})
     finally:
         if neighbour:
             neighbour.kill()
-    args.file.write_text(
-        json.dumps({"machine": machine.name, "columns": ["cost", "loop_us_before", "loop_us_after"], "runs": runs})
-        + "\n"
-    )
+    for name in runs[0]:
+        file = (
+            args.file.with_stem(f"{args.file.stem}-{'-'.join(plain(name).split())}") if len(runs[0]) > 1 else args.file
+        )
+        head = {"machine": machine.name, "columns": ["cost", "loop_us_before", "loop_us_after"]}
+        file.write_text(json.dumps({**head, "runs": [run[name] for run in runs if name in run]}) + "\n")
 
 
 if __name__ == "__main__":

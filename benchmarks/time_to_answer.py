@@ -29,6 +29,7 @@ CASES: dict[str, tuple[Change, str, int]] = {
     "code": (EXTRA_COPY, "demo/extra_copy.py", 256),
     "host": (HOST_OVERHEAD, "benchmarks/scripts/tiny_call.py", 256),
     "compare": (EXTRA_COPY, "benchmarks/scripts/small_copy.py", 1),
+    "compare-gpu": (EXTRA_COPY, "benchmarks/scripts/gpu_copy.py", 1),
 }
 _ASV_ROUNDS = 2  # the processes that asv starts for each commit by default
 Cost = Callable[[int, int], float]  # a commit's position and a number of runs, to their median cost in logs
@@ -115,12 +116,12 @@ def comparing(contest: Contest) -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=["code", "host", "compare"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        with _contest(Path(name), "compare", -1).runs() as warm_up:
-            warm_up(0, 1)  # so that nobody pays for the precompiled header
+        with _contest(Path(name), args.cases[-1], -1).runs() as warm_up:
+            warm_up(0, 1)  # so that nobody pays for the toolchain's set-up
         for seed, case in ((seed, case) for seed in args.seeds for case in args.cases):
             contest = _contest(Path(name), case, seed)
             print(f"{case}, seed {seed}: {(searching if contest.job.search else comparing)(contest)}", flush=True)

@@ -8,6 +8,7 @@ from runner.kernels.changes import Change, changes_between
 from runner.kernels.host import Growth, dynamo_cause, grown_functions, grown_phase
 from runner.measure.comparison import Comparison, profile_both
 from runner.measure.lab import Lab, RunFailed
+from runner.measure.output.units import in_us
 from runner.measure.run import Run
 from runner.measure.values import PEAK_MEMORY, PROCESS_TIME
 from runner.report import Cause, Diff
@@ -69,7 +70,9 @@ def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explan
             )
         except RunFailed:
             break
-        grown = grown_functions(fast.capture, profile.capture, edited)
+        grown = grown_functions(
+            fast.capture, profile.capture, edited, in_us(abs(lead.after - lead.before), lead.unit) / 1e6
+        )
         if profile.capture.functions:
             break
     times = kernel_times(changes)

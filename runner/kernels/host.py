@@ -45,11 +45,12 @@ def _by_name(capture: Capture, scale: float) -> dict[tuple[str, str], Function]:
     return found
 
 
-def grown_functions(fast: Capture, slow: Capture, edited: Collection[str]) -> list[Growth]:
+def grown_functions(fast: Capture, slow: Capture, edited: Collection[str], printed_s: float = 0) -> list[Growth]:
     """The functions that the slow side spends its extra time in, per call of a graph where there are calls.
 
     A script that runs for a fixed time makes fewer rounds on the slow side. So only a rise in a function's calls, or
     in its time for each of them, counts. `edited` are the files that differ: their functions are named first.
+    `printed_s` is the printed time that was lost, if it is a time.
     """
     if sum(function.own_s for function in slow.functions) < _LEAST_S:
         return []
@@ -61,6 +62,11 @@ def grown_functions(fast: Capture, slow: Capture, edited: Collection[str]) -> li
     costs = [_cost(key, old.get(key), function, speed) for key, function in new.items()]
     # A loop's functions first: beside them, what runs once (starting CUDA, making inputs) is large and only noise.
     looped = [cost for cost in costs if cost.function.calls * (slow.profiled_calls or 1) >= _IN_A_LOOP]
+    # Calls are counted, not timed. Where one new call costs what was lost, the others' changes of time are noise:
+    # a function whose first call starts CUDA can differ by more than the whole loop.
+    new_calls = [cost for cost in looped if not cost.calls_before]
+    if printed_s and any(cost.total_s / cost.function.calls > _MOST_OF_IT * printed_s for cost in new_calls):
+        return _named([cost for cost in looped if not cost.calls_before or cost.file in edited], edited, 0)
     return _named(looped, edited, _LOOP_GROWTH) or _named(costs, edited, _LEAST_GROWTH)
 
 

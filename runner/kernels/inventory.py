@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from runner.kernels.capture import Capture, KernelTime, Profile
+from runner.kernels.capture import Capture, Handwritten, KernelTime, Profile
 from runner.kernels.kernel import Kernel, Language
 from runner.kernels.loops import CACHE_FLUSH
 from runner.kernels.modules import kernels_of
@@ -28,7 +28,13 @@ def steady_kernels(profile: Profile) -> list[KernelTime]:
     return [kernel for kernel in kernels if kernel.launches >= max(3, most * _RARE)]
 
 
+def _without_comments(written: Handwritten) -> Handwritten:
+    lines = (re.sub(r"""^([^'"#]*?)\s*#.*""", r"\1", line).rstrip() for line in written.source.split("\n"))
+    return written.model_copy(update={"source": "\n".join(filter(None, lines))})
+
+
 def inventory(capture: Capture) -> list[Kernel]:
+    handwritten = {name: _without_comments(written) for name, written in capture.handwritten.items()}
     times: dict[tuple[str | None, str], KernelTime] = {}
     for time in steady_kernels(capture.profile) if capture.profile else ():
         key = time.graph, short_name(time.name)
@@ -52,17 +58,13 @@ def inventory(capture: Capture) -> list[Kernel]:
             kernels.append(replace(kernel, source=source, us=found.us if found else None, tuning=tuning))
     launched = set()
     for (graph, name), time in times.items():
-        written = capture.handwritten.get(name)
+        written = handwritten.get(name)
         source = (
-            written.source.strip()
-            if written
-            else "\n".join([name, *(f"# runs {short_name(part)}" for part in time.parts)])
+            written.source if written else "\n".join([name, *(f"# runs {short_name(part)}" for part in time.parts)])
         )
         language: Language = "triton" if written else "library"
         launched.add(name)
         kernels.append(Kernel(name, language, source, graph=graphs.get(graph or ""), resources=written, us=time.us))
     known = launched | {re.sub(r"_\d+$", "", kernel.name) for kernel in kernels}
-    idle = {name: written for name, written in capture.handwritten.items() if name not in known}
-    return kernels + [
-        Kernel(name, "triton", written.source.strip(), resources=written) for name, written in idle.items()
-    ]
+    idle = {name: written for name, written in handwritten.items() if name not in known}
+    return kernels + [Kernel(name, "triton", written.source, resources=written) for name, written in idle.items()]

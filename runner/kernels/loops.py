@@ -9,14 +9,16 @@ CACHE_FLUSH = "FillFunctor<int>"
 
 
 def around(capture: Capture, handwritten: Collection[str]) -> Capture:
-    """With only the times from the loops that launch these kernels, if there are any: other loops are controls."""
+    """With only what runs in the loops that launch these kernels, if there are any: the rest is a control."""
     loops = tuple(loop for loop in capture.profile.loops if loop.kernel in handwritten) if capture.profile else ()
     if not (capture.profile and loops):
         return capture
-    kernels = tuple(kernel for kernel in capture.profile.kernels if any(kernel.name in loop.us for loop in loops))
-    return capture.model_copy(
-        update={"profile": capture.profile.model_copy(update={"kernels": kernels, "loops": loops})}
-    )
+    names = {name for loop in loops for name in loop.us}
+    kernels = tuple(kernel for kernel in capture.profile.kernels if kernel.name in names)
+    profile = capture.profile.model_copy(update={"kernels": kernels, "loops": loops})
+    if any(f"{name} = async_compile" in module.text for module in capture.modules for name in names):
+        return capture.model_copy(update={"profile": profile})
+    return Capture(profile=profile, handwritten=capture.handwritten)
 
 
 def work_us(loop: Loop) -> dict[str, float]:

@@ -106,7 +106,9 @@ class Comparer:
                 failures.append(failed)
         if failures:
             side: Side = "before" if failures[0].build is builds[0] else "after"
-            raise Failed("both" if len(failures) == 2 else side, str(failures[-1]), failures[-1].log)
+            first, last = str(failures[0]), str(failures[-1])
+            message = first if first == last else say("failed_differently", before=first, after=last)
+            raise Failed("both" if len(failures) == 2 else side, message, failures[-1].log)
         return runs[0], runs[1]
 
     def _measure(self, builds: tuple[Build, Build], cold: tuple[Run, Run]) -> Comparison:

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 from runner.kernels import loops
 from runner.kernels.capture import Capture
+from runner.kernels.changes import changes_between
 from runner.kernels.inventory import short_name
 from runner.measure.output.units import in_us
 from runner.report import Metric
 
 _HOST_BOUND = 0.5  # of the printed time, spent on the device
 _ONE_ROUND = 2  # periods; a longer printed time is the sum of several rounds, or of another loop
-_MOVED = 1.05  # an unchanged kernel's time repeats to about 1%
+# For the GPU's work to count as having risen: with other kernels, and with the same ones, whose inputs may be random.
+_RISEN, _RISEN_UNCHANGED = 1.05, 1.5
 
 
 @dataclass(frozen=True)
@@ -19,14 +21,11 @@ class DeviceShare:
     after_us: float
     longest: str  # the kernel
     printed_us: float | None  # None unless it is the time of one round
+    rose: bool
 
     @property
     def is_host_bound(self) -> bool:
         return bool(self.printed_us and max(self.before_us, self.after_us) < _HOST_BOUND * self.printed_us)
-
-    @property
-    def rose(self) -> bool:
-        return self.after_us > _MOVED * self.before_us
 
 
 def device_share(captures: tuple[Capture, Capture], metric: Metric, profiled_us: float) -> DeviceShare | None:
@@ -37,4 +36,8 @@ def device_share(captures: tuple[Capture, Capture], metric: Metric, profiled_us:
     old, new = loops.work_us(before), loops.work_us(after)
     is_one_round = 0 < profiled_us < _ONE_ROUND * before.period_us
     printed_us = in_us(min(metric.before, metric.after), metric.unit) if is_one_round else None
-    return DeviceShare(sum(old.values()), sum(new.values()), short_name(max(new, key=new.__getitem__)), printed_us)
+    old_us, new_us = sum(old.values()), sum(new.values())
+    rose = new_us > _RISEN_UNCHANGED * old_us or (
+        new_us > _RISEN * old_us and any(change.shown.status != "same" for change in changes_between(*captures))
+    )
+    return DeviceShare(old_us, new_us, short_name(max(new, key=new.__getitem__)), printed_us, rose)

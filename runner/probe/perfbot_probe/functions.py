@@ -1,7 +1,7 @@
 """Profile Python functions over one scope of the run.
 
 calls: from the first warm call of a compiled graph on, less any compiling. compile: only the compiling.
-script: all but imports. process: everything.
+script: all but imports and the start of CUDA. process: everything.
 """
 
 from __future__ import annotations
@@ -34,13 +34,16 @@ def install(scope: str) -> None:
             switch(True)
         return original(graph, *args)
 
-    def load_module(original: Any, *args: Any) -> Any:
+    def unprofiled(original: Any, *args: Any) -> Any:
         was_running = running
         switch(False)
         try:
             return original(*args)
         finally:
             switch(was_running)
+
+    def start_cuda(original: Any) -> Any:
+        return original() if sys.modules["torch"].cuda.is_initialized() else unprofiled(original)
 
     def save() -> None:
         switch(False)
@@ -69,6 +72,7 @@ def install(scope: str) -> None:
     elif scope == "compile":
         compiling.watch("Python profile", lambda: switch(True), lambda: switch(False))
     if scope in ("script", "compile"):
-        hooks.wrap(sys.modules["_frozen_importlib"], "_find_and_load", load_module)
+        hooks.wrap(sys.modules["_frozen_importlib"], "_find_and_load", unprofiled)
+        hooks.after_import("torch", "Python profile", lambda torch: hooks.wrap(torch.cuda, "_lazy_init", start_cuda))
     hooks.at_end("Python profile", save)
     switch(scope in ("script", "process"))
