@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from runner.builder import Builder
@@ -11,11 +12,12 @@ from runner.ends import Ends, compare_ends
 from runner.explain import Explanation, explain
 from runner.job import Job, Revision, Span, Suspect
 from runner.measure.comparison import Comparer, Failed
+from runner.measure.second_tuning import after_second_tuning, may_be_luck
 from runner.measure.stages import Stages
 from runner.problem import Problem, Side
 from runner.report import BuildUsed, Culprit, Method, Report, SuspectOutcome
 from runner.search.hunt import Found, Hunt
-from runner.search.trials import Gauge, step_of
+from runner.search.trials import Gauge, Unconfirmed, step_of
 from templates import say
 
 _SIDES: tuple[Side, Side] = ("before", "after")
@@ -43,6 +45,7 @@ class Investigation:
         try:
             with self._stages.timing("ends"):
                 ends = self._main_comparison()
+            ends, explanation, found = self._cause_and_culprits(ends)
         except Failed as failed:
             return Report(
                 verdict="failed", failure=failed.failure, builds=_used(failed.builds), notes=tuple(self._notes)
@@ -50,10 +53,6 @@ class Investigation:
         comparison, span = ends.comparison, ends.span
         if comparison.verdict == "faster" and self._job.question == "regression" and self._is_backwards(span):
             self._notes.append(say("perhaps_swapped", before=span.before.label, after=span.after.label))
-        with self._stages.timing("cause"):
-            self._tell(say("explaining"))
-            explanation = explain(self._comparer.lab, comparison, ends.edited)
-        found = self._culprits(ends, explanation) if comparison.verdict == "slower" else Found()
         culprits = sorted(map(self._with_pr, found.culprits), key=lambda culprit: -culprit.ratio)
         order = {"decides": 0, "control": 1, "info": 2}
         lead = comparison.metrics[comparison.lead]
@@ -88,7 +87,38 @@ class Investigation:
     def _compare(self, span: Span, wheel_version: str | None = None) -> Ends:
         self._tell(say("comparing", before=span.before.label, after=span.after.label))
         ends = compare_ends(self._builder, self._comparer, span, wheel_version)
-        return replace(ends, comparison=self._comparer.after_second_tuning(ends.comparison))
+        if not may_be_luck(first := ends.comparison):
+            return ends
+        if self._stages.out_of_time():
+            reason = say("no_time_to_retune", ratio=first.metrics[first.lead].ratio)
+            return replace(ends, comparison=first.doubted(reason))
+        if span is self._job.ends and self._will_confirm_a_commit(ends):
+            return ends
+        return replace(ends, comparison=after_second_tuning(self._comparer, first))
+
+    def _will_confirm_a_commit(self, ends: Ends) -> bool:
+        """Those runs can be the ends' second tuning, which saves a whole series."""
+        if ends.comparison.verdict != "slower" or not self._job.search or self._job.suspects:
+            return False
+        return not isinstance(ends.recipe, Wheels) and not self._is_one_commit(ends.span)
+
+    def _cause_and_culprits(self, ends: Ends) -> tuple[Ends, Explanation, Found]:
+        with self._stages.timing("cause"):
+            self._tell(say("explaining"))
+            explanation = explain(self._comparer.lab, ends.comparison, ends.edited)
+        if ends.comparison.verdict != "slower":
+            return ends, explanation, Found()
+        found = None
+        with suppress(Unconfirmed):
+            found = self._culprits(ends, explanation)
+        if may_be_luck(ends.comparison) and not (found and found.culprits):
+            with self._stages.timing("ends"):
+                ends = replace(ends, comparison=after_second_tuning(self._comparer, ends.comparison))
+            if found is None or ends.comparison.verdict != "slower":
+                return self._cause_and_culprits(ends)
+        elif may_be_luck(ends.comparison) and self._comparer.lab.has_retuned:
+            self._notes.append(say("confirmed_after_tuning"))
+        return ends, explanation, found or Found()
 
     def _main_comparison(self) -> Ends:
         """The ends if the thread gives them and they can be compared; else the suspect that fares worst."""

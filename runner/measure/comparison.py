@@ -4,13 +4,12 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 from runner.builds.build import Build
 from runner.job import Job
 from runner.kernels import loops
 from runner.kernels.capture import Capture
-from runner.kernels.fingerprint import tuned_kernels_differ
 from runner.measure import doubts, statistics
 from runner.measure.device_share import DeviceShare, device_share
 from runner.measure.lab import Lab, RunFailed
@@ -24,8 +23,6 @@ from runner.problem import Side
 from runner.report import Failure, Metric, Verdict
 from templates import say
 
-# Another tuning of the same code has been seen to move a whole model by 5%; a change four times that is no luck.
-TUNING_LUCK = math.log(1.2)
 _COMPILE_ALARM = math.log(1.5)  # two single cold runs differ by less than this on all but the noisiest machines
 _FEW_PAIRS = 6
 
@@ -35,6 +32,10 @@ class Failed(Exception):
         super().__init__(message)
         self.failure = Failure(side=side, message=message, log=log)
         self.builds: tuple[Build, ...] = ()
+
+    @classmethod
+    def of(cls, failed: RunFailed, builds: tuple[Build, Build]) -> Self:
+        return cls("before" if failed.build is builds[0] else "after", str(failed), failed.log)
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Comparer:
         except MissingMetric as missing:
             raise Failed(missing.side, str(missing), cold[missing.side == "after"].log) from missing
         except RunFailed as failed:
-            raise Failed("before" if failed.build is builds[0] else "after", str(failed), failed.log) from failed
+            raise Failed.of(failed, builds) from failed
 
     def _cold_runs(self, builds: tuple[Build, Build]) -> tuple[Run, Run]:
         runs, failures = [], []
@@ -147,7 +148,9 @@ class Comparer:
         verdict = statistics.overall(metrics[key].verdict for key in trials)
         sign = -1 if verdict == "faster" else 1
         lead = max(trials, key=lambda k: (metrics[k].verdict == verdict, sign * math.log(metrics[k].cost_ratio)))
-        if not profiled and verdict != "no_change" and plan.kind != "cold" and self._uses_torch(cold):
+        if main.kind == "profiled":
+            profiled = main.series.pairs[0]
+        elif not profiled and verdict != "no_change" and plan.kind != "cold" and self._uses_torch(cold):
             profiled = profile_both(self.lab, builds, per_call=plan.per_call)
         if profiled and on_gpu and DEVICE_TIME in plan.metrics and DEVICE_TIME not in metrics:
             once = metric_of(DEVICE_TIME, plan.metrics[DEVICE_TIME], [profiled], "info", 1, self.rule)
@@ -202,24 +205,3 @@ class Comparer:
             if found:
                 metrics[key] = found
         return metrics
-
-    def after_second_tuning(self, first: Comparison) -> Comparison:
-        """A small change in tuned kernels may be the tuner's luck, so it has to show again after a fresh tuning."""
-        metric = first.metrics[first.lead]
-        is_small = first.verdict in ("slower", "faster") and abs(math.log(metric.ratio)) < TUNING_LUCK
-        if not is_small or first.trial.kind == "cold" or not tuned_kernels_differ(*first.captures):
-            return first
-        if self.out_of_time():
-            return first.doubted(say("no_time_to_retune", ratio=metric.ratio))
-        self.lab.tune_afresh()
-        trial = Trial(self.lab, first.builds, first.trial.kind, first.plan, [first.lead], math.log(metric.ratio))
-        try:
-            trial.settle(1, self.rule, self.out_of_time)
-        except RunFailed as failed:
-            raise Failed("before" if failed.build is first.builds[0] else "after", str(failed), failed.log) from failed
-        second = trial.metric(first.lead, "decides", 1, self.rule)
-        assert second
-        if second.verdict != first.verdict:
-            return first.doubted(say("tuning_luck", first=metric.ratio, second=second.ratio))
-        held = say("held_after_tuning", name=metric.name, ratio=second.ratio)
-        return replace(first, notes=(*first.notes, held), retuned=trial)

@@ -63,6 +63,10 @@ class Lab:
     def runs(self) -> int:
         return self._started + self._journal.replayed
 
+    @property
+    def has_retuned(self) -> bool:
+        return self._tuning > 0
+
     def set_up(self, setup: Setup) -> None:
         self._setup = setup
         self._cold.clear()

@@ -6,16 +6,21 @@ from collections.abc import Callable
 
 from runner.builds.build import Build
 from runner.kernels.fingerprint import fingerprint, tuned_kernels_differ
-from runner.measure.comparison import TUNING_LUCK, Comparer, Comparison
+from runner.measure.comparison import Comparer, Comparison
 from runner.measure.lab import RunFailed
 from runner.measure.machine import is_disturbed, speed_tolerance
 from runner.measure.run import Run
+from runner.measure.second_tuning import TUNING_LUCK, may_be_luck
 from runner.measure.stages import Stages
 from runner.measure.trial import Trial, cost, runner_of
 from runner.problem import Problem
 from runner.search.bisect import Broken
 from runner.search.levels import Step
 from templates import say
+
+
+class Unconfirmed(Exception):
+    """The ends' change of code, which had yet to hold under a second tuning, was not slower under it."""
 
 
 def step_of(comparison: Comparison) -> Step:
@@ -32,6 +37,7 @@ class Gauge:
         pairs = zip(ends.builds, ends.cold, strict=True)
         self._fingerprints = {build.key: fingerprint(run.capture, self.graphs) for build, run in pairs}
         self._end_prints = list(self._fingerprints.values())
+        self._owes_tuning = may_be_luck(ends)
         readings = [reading for pair in ends.trial.series.pairs for run in pair for reading in run.conditions]
         self._usual_loop_us = statistics.median(reading.loop_us for reading in readings)
 
@@ -70,6 +76,12 @@ class Gauge:
             assert metric
             return Step(metric.verdict, *trial.costs(self.ends.lead))
 
+        if self._owes_tuning and [self.fingerprint(before), self.fingerprint(after)] == self._end_prints:
+            self._owes_tuning = False  # the same two codes as the ends: these runs are their second tuning too
+            self._lab.tune_afresh()
+            if (step := attempt()).verdict != "slower":
+                raise Unconfirmed
+            return step
         step = attempt()
         if step.verdict == "slower" and step.size.mean < TUNING_LUCK and tuned_kernels_differ(*self.ends.captures):
             # The ends' own code has held under two tunings. Any other pair of kernels has yet to.

@@ -1,0 +1,34 @@
+"""A small change in tuned kernels may be the tuner's luck, and so may its absence: each has to show twice."""
+
+import math
+from dataclasses import replace
+
+from runner.kernels.fingerprint import tuned_kernels_differ
+from runner.measure.comparison import Comparer, Comparison, Failed
+from runner.measure.lab import RunFailed
+from runner.measure.trial import Trial
+from templates import say
+
+# Another tuning of the same code has been seen to move a whole model by 5%; a change four times that is no luck.
+TUNING_LUCK = math.log(1.2)
+
+
+def may_be_luck(found: Comparison) -> bool:
+    is_small = found.verdict != "inconclusive" and abs(math.log(found.metrics[found.lead].ratio)) < TUNING_LUCK
+    return is_small and not found.retuned and found.trial.kind != "cold" and tuned_kernels_differ(*found.captures)
+
+
+def after_second_tuning(comparer: Comparer, first: Comparison) -> Comparison:
+    metric = first.metrics[first.lead]
+    comparer.lab.tune_afresh()
+    trial = Trial(comparer.lab, first.builds, first.trial.kind, first.plan, [first.lead], math.log(metric.ratio))
+    try:
+        trial.settle(1, comparer.rule, comparer.out_of_time)
+    except RunFailed as failed:
+        raise Failed.of(failed, first.builds) from failed
+    second = trial.metric(first.lead, "decides", 1, comparer.rule)
+    assert second
+    if second.verdict != first.verdict:
+        return first.doubted(say("tuning_luck", first=metric.ratio, second=second.ratio))
+    held = say("held_after_tuning", name=metric.name, ratio=second.ratio)
+    return replace(first, notes=(*first.notes, held), retuned=trial)
