@@ -13,6 +13,13 @@ from runner.measure.output.units import plain
 from runner.measure.values import summarise
 
 
+def _save(path: Path, machine: str, runs: list[dict[str, list[float]]]) -> None:
+    for name in runs[0]:
+        file = path.with_stem(f"{path.stem}-{'-'.join(plain(name).split())}") if len(runs[0]) > 1 else path
+        head = {"machine": machine, "columns": ["cost", "loop_us_before", "loop_us_after"]}
+        file.write_text(json.dumps({**head, "runs": [run[name] for run in runs if name in run]}) + "\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, help="of several metrics, each gets a file with its name added")
@@ -37,15 +44,10 @@ def main() -> None:
                 v.name: v.value if v.better == "lower" else 1 / v.value for v in summarise([read(output)]).values()
             }
             runs.append({name: [cost, round(before), round(after)] for name, cost in costs.items()})
+            _save(args.file, machine.name, runs)
     finally:
         if neighbour:
             neighbour.kill()
-    for name in runs[0]:
-        file = (
-            args.file.with_stem(f"{args.file.stem}-{'-'.join(plain(name).split())}") if len(runs[0]) > 1 else args.file
-        )
-        head = {"machine": machine.name, "columns": ["cost", "loop_us_before", "loop_us_after"]}
-        file.write_text(json.dumps({**head, "runs": [run[name] for run in runs if name in run]}) + "\n")
 
 
 if __name__ == "__main__":
