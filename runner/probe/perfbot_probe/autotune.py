@@ -1,9 +1,8 @@
-"""Keep the tuner's luck out of a comparison: a kernel gets the choice that an identical one drew earlier in the job."""
+"""Give a kernel the choice that an identical kernel drew earlier in the job, so that luck is not blamed on a commit."""
 
 from __future__ import annotations
 
 import os
-import sys
 
 from perfbot_probe import hooks
 
@@ -12,7 +11,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 _pins: dict[str, dict[str, Any]] = {}
-_HEAD_START_CYCLES = 4_000_000  # about 2 ms, in which even a slow host queues ten trials
 
 
 def choice_of(config: Any) -> dict[str, Any]:
@@ -77,32 +75,6 @@ def _descend(original: Any, tuner: Any, launcher: Any, *args: Any, **kwargs: Any
     return winner
 
 
-def _steady_trials(heuristics: Any) -> None:
-    """The tuner keeps each candidate's best time. Where the host launches more slowly than the kernel runs, that is
-    the host's time, and the choice is a coin's toss. So the GPU waits until the first trials are queued.
-    """
-    is_tuning = False
-
-    def bench(original: Any, *args: Any, **kwargs: Any) -> Any:
-        nonlocal is_tuning
-        is_tuning = True
-        try:
-            return original(*args, **kwargs)
-        finally:
-            is_tuning = False
-
-    def before_trials(original: Any, *args: Any, **kwargs: Any) -> Any:
-        events, cuda = original(*args, **kwargs), sys.modules["torch"].cuda
-        if is_tuning and cuda.is_initialized():
-            hooks.attempt("steady autotuning", lambda: cuda._sleep(_HEAD_START_CYCLES))
-        return events
-
-    hooks.wrap(
-        sys.modules["torch._inductor.runtime.benchmarking"].InductorBenchmarker, "get_event_pairs", before_trials
-    )
-    hooks.wrap(heuristics.CachingAutotuner, "bench", bench)
-
-
 def _hook(heuristics: Any) -> None:
     import json
 
@@ -115,4 +87,3 @@ def _hook(heuristics: Any) -> None:
 
 def install() -> None:
     hooks.after_import("torch._inductor.runtime.triton_heuristics", "autotune pinning", _hook)
-    hooks.after_import("torch._inductor.runtime.triton_heuristics", "steady autotuning", _steady_trials)
