@@ -88,7 +88,7 @@ def _body_findings(old: Kernel, new: Kernel) -> Iterator[str]:
     counts = [("launches per call", old.launches, new.launches)]
     if a.loop_nests == b.loop_nests:
         counts += [("loads", a.loads, b.loads), ("stores", a.stores, b.stores)]
-    if old.resources and new.resources:
+    if old.resources and new.resources and None not in (old.resources.registers, new.resources.registers):
         x, y = old.resources, new.resources
         if old.key != new.key or x != y:
             yield say("found_resources", before=x, after=y, is_same=x == y.model_copy(update={"source": x.source}))

@@ -94,6 +94,12 @@ def test_a_broken_side_fails_with_its_reason_and_no_timing(history, settings, co
     assert said in report.failure.message
 
 
+def test_two_sides_that_fail_differently_give_both_reasons(history, settings):
+    before, after = (history.commit(lib(10, f"raise {error}\n")) for error in ("KeyError(1)", "ValueError(2)"))
+    failure = run_job(history.job(before, after), settings).failure
+    assert failure.side == "both" and "KeyError: 1" in failure.message and "ValueError: 2" in failure.message
+
+
 def test_a_crash_behind_a_pipe_or_before_another_command_is_still_a_failure(history, settings):
     after = history.commit(lib(10, "print('latency: 1.5 ms'); raise SystemExit(3)\n"))
     for command in ("python bench.py | cat", "python bench.py\necho done", "python bench.py && true\necho done"):

@@ -102,6 +102,15 @@ def test_hand_written_triton_gets_a_source_diff_and_its_resources():
     assert "-    a\n+    b" in found.kernels[0].diff and "registers 32 → 255" in found.cause.summary
 
 
+def test_a_new_comment_does_not_change_a_hand_written_kernel():
+    def status(before, after):
+        sides = (Capture(handwritten={"mine": Handwritten(source=source)}) for source in (before, after))
+        return folders.diff(*sides).kernels[0].status
+
+    assert status("def mine():\n    a = 1", "def mine():\n    # one\n\n    a = 1  # two") == "same"
+    assert status("def mine():\n    asm('mov #1')", "def mine():\n    asm('mov #2')") == "changed"
+
+
 def test_code_that_changed_at_no_cost_is_not_a_cause():
     profile = Profile(
         per_call=True, on_gpu=True, kernels=(KernelTime(name="triton_red_fused_sum_0", us=10, launches=1),)

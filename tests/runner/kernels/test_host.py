@@ -1,0 +1,23 @@
+from runner.kernels.capture import Capture, Function
+from runner.kernels.host import grown_functions
+
+
+def profile(**functions):
+    return Capture(
+        functions=tuple(
+            Function(file=f"{name}.py", name=name, line=1, calls=calls, own_s=seconds, total_s=seconds)
+            for name, (calls, seconds) in functions.items()
+        )
+    )
+
+
+def test_a_new_call_that_costs_what_was_lost_outranks_a_slow_first_call():
+    fast = profile(launch=(1000, 0.01), allocate=(1000, 0.3))
+    slow = profile(launch=(1000, 0.01), allocate=(1000, 0.9), dispatch=(1000, 0.03))
+    assert [growth.name for growth in grown_functions(fast, slow, (), printed_s=30e-6)] == ["dispatch"]
+
+
+def test_a_new_call_too_cheap_to_account_for_the_loss_is_not_named():
+    fast = profile(launch=(1000, 0.01), allocate=(1000, 0.3))
+    slow = profile(launch=(1000, 0.01), allocate=(1000, 0.9), dispatch=(1000, 0.03))
+    assert [growth.name for growth in grown_functions(fast, slow, (), printed_s=600e-6)] == ["allocate"]
