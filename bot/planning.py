@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from bot.github.client import GitHub
 from bot.github.revisions import Resolver, Vet
 from bot.settings import Settings
+from bot.threads.commands import Overrides
 from bot.threads.reading import Reading
 from runner.job import Held, Job, Source, Span, Suspect
 from runner.problem import Problem
@@ -55,6 +56,67 @@ def _suspects(labels: list[str], resolver: Resolver, problems: list[Problem], no
     return found
 
 
+@dataclass(frozen=True)
+class _Sides:
+    """What a job varies, and in which repository."""
+
+    resolver: Resolver
+    ends: Span | None
+    suspects: tuple[Suspect, ...] = ()
+    held: Held | None = None
+    notes: tuple[str, ...] = ()
+
+
+def _of_the_change(change: str, asked: Overrides, resolver: Resolver, approved: str | None) -> Span:
+    number = int(change[1:]) if change.startswith("#") else None
+    own = resolver.proposed(number, approved or asked.head) if number else resolver.suspect(change)
+    before = resolver.revision(asked.base) if asked.base and own.after.commit else own.before
+    return Span(before=before, after=own.after)
+
+
+def _other_repository(reading: Reading) -> str | None:
+    """The one to vary in place of the thread's. A suspect at home goes first, unless the command gives an end."""
+    if reading.overrides.base or reading.overrides.head:
+        return reading.ends_repo
+    if not all(map(_repo_of, reading.suspects)):
+        return None
+    return reading.ends_repo or next(map(_repo_of, reading.suspects), None)
+
+
+def _of_the_blame(
+    reading: Reading, resolver: Resolver, other: Callable[[str], Resolver], *, whole_range: bool
+) -> _Sides:
+    asked, notes, problems = reading.overrides, list[str](), list[Problem]()
+    is_overridden, held, ends, varied = bool(asked.base or asked.head), None, None, ""
+    if name := _other_repository(reading):
+        try:
+            elsewhere = other(name)
+            held = Held(source=resolver.source, commit=resolver.revision("HEAD").commit or "")
+            resolver, varied = elsewhere, name
+        except Problem as problem:
+            problems.append(problem)
+            notes.append(str(problem))
+    suspects = _suspects([label for label in reading.suspects if _repo_of(label) == varied], resolver, problems, notes)
+    good, bad = (reading.good, reading.bad) if (reading.ends_repo or "") == varied else (None, None)
+    if suspects and is_overridden and not reading.ends_repo:
+        good, bad = asked.base or suspects[0].before.commit, asked.head or suspects[0].after.commit
+    elif good and not bad and (whole_range or not suspects):
+        bad = "HEAD"
+        notes.append(say("head_assumed"))
+    elif bad and not good and not suspects and re.fullmatch("[0-9a-f]{7,40}", bad):
+        suspects = _suspects([bad], resolver, problems, notes)
+    if good and bad:
+        try:
+            ends = resolver.span(good, bad, prefer_wheels=True)
+        except Problem as problem:
+            if is_overridden or not suspects:
+                raise
+            notes.append(str(problem))
+    if not ends and not suspects:
+        raise problems[0] if problems else Problem("nothing_to_compare")
+    return _Sides(resolver, ends, tuple(suspects), held, tuple(notes))
+
+
 def job_for(
     reading: Reading,
     resolver: Resolver,
@@ -66,61 +128,24 @@ def job_for(
     """`approved` is the commit of a PR that may run. `whole_range` asks for a search across the thread's ends."""
     if not reading.repro:
         raise Problem("no_repro")
-    asked, notes, problems = reading.overrides, list(reading.remarks), list[Problem]()
-    ends: Span | None = None
-    held, suspects = None, []
+    asked = reading.overrides
     if asked.base and asked.head and not reading.ends_repo:
-        ends = resolver.span(asked.base, asked.head, prefer_wheels=True)
+        sides = _Sides(resolver, resolver.span(asked.base, asked.head, prefer_wheels=True))
     elif reading.change:  # whatever else its text blames
-        number = int(reading.change[1:]) if reading.change.startswith("#") else None
-        own = resolver.proposed(number, approved or asked.head) if number else resolver.suspect(reading.change)
-        ends = (
-            Span(before=resolver.revision(asked.base), after=own.after)
-            if asked.base and own.after.commit
-            else Span(before=own.before, after=own.after)
-        )
+        sides = _Sides(resolver, _of_the_change(reading.change, asked, resolver, approved))
     else:
-        local = [label for label in reading.suspects if not _repo_of(label)]
-        name = reading.ends_repo or (_repo_of(reading.suspects[0]) if reading.suspects else None)
-        is_overridden = bool(asked.base or asked.head)
-        if name and (reading.ends_repo if is_overridden else not local):
-            try:
-                varied = other(name)
-                held = Held(source=resolver.source, commit=resolver.revision("HEAD").commit or "")
-                resolver, local = varied, [label for label in reading.suspects if _repo_of(label) == name]
-            except Problem as problem:
-                problems.append(problem)
-                notes.append(str(problem))
-        suspects = _suspects(local, resolver, problems, notes)
-        are_ends_here = (reading.ends_repo is None) == (held is None)
-        good, bad = (reading.good, reading.bad) if are_ends_here else (None, None)
-        if suspects and is_overridden and not reading.ends_repo:
-            good, bad = asked.base or suspects[0].before.commit, asked.head or suspects[0].after.commit
-        elif good and not bad and (whole_range or not suspects):
-            bad = "HEAD"
-            notes.append(say("head_assumed"))
-        elif bad and not good and not suspects and re.fullmatch("[0-9a-f]{7,40}", bad):
-            suspects = _suspects([bad], resolver, problems, notes)
-        if good and bad:
-            try:
-                ends = resolver.span(good, bad, prefer_wheels=True)
-            except Problem as problem:
-                if is_overridden or not suspects:
-                    raise
-                notes.append(str(problem))
-    if not ends and not suspects:
-        raise problems[0] if problems else Problem("nothing_to_compare")
+        sides = _of_the_blame(reading, resolver, other, whole_range=whole_range)
     return Job(
-        source=resolver.source,
+        source=sides.resolver.source,
         repro=reading.repro,
-        ends=ends,
-        suspects=tuple(suspects),
-        held=held,
+        ends=sides.ends,
+        suspects=sides.suspects,
+        held=sides.held,
         question=reading.question,
         search=True,
         metric=asked.metric,
         better=asked.better,
         about_compile_time=reading.about_compile_time,
         timeout_s=asked.timeout,
-        notes=(*notes, *resolver.notes),
+        notes=(*reading.remarks, *sides.notes, *sides.resolver.notes),
     )

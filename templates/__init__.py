@@ -59,7 +59,7 @@ def environment(*, html: bool = False) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     env.filters.update(code=code, number=number, change=change, duration=duration, size=size, counted=counted)
-    env.filters.update(log=math.log, span=span)
+    env.filters.update(span=span)
     env.filters.update(percent=lambda share: f"{share * 100:.0f}%", upfirst=lambda text: text[:1].upper() + text[1:])
     return env
 

@@ -1,18 +1,21 @@
 """Render reports and notices as GitHub comments that fit."""
 
 import functools
+import math
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import jinja2
 
 import templates
 from bot.replies import safety
-from runner.report import Diff, KernelChange, Report
+from runner.report import Culprit, Diff, KernelChange, Report
 
 LARGEST_BYTES = 59_000  # GitHub refuses a comment a little above 60,000, and the marker has to fit too
 _DIFF_LINES, _LINES_PER_DIFF = 140, 50
+_NEARLY_ALL = 0.8
 
 
 @dataclass(frozen=True)
@@ -63,12 +66,22 @@ def grouped(kernels: Sequence[KernelChange], rows: int, diff_lines: int) -> tupl
     return shown, sum(map(len, ordered[rows:]))
 
 
+def won_back(report: Report, culprit: Culprit) -> tuple[float, Literal["all", "perhaps_all", "part"]]:
+    """The share of the slowdown, in logs, that undoing the culprit's hunks removes."""
+    lead, removed = report.metrics[0], (culprit.hunk_share or 0) * math.log(culprit.ratio)
+    if (share := min(removed / math.log(lead.cost_ratio), 1)) >= _NEARLY_ALL:
+        return share, "all"
+    is_alone = len(report.culprits) == 1 and not report.range
+    return share, "perhaps_all" if is_alone and removed >= math.log(lead.cost_interval[0]) else "part"
+
+
 @functools.cache
 def _environment() -> jinja2.Environment:
     env = templates.environment()
     env.filters.update(prose=safety.prose, literal=safety.literal, fenced=safety.fenced, quote=shlex.quote)
     env.filters.update(code=lambda value, limit=160: safety.inert(templates.code(value, limit)))
     env.filters.update(cell=lambda value, limit=100: safety.cell(templates.code(value, limit)))
+    env.globals.update(won_back=won_back)
     return env
 
 
