@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from runner.kernels.cause import kernel_cause, kernel_times
+from runner.kernels.cause import could_be_timed, kernel_cause, kernel_times
 from runner.kernels.changes import Change, changes_between
 from runner.kernels.host import Growth, dynamo_cause, grown_functions, grown_phase
 from runner.measure.comparison import Comparison, profile_both
@@ -34,8 +34,10 @@ def _outside_the_graphs(lab: Lab, comparison: Comparison, changes: list[Change])
         return None
     profiled = profile_both(lab, comparison.builds, per_call=False) if comparison.plan.per_call else comparison.profiled
     captures = replace(comparison, profiled=profiled, plan=replace(comparison.plan, handwritten=names)).captures
-    changes = changes_between(*captures)
-    cause = kernel_cause(changes, captures, comparison.metrics[comparison.lead], comparison.metrics.get(PEAK_MEMORY))
+    changes, lead = changes_between(*captures), comparison.metrics[comparison.lead]
+    if not could_be_timed(changes, lead):
+        return None
+    cause = kernel_cause(changes, captures, lead, comparison.metrics.get(PEAK_MEMORY))
     return Diff(kernels=tuple(change.shown for change in changes), cause=cause) if cause else None
 
 

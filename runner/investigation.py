@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from runner.builder import Builder
@@ -87,14 +86,11 @@ class Investigation:
     def _compare(self, span: Span, wheel_version: str | None = None) -> Ends:
         self._tell(say("comparing", before=span.before.label, after=span.after.label))
         ends = compare_ends(self._builder, self._comparer, span, wheel_version)
-        if not may_be_luck(first := ends.comparison):
-            return ends
-        if self._stages.out_of_time():
-            reason = say("no_time_to_retune", ratio=first.metrics[first.lead].ratio)
-            return replace(ends, comparison=first.doubted(reason))
-        if span is self._job.ends and self._will_confirm_a_commit(ends):
-            return ends
-        return replace(ends, comparison=after_second_tuning(self._comparer, first))
+        is_put_off = span is self._job.ends and self._will_confirm_a_commit(ends)
+        return self._retuned(ends) if may_be_luck(ends.comparison) and not is_put_off else ends
+
+    def _retuned(self, ends: Ends) -> Ends:
+        return replace(ends, comparison=after_second_tuning(self._comparer, ends.comparison))
 
     def _will_confirm_a_commit(self, ends: Ends) -> bool:
         """Those runs can be the ends' second tuning, which saves a whole series."""
@@ -108,17 +104,20 @@ class Investigation:
             explanation = explain(self._comparer.lab, ends.comparison, ends.edited)
         if ends.comparison.verdict != "slower":
             return ends, explanation, Found()
-        found = None
-        with suppress(Unconfirmed):
+        found = self._culprits(ends, explanation)
+        if not may_be_luck(ends.comparison):
+            return ends, explanation, found
+        if found.culprits:
+            self._notes += [say("confirmed_after_tuning")] if self._comparer.lab.has_retuned else []
+            return ends, explanation, found
+        had_time = not self._stages.out_of_time()
+        with self._stages.timing("ends"):
+            ends = self._retuned(ends)
+        if ends.comparison.verdict != "slower":
+            return ends, explain(self._comparer.lab, ends.comparison, ends.edited), Found() if had_time else found
+        if found.is_cut_short and not self._stages.out_of_time():
             found = self._culprits(ends, explanation)
-        if may_be_luck(ends.comparison) and not (found and found.culprits):
-            with self._stages.timing("ends"):
-                ends = replace(ends, comparison=after_second_tuning(self._comparer, ends.comparison))
-            if found is None or ends.comparison.verdict != "slower":
-                return self._cause_and_culprits(ends)
-        elif may_be_luck(ends.comparison) and self._comparer.lab.has_retuned:
-            self._notes.append(say("confirmed_after_tuning"))
-        return ends, explanation, found or Found()
+        return ends, explanation, found
 
     def _main_comparison(self) -> Ends:
         """The ends if the thread gives them and they can be compared; else the suspect that fares worst."""
@@ -162,6 +161,9 @@ class Investigation:
                 hunt.among_commits(repository, ends.recipe, ends.span, step, suspects, narrow=self._job.search)
         except Problem as problem:
             hunt.leave_open(ends.span.before, ends.span.after, str(problem))
+        except Unconfirmed as unconfirmed:
+            hunt.leave_open(unconfirmed.before, unconfirmed.after, say("open_unconfirmed"))
+            hunt.found.is_cut_short = True
         return hunt.found
 
     def _is_one_commit(self, span: Span) -> bool:

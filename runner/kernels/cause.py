@@ -68,6 +68,16 @@ def kernel_times(changes: list[Change]) -> tuple[float, float]:
     return sum(change.shown.before_us or 0 for change in changes), sum(change.shown.after_us or 0 for change in changes)
 
 
+def could_be_timed(changes: list[Change], lead: Metric) -> bool:
+    """Of a loop that may be a control: whether it lost a fair part of the printed time, or as much in ratio."""
+    before_us, after_us = kernel_times(changes)
+    if not (before_us and after_us):
+        return False
+    printed_us = in_us(lead.after - lead.before, lead.unit)
+    in_step = abs(math.log(after_us / before_us / lead.cost_ratio)) < _LEAST_SHARE * abs(math.log(lead.cost_ratio))
+    return in_step or bool(printed_us and (after_us - before_us) / printed_us >= _LEAST_SHARE)
+
+
 def _groups(changes: list[Change], *, on_gpu: bool) -> list[Group]:
     by_number: dict[int, list[Change]] = defaultdict(list)
     for change in changes:

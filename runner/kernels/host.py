@@ -1,5 +1,6 @@
 """Causes outside the kernels: Python functions that grew, compiler phases, graph breaks and recompiles."""
 
+import math
 import re
 import statistics
 from collections import Counter
@@ -15,6 +16,7 @@ _LEAST_GROWTH, _LOOP_GROWTH = 0.03, 0.15  # of the profiled time, and of the tim
 _IN_A_LOOP = 20  # calls
 _LEAST_SHARE = 0.15  # of the growth, for a function to be named
 _MOST_OF_IT = 0.6
+_LIKE_COST = math.log(2)
 _LEAST_S = 0.005  # a shorter profile is mostly chance
 _ENOUGH_TO_SCALE = 15  # unchanged functions, to tell the machine's speed from
 _PLUMBING = re.compile(r"(^|/)(contextlib|functools|timeit|runpy)\.py$|^<")
@@ -45,6 +47,21 @@ def _by_name(capture: Capture, scale: float) -> dict[tuple[str, str], Function]:
     return found
 
 
+def _renamed(
+    old: dict[tuple[str, str], Function], new: dict[tuple[str, str], Function]
+) -> dict[tuple[str, str], Function]:
+    """The old functions under their new keys: a vanished one of the same file or name, and of a like cost a call."""
+    gone = {key: was for key, was in old.items() if key not in new and was.calls and was.own_s}
+    found = {}
+    for (file, name), now in sorted(new.items(), key=lambda item: -item[1].own_s):
+        if (file, name) not in old and now.calls and now.own_s:
+            alike = (key for key in gone if key[0] == file or key[1] == name)
+            gaps = {key: abs(math.log(now.own_s / now.calls * gone[key].calls / gone[key].own_s)) for key in alike}
+            if gaps and gaps[nearest := min(gaps, key=gaps.__getitem__)] < _LIKE_COST:
+                found[file, name] = gone.pop(nearest)
+    return found
+
+
 def grown_functions(fast: Capture, slow: Capture, edited: Collection[str], printed_s: float = 0) -> list[Growth]:
     """The functions that the slow side spends its extra time in, per call of a graph where there are calls.
 
@@ -56,6 +73,7 @@ def grown_functions(fast: Capture, slow: Capture, edited: Collection[str], print
         return []
     per_call = bool(fast.profiled_calls and slow.profiled_calls)
     old, new = (_by_name(side, 1 / side.profiled_calls if per_call else 1) for side in (fast, slow))
+    old |= _renamed(old, new)
     common = [(old[key], f) for key, f in new.items() if key in old and old[key].own_s and f.own_s and f.calls]
     speeds = [f.own_s / f.calls / (was.own_s / was.calls) for was, f in common if was.calls]
     speed = statistics.median(speeds) if len(speeds) >= _ENOUGH_TO_SCALE else 1.0
@@ -65,9 +83,9 @@ def grown_functions(fast: Capture, slow: Capture, edited: Collection[str], print
     # Calls are counted, not timed. Where one new call costs what was lost, the others' changes of time are noise:
     # a function whose first call starts CUDA can differ by more than the whole loop.
     new_calls = [cost for cost in looped if not cost.calls_before]
-    if printed_s and any(cost.total_s / cost.function.calls > _MOST_OF_IT * printed_s for cost in new_calls):
-        return _named([cost for cost in looped if not cost.calls_before or cost.file in edited], edited, 0)
-    return _named(looped, edited, _LOOP_GROWTH) or _named(costs, edited, _LEAST_GROWTH)
+    is_new_call = printed_s and any(cost.total_s / cost.function.calls > _MOST_OF_IT * printed_s for cost in new_calls)
+    likely = [cost for cost in looped if is_new_call and (not cost.calls_before or cost.file in edited)]
+    return _named(likely, edited, 0) or _named(looped, edited, _LOOP_GROWTH) or _named(costs, edited, _LEAST_GROWTH)
 
 
 @dataclass(frozen=True)

@@ -58,10 +58,10 @@ class Comparison:
         """The cold runs' code and choices, with the profiled runs' times."""
         profiles = [run.capture.profile for run in self.profiled] if self.profiled else [None, None]
         before, after = (
-            loops.around(cold.capture.model_copy(update={"profile": profile}), self.plan.handwritten)
+            cold.capture.model_copy(update={"profile": profile})
             for cold, profile in zip(self.cold, profiles, strict=True)
         )
-        return before, after
+        return loops.around(before, after, self.plan.handwritten)
 
     @property
     def device_share(self) -> DeviceShare | None:
@@ -118,7 +118,8 @@ class Comparer:
         plan = plan_for(cold[0].values, cold[1].values, self.job, handwritten, has_graphs=has_graphs)
         self.lab.times_whole_process = PROCESS_TIME in plan.deciding
         on_gpu = any(run.capture.peak_device_bytes is not None for run in cold)
-        profiled = profile_both(self.lab, builds, per_call=plan.per_call) if on_gpu and plan.kind == "warm" else None
+        profiles_first = on_gpu and plan.kind == "warm"
+        profiled = profile_both(self.lab, builds, per_call=plan.per_call) if profiles_first else None
         extra = self._escalations(plan, cold, profiled)
         family = len(plan.deciding) + sum(decides for _, _, decides in extra)
 
@@ -150,7 +151,7 @@ class Comparer:
         lead = max(trials, key=lambda k: (metrics[k].verdict == verdict, sign * math.log(metrics[k].cost_ratio)))
         if main.kind == "profiled":
             profiled = main.series.pairs[0]
-        elif not profiled and verdict != "no_change" and plan.kind != "cold" and self._uses_torch(cold):
+        elif not profiles_first and verdict != "no_change" and plan.kind != "cold" and self._uses_torch(cold):
             profiled = profile_both(self.lab, builds, per_call=plan.per_call)
         if profiled and on_gpu and DEVICE_TIME in plan.metrics and DEVICE_TIME not in metrics:
             once = metric_of(DEVICE_TIME, plan.metrics[DEVICE_TIME], [profiled], "info", 1, self.rule)
@@ -166,7 +167,8 @@ class Comparer:
         host_bound = bool(share and share.is_host_bound and not share.rose)
         if host_bound and found.verdict == "no_change":
             notes.insert(0, say("device_share", share=share))
-        saw_nothing = metrics[lead].cost_interval[0] <= 1 if found.verdict == "inconclusive" else not reason
+        is_level = metrics[lead].cost_interval[0] <= 1 and metrics[lead].cost_ratio <= 1 + self.rule.band
+        saw_nothing = is_level if found.verdict == "inconclusive" else not reason
         host_bound = host_bound and saw_nothing and found.verdict not in ("slower", "faster")
         return replace(found.doubted(reason) if reason else found, notes=tuple(notes), host_bound=host_bound)
 

@@ -10,6 +10,7 @@ from runner.measure.output.units import in_us
 from runner.report import Metric
 
 _HOST_BOUND = 0.5  # of the printed time, spent on the device
+_SHOULD_SHOW = 0.1  # of the printed time: twice what `no_change` allows
 _ONE_ROUND = 2  # periods; a longer printed time is the sum of several rounds, or of another loop
 # For the GPU's work to count as having risen: with other kernels, and with the same ones, whose inputs may be random.
 _RISEN, _RISEN_UNCHANGED = 1.05, 1.5
@@ -27,11 +28,19 @@ class DeviceShare:
     def is_host_bound(self) -> bool:
         return bool(self.printed_us and max(self.before_us, self.after_us) < _HOST_BOUND * self.printed_us)
 
+    @property
+    def hides_a_rise(self) -> bool:
+        """Whether the printed time had room to take up the GPU's extra work."""
+        if not (self.rose and self.printed_us):
+            return False
+        had_room = self.before_us < _HOST_BOUND * self.printed_us
+        return had_room or self.after_us - self.before_us > _SHOULD_SHOW * self.printed_us
+
 
 def device_share(captures: tuple[Capture, Capture], metric: Metric, profiled_us: float) -> DeviceShare | None:
     """`profiled_us` is what the first capture's run printed: no timing, but it tells how many rounds are timed."""
     before, after = map(loops.busiest, captures)
-    if not (before and after):
+    if not (before and after) or loops.stray_us(captures[0]) > _HOST_BOUND * profiled_us > 0:
         return None
     old, new = loops.work_us(before), loops.work_us(after)
     is_one_round = 0 < profiled_us < _ONE_ROUND * before.period_us

@@ -64,13 +64,13 @@ def about_verdict(
         return say("too_few_digits", name=metric.name, value=metric.before)
     if verdict in ("slower", "faster") and not plan.metrics[lead].sure and plan.metrics[lead].better == "higher":
         return say("unknown_direction", name=metric.name, ratio=metric.ratio)
-    if verdict == "no_change" and share and share.is_host_bound and share.rose and DEVICE_TIME not in metrics:
+    device = metrics.get(DEVICE_TIME) if lead != DEVICE_TIME else None
+    if verdict == "no_change" and share and share.hides_a_rise and not (device and device.verdict == "no_change"):
         return say("hidden_by_the_host", name=metric.name, share=share)
     if verdict == "no_change":
         return _against_no_change(plan, metrics, lead, runs, rule)
     if verdict != "inconclusive":
         return None
-    device = metrics.get(DEVICE_TIME) if lead != DEVICE_TIME else None
     return say(
         "too_noisy",
         metric=metric,

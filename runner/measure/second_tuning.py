@@ -19,15 +19,19 @@ def may_be_luck(found: Comparison) -> bool:
 
 
 def after_second_tuning(comparer: Comparer, first: Comparison) -> Comparison:
-    metric = first.metrics[first.lead]
+    expected = first.metrics[first.lead].ratio
+    if comparer.out_of_time():
+        return first.doubted(say("no_time_to_retune", ratio=expected))
+    keys = first.plan.deciding if first.verdict == "no_change" else [first.lead]
     comparer.lab.tune_afresh()
-    trial = Trial(comparer.lab, first.builds, first.trial.kind, first.plan, [first.lead], math.log(metric.ratio))
+    trial = Trial(comparer.lab, first.builds, first.trial.kind, first.plan, keys, math.log(expected))
     try:
-        trial.settle(1, comparer.rule, comparer.out_of_time)
+        trial.settle(len(keys), comparer.rule, comparer.out_of_time)
     except RunFailed as failed:
         raise Failed.of(failed, first.builds) from failed
-    second = trial.metric(first.lead, "decides", 1, comparer.rule)
-    assert second
+    again = {key: found for key in keys if (found := trial.metric(key, "decides", len(keys), comparer.rule))}
+    worst = max(again, key=lambda key: (again[key].verdict != first.verdict, again[key].cost_ratio))
+    metric, second = first.metrics[worst], again[worst]
     if second.verdict != first.verdict:
         return first.doubted(say("tuning_luck", first=metric.ratio, second=second.ratio))
     held = say("held_after_tuning", name=metric.name, ratio=second.ratio)

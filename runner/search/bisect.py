@@ -133,6 +133,9 @@ class Search:
             except Broken as broken:
                 self._broken.add(broken.point)
         step = self._confirm(whole, *best[:2])
+        if step and step.verdict == "inconclusive" and self._trials.out_of_time():
+            self._outcome.open.append((*best[:2], "budget"))
+            return True
         return step is not None and step.verdict == "slower"
 
     def _by_timing(self, stretch: Stretch) -> None:
@@ -163,7 +166,7 @@ class Search:
                     stretch, after if after < stretch.bad else before
                 ):
                     return
-        self._outcome.open.append((*belief.credible(), "noise"))
+        self._outcome.open.append((*belief.credible(), "budget" if self._trials.out_of_time() else "noise"))
 
     def _probe(self, stretch: Stretch, point: int, levels: Levels, belief: Belief) -> bool:
         """Time one point. True if it turned out to divide the slowdown in two."""

@@ -29,6 +29,7 @@ _LONG_ENOUGH_FOR_CODE = 4  # commits; a shorter range is timed at once
 class Found:
     culprits: list[Culprit] = field(default_factory=list)
     ranges: list[Range] = field(default_factory=list)
+    is_cut_short: bool = False  # by a second tuning that disagreed with the ends
 
 
 class Hunt:

@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Callable
+from dataclasses import replace
 
 from runner.builds.build import Build
 from runner.kernels.fingerprint import fingerprint, tuned_kernels_differ
@@ -21,6 +22,9 @@ from templates import say
 
 class Unconfirmed(Exception):
     """The ends' change of code, which had yet to hold under a second tuning, was not slower under it."""
+
+    def __init__(self, before: Build, after: Build) -> None:
+        self.before, self.after = before.revision, after.revision
 
 
 def step_of(comparison: Comparison) -> Step:
@@ -76,20 +80,25 @@ class Gauge:
             assert metric
             return Step(metric.verdict, *trial.costs(self.ends.lead))
 
-        if self._owes_tuning and [self.fingerprint(before), self.fingerprint(after)] == self._end_prints:
-            self._owes_tuning = False  # the same two codes as the ends: these runs are their second tuning too
+        if self._owes_tuning and self._is_like_the_ends(before, after):
+            self._owes_tuning = False  # these runs are the ends' second tuning too
             self._lab.tune_afresh()
             if (step := attempt()).verdict != "slower":
-                raise Unconfirmed
+                raise Unconfirmed(before, after)
             return step
         step = attempt()
-        if step.verdict == "slower" and step.size.mean < TUNING_LUCK and tuned_kernels_differ(*self.ends.captures):
-            # The ends' own code has held under two tunings. Any other pair of kernels has yet to.
-            prints = [self.fingerprint(before), self.fingerprint(after)]
-            if prints != self._end_prints and prints[0] != prints[1]:
-                self._lab.tune_afresh()
-                return attempt()
+        is_small = step.verdict == "slower" and step.size.mean < TUNING_LUCK
+        # Equal fingerprints are no excuse: a commit that changes only the candidates draws its own luck.
+        if is_small and tuned_kernels_differ(*self.ends.captures) and not self._is_like_the_ends(before, after):
+            if self.comparer.out_of_time():
+                return replace(step, verdict="inconclusive")
+            self._lab.tune_afresh()
+            step = attempt()
+        self._owes_tuning = self._owes_tuning and step.verdict != "slower"
         return step
+
+    def _is_like_the_ends(self, before: Build, after: Build) -> bool:
+        return self.code_differs and [self.fingerprint(before), self.fingerprint(after)] == self._end_prints
 
 
 class LineTrials:

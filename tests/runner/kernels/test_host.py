@@ -21,3 +21,12 @@ def test_a_new_call_too_cheap_to_account_for_the_loss_is_not_named():
     fast = profile(launch=(1000, 0.01), allocate=(1000, 0.3))
     slow = profile(launch=(1000, 0.01), allocate=(1000, 0.9), dispatch=(1000, 0.03))
     assert [growth.name for growth in grown_functions(fast, slow, (), printed_s=600e-6)] == ["allocate"]
+
+
+def test_a_renamed_function_is_not_taken_for_a_new_call():
+    def side(wrapper, allocate_s):
+        renamed = Function(file="lib.py", name=wrapper, line=1, calls=1000, own_s=0.05, total_s=0.05)
+        return Capture(functions=(renamed, *profile(allocate=(1000, allocate_s)).functions))
+
+    grown = grown_functions(side("launch", 0.03), side("start", 0.06), (), printed_s=30e-6)
+    assert [growth.name for growth in grown] == ["allocate"]
