@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from runner.kernels.cause import could_be_timed, kernel_cause, kernel_times
 from runner.kernels.changes import Change, changes_between
 from runner.kernels.host import Growth, dynamo_cause, grown_functions, grown_phase
+from runner.kernels.launches import relaunched
 from runner.measure.comparison import Comparison, profile_both
 from runner.measure.lab import Lab, RunFailed
 from runner.measure.output.units import in_us
 from runner.measure.run import Run
 from runner.measure.values import PEAK_MEMORY, PROCESS_TIME
-from runner.report import Cause, Diff
+from runner.report import Cause, Diff, KernelChange
 from templates import say
 
 
@@ -41,6 +42,23 @@ def _outside_the_graphs(lab: Lab, comparison: Comparison, changes: list[Change])
     return Diff(kernels=tuple(change.shown for change in changes), cause=cause) if cause else None
 
 
+def _more_launches(comparison: Comparison, kernels: tuple[KernelChange, ...]) -> Diff | None:
+    slower, ratio = comparison.verdict == "slower", comparison.metrics[comparison.lead].cost_ratio
+    quick, slow = [capture.profile for capture in comparison.captures][:: 1 if slower else -1]
+    if not (quick and slow and (found := relaunched(quick, slow, max(ratio, 1 / ratio)))):
+        return None
+    findings = {(more.name,): (say("found_launches", factor=more.factor, slower=slower),) for more in found}
+    marked = [
+        kernel.model_copy(update={"status": "changed", "findings": findings[kernel.after]})
+        if kernel.status == "same" and kernel.after in findings
+        else kernel
+        for kernel in kernels
+    ]
+    summary = say("cause_launches", found=found[:3], slower=slower, share=min(sum(m.share for m in found[:3]), 1))
+    marked.sort(key=lambda kernel: kernel.after not in findings)
+    return Diff(kernels=tuple(marked), cause=Cause(kind="kernels", summary=summary))
+
+
 def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explanation:
     captures, lead = comparison.captures, comparison.metrics[comparison.lead]
     changes = changes_between(*captures)
@@ -51,6 +69,8 @@ def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explan
     quick, slow = (0, 1) if slower else (1, 0)
     is_compile = comparison.trial.kind == "cold"
     dynamo = dynamo_cause(captures[quick], captures[slow], slower=slower)
+    if not (is_compile or dynamo) and (diff := _more_launches(comparison, kernels)):
+        return Explanation(diff)
     # Another graph brings kernels of its own, so beside one only those on both sides can be a cause by themselves.
     own = [change for change in changes if not dynamo or len(change.before) == len(change.after)]
     cause = None if is_compile else kernel_cause(own, captures, lead, comparison.metrics.get(PEAK_MEMORY))

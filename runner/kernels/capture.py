@@ -37,6 +37,7 @@ class KernelTime(Frozen):
     launches: float
     graph: str | None = None  # a module's key
     parts: tuple[str, ...] = ()  # the device kernels behind a library's operator
+    during_us: tuple[float, float] = (0, 0)  # from its first launch to the end of its last, where there are no calls
 
 
 class Loop(Frozen):

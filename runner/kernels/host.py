@@ -50,12 +50,12 @@ def _by_name(capture: Capture, scale: float) -> dict[tuple[str, str], Function]:
 def _renamed(
     old: dict[tuple[str, str], Function], new: dict[tuple[str, str], Function]
 ) -> dict[tuple[str, str], Function]:
-    """The old functions under their new keys: a vanished one of the same file or name, and of a like cost a call."""
+    """The old functions under their new keys: a vanished one with the same file, name or calls, at a like cost."""
     gone = {key: was for key, was in old.items() if key not in new and was.calls and was.own_s}
     found = {}
     for (file, name), now in sorted(new.items(), key=lambda item: -item[1].own_s):
         if (file, name) not in old and now.calls and now.own_s:
-            alike = (key for key in gone if key[0] == file or key[1] == name)
+            alike = (key for key in gone if key[0] == file or key[1] == name or gone[key].calls == now.calls)
             gaps = {key: abs(math.log(now.own_s / now.calls * gone[key].calls / gone[key].own_s)) for key in alike}
             if gaps and gaps[nearest := min(gaps, key=gaps.__getitem__)] < _LIKE_COST:
                 found[file, name] = gone.pop(nearest)

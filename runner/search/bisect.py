@@ -46,6 +46,15 @@ class Outcome:
     confirmed: list[Stretch] = field(default_factory=list)  # neighbours
     open: list[tuple[int, int, Why]] = field(default_factory=list)
 
+    @property
+    def left_open(self) -> list[tuple[int, int, Why]]:
+        """A drift is one range, and so is what the budget left: a part of either would mislead."""
+        ranges = [found for found in self.open if found[2] not in ("budget", "drift")]
+        for why in ("budget", "drift"):
+            if ends := [end for good, bad, other in self.open if other == why for end in (good, bad)]:
+                ranges.append((min(ends), max(ends), why))
+        return ranges
+
 
 class Belief:
     """The probability of each place for the step: `i` is the one between points `good + i` and `good + i + 1`."""
@@ -191,13 +200,15 @@ class Search:
         return bool(slower)
 
     def _stretch(self, good: int, bad: int, expected: float, *, is_hunch: bool = False) -> Stretch | None:
-        if good == bad or self._trials.out_of_time():
+        if good == bad:
             return None
         try:
-            step = self._trials.compare(good, bad, expected, is_hunch=is_hunch)
+            step = None if self._trials.out_of_time() else self._trials.compare(good, bad, expected, is_hunch=is_hunch)
         except Broken:
             return None
-        return Stretch(good, bad, step) if step.verdict == "slower" else None
+        if not step or (step.verdict == "inconclusive" and self._trials.out_of_time()):
+            self._outcome.open.append((good, bad, "budget"))
+        return Stretch(good, bad, step) if step and step.verdict == "slower" else None
 
     def _confirm(self, stretch: Stretch, before: int, after: int) -> Step | None:
         """Against its parent, on fresh runs. Then look on both sides for whatever it leaves unexplained."""

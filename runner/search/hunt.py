@@ -64,10 +64,7 @@ class Hunt:
             outcome = Search(LineTrials(self._gauge, build_at, self._stages), weights, narrowed).run(
                 ends, by_code=by_code
             )
-        drifts = [(good, bad) for good, bad, why in outcome.open if why == "drift"]
-        stretches: list[tuple[int, int, str]] = [(good, bad, why) for good, bad, why in outcome.open if why != "drift"]
-        stretches += [(min(drifts)[0], max(drifts)[1], "drift")] if drifts else []
-        for good, bad, why in stretches:
+        for good, bad, why in outcome.left_open:
             self.leave_open(line[good], line[bad], say(f"open_{why}"), bad - good)
         return outcome
 

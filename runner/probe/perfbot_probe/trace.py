@@ -123,7 +123,13 @@ def per_launch(windows: list[list[Event]], handwritten: Collection[str]) -> dict
     for event in device or _outermost([event for event in events if _is_operator(event)]):
         launches[event["name"][:2000]].append(event)
     kernels = [
-        {"name": name, "launches": len(seen), "us": median(e["dur"] for e in seen)} for name, seen in launches.items()
+        {
+            "name": name,
+            "launches": len(seen),
+            "us": median(e["dur"] for e in seen),
+            "during_us": (min(e["ts"] for e in seen), max(e["ts"] + e["dur"] for e in seen)),
+        }
+        for name, seen in launches.items()
     ]
     starts = [event["ts"] for event in max(launches.values(), key=len, default=[])]
     period_us = _period_us(starts) if len(starts) > 1 else None

@@ -30,3 +30,8 @@ def test_a_renamed_function_is_not_taken_for_a_new_call():
 
     grown = grown_functions(side("launch", 0.03), side("start", 0.06), (), printed_s=30e-6)
     assert [growth.name for growth in grown] == ["allocate"]
+
+
+def test_a_function_that_is_moved_and_renamed_at_once_is_not_blamed():
+    fast, slow = profile(load=(40, 0.2), save=(40, 0.2)), profile(fetch=(40, 0.2), save=(40, 0.32))
+    assert [growth.name for growth in grown_functions(fast, slow, (), printed_s=3e-3)] == ["save"]

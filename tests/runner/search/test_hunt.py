@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from runner.job import Revision, Suspect
+from runner.measure.stages import Stages
 from runner.run_job import run_job
 from tests.support.projects import lib, perfbot_json
 
@@ -106,6 +107,19 @@ def test_a_spent_budget_leaves_a_range_that_holds_the_culprit(history, settings)
     report = bisect(history, settings.model_copy(update={"budget_s": 0.001}))
     assert (report.culprits, report.range.good, report.range.bad) == ((), history.first, last)
     assert "budget" in report.range.reason
+
+
+@pytest.mark.parametrize("series", [1, 2, 3])
+def test_a_budget_spent_between_two_slowdowns_loses_neither(history, settings, monkeypatch, series):
+    history.fill(5)
+    first = history.commit(lib(15))
+    history.fill(9)
+    second = history.commit(lib(30))
+    line, told = [history.first, *history.git("rev-list", "--reverse", f"{history.first}..HEAD").split()], []
+    monkeypatch.setattr(Stages, "out_of_time", lambda _: sum(" pairs (" in said for said in told) >= series)
+    report = run_job(history.job(history.first, second, search=True), settings, told.append)
+    left = line[line.index(report.range.good) + 1 : line.index(report.range.bad) + 1]
+    assert {first, second} <= {*left, *(culprit.commit for culprit in report.culprits)}
 
 
 def test_a_killed_search_resumes_from_the_runs_already_made(history, tmp_path):
