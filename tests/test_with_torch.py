@@ -7,11 +7,14 @@ from pathlib import Path
 
 from runner.run_job import run_job
 
-COMPILED = """import time, torch, lib
-torch.set_num_threads(1)
-step, x = torch.compile(lib.step), torch.ones(8)
-for _ in range(9):
-    step(x)
+# Its printed time is scripted, so the timed runs can spare themselves torch.
+COMPILED = """import os, lib
+if os.environ["PB_MODE"] != "timed":
+    import torch
+    torch.set_num_threads(1)
+    step, x = torch.compile(lib.step, backend="eager"), torch.ones(8)
+    for _ in range(9):
+        step(x)
 print("latency:", lib.COST, "ms")
 """
 
@@ -31,18 +34,13 @@ def test_a_signed_webhook_ends_in_a_comment_with_the_culprit_and_a_kernel_diff(s
 
 
 def test_a_new_graph_break_is_placed_and_given_dynamos_reason(history, settings):
-    step = "import torch\ndef step(x):\n    x = x @ x\n{}    return x[None] @ x[None]\nCOST = {}\n"
-    before = history.commit(
-        {
-            "bench.py": COMPILED.replace("lib.step)", "lib.step, backend='eager')"),
-            "lib/__init__.py": step.format("", 10),
-        }
-    )
+    step = "def step(x):\n    x = x @ x\n{}    return x[None] @ x[None]\nCOST = {}\n"
+    before = history.commit({"bench.py": COMPILED, "lib/__init__.py": step.format("", 10)})
     after = history.commit({"lib/__init__.py": step.format("    print('here')\n", 20)})
     cause = run_job(history.job(before, after, timeout_s=300), settings).cause
     assert (
         cause.kind == "compile"
-        and "now breaks the graph at `lib/__init__.py:4`" in cause.summary
+        and "now breaks the graph at `lib/__init__.py:3`" in cause.summary
         and "builtin" in cause.summary
     )
 

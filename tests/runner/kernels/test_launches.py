@@ -36,11 +36,13 @@ def test_a_control_is_not_launched_more_often_because_another_loop_made_fewer_ro
 
 
 def test_an_eager_operator_that_is_called_more_often_is_not_taken_for_host_overhead(history, settings):
-    bench = """import lib, torch
-torch.set_num_threads(1)
-x = torch.eye(400)
-for _ in range(20 * lib.PRODUCTS):
-    x @ x
+    bench = """import os, lib
+if os.environ["PB_MODE"] != "timed":  # the printed time is scripted
+    import torch
+    torch.set_num_threads(1)
+    x = torch.eye(400)
+    for _ in range(20 * lib.PRODUCTS):
+        x @ x
 print(f"latency: {lib.PRODUCTS * 1.25} ms")
 """
     before = history.commit({"bench.py": bench, "lib/__init__.py": "PRODUCTS = 1"})
