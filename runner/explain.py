@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from runner.kernels.cause import could_be_timed, kernel_cause, kernel_times
+from runner.kernels.cause import could_be_timed, held_up_side, kernel_cause, kernel_times
 from runner.kernels.changes import Change, changes_between
 from runner.kernels.host import Growth, dynamo_cause, grown_functions, grown_phase
 from runner.kernels.launches import relaunched
@@ -15,12 +15,34 @@ from runner.measure.values import PEAK_MEMORY, PROCESS_TIME
 from runner.report import Cause, Diff, KernelChange
 from templates import say
 
+_MOST_REPEATS = 3
+
 
 @dataclass(frozen=True)
 class Explanation:
     diff: Diff
     profile: Run | None = None  # of the slow side's Python functions, which also hints at the culprit
     grown: tuple[Growth, ...] = ()
+
+
+def _steadied(lab: Lab, comparison: Comparison) -> tuple[Comparison, list[Change]]:
+    """Profile a side again while it looks held up, and keep its quickest profile: load only ever adds time."""
+    changes = changes_between(*comparison.captures)
+    for _ in range(_MOST_REPEATS if comparison.verdict in ("slower", "faster") else 0):
+        side = held_up_side(comparison.captures, changes, comparison.metrics[comparison.lead])
+        if side is None or not comparison.profiled:
+            break
+        try:
+            again = lab.profiled(comparison.builds[side], per_call=comparison.plan.per_call)
+        except RunFailed:
+            break
+        other = replace(
+            comparison, profiled=(comparison.profiled[0], again) if side else (again, comparison.profiled[1])
+        )
+        others = changes_between(*other.captures)
+        if 0 < kernel_times(others)[side] < kernel_times(changes)[side]:
+            comparison, changes = other, others
+    return comparison, changes
 
 
 def _outside_the_graphs(lab: Lab, comparison: Comparison, changes: list[Change]) -> Diff | None:
@@ -60,8 +82,8 @@ def _more_launches(comparison: Comparison, kernels: tuple[KernelChange, ...]) ->
 
 
 def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explanation:
+    comparison, changes = _steadied(lab, comparison)
     captures, lead = comparison.captures, comparison.metrics[comparison.lead]
-    changes = changes_between(*captures)
     kernels = tuple(change.shown for change in changes)
     if comparison.verdict not in ("slower", "faster"):
         return Explanation(Diff(kernels=kernels))
@@ -98,9 +120,8 @@ def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explan
         if profile.capture.functions:
             break
     times = kernel_times(changes)
-    kernels_moved = (
-        all(times) and captures[1].profile and captures[1].profile.on_gpu and times[slow] > 1.05 * times[quick]
-    )
+    on_gpu = captures[1].profile and captures[1].profile.on_gpu
+    kernels_moved = all(times) and times[slow] > (1.05 if on_gpu else 1.25) * times[quick]
     phase = grown_phase(captures[quick], captures[slow]) if is_compile else None
     if is_compile and (phase or grown):
         cause = Cause(kind="compile", summary=say("cause_compile", phase=phase, grown=grown, slower=slower))

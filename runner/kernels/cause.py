@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from runner.kernels.capture import Capture
+from runner.kernels.capture import Capture, Profile
 from runner.kernels.changes import Change
 from runner.kernels.findings import choice_text, moved_bytes, total
 from runner.kernels.modules import allocated_bytes
@@ -17,6 +17,7 @@ _MOVED = {True: 0.05, False: 0.25}  # for one unchanged kernel to count, on a GP
 _LEAST_SHARE = 0.25  # of the measured change, for the kernels to be called its cause
 _MOST = 0.5
 _WORTH_NAMING = 0.15
+_TOO_MUCH = 2  # times the printed loss: an unchanged kernel that lost this on a CPU was held up by the machine
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,23 @@ def could_be_timed(changes: list[Change], lead: Metric) -> bool:
     return in_step or bool(printed_us and (after_us - before_us) / printed_us >= _LEAST_SHARE)
 
 
+def _round_lost_us(old: Profile, new: Profile, measured: float) -> float:
+    """By the profiles, but no more than the timed runs bear out: the machine may have held one profile up."""
+    if not (old.period_us and new.period_us):
+        return 0
+    return min(abs(new.period_us - old.period_us), min(old.period_us, new.period_us) * math.expm1(abs(measured)))
+
+
+def held_up_side(captures: tuple[Capture, Capture], changes: list[Change], lead: Metric) -> int | None:
+    """The side whose unchanged kernels took so much longer on a CPU that they could make a cause, or hide one."""
+    old, new = captures[0].profile, captures[1].profile
+    if not (old and new) or new.on_gpu:
+        return None
+    same = kernel_times([change for change in changes if change.shown.status == "same"])
+    least_us = max(_MOVED[False] * min(same), _LEAST_SHARE * _round_lost_us(old, new, math.log(lead.cost_ratio)))
+    return same.index(max(same)) if max(same) - min(same) > least_us else None
+
+
 def _groups(changes: list[Change], *, on_gpu: bool) -> list[Group]:
     by_number: dict[int, list[Change]] = defaultdict(list)
     for change in changes:
@@ -116,12 +134,7 @@ def kernel_cause(
     if sign * ratio < max(_DEVICE_NOISE, _LEAST_SHARE * abs(measured)):
         return None
     # On a CPU a tiny kernel can double by chance, so it must also be a fair part of what each round of the loop lost.
-    if (
-        not new.on_gpu
-        and old.period_us
-        and new.period_us
-        and sign * lost_us < _LEAST_SHARE * abs(new.period_us - old.period_us)
-    ):
+    if not new.on_gpu and sign * lost_us < _LEAST_SHARE * _round_lost_us(old, new, measured):
         return None
     groups = sorted(_groups(changes, on_gpu=new.on_gpu), key=lambda group: -sign * group.lost_us)
     named = [group for group in groups[:3] if group is groups[0] or group.lost_us / lost_us >= _WORTH_NAMING]
@@ -131,6 +144,9 @@ def kernel_cause(
     whole_us = lost_us
     if lead and 0.7 < in_us(lead.before, lead.unit) / before_us < 3:  # it times one call, as we do
         printed_us = in_us(lead.after - lead.before, lead.unit)
+        is_unchanged = named[0].changes[0].shown.status == "same"
+        if is_unchanged and not new.on_gpu and abs(lost_us) > _TOO_MUCH * abs(printed_us):
+            return None
         whole_us = printed_us if (new.on_gpu or by_edits) and printed_us / lost_us > 1.25 else lost_us
     summary = say(
         "cause_kernels",

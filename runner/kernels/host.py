@@ -19,6 +19,7 @@ _MOST_OF_IT = 0.6
 _LIKE_COST = math.log(2)
 _LEAST_S = 0.005  # a shorter profile is mostly chance
 _ENOUGH_TO_SCALE = 15  # unchanged functions, to tell the machine's speed from
+_GENERATED = "generated code"
 _PLUMBING = re.compile(r"(^|/)(contextlib|functools|timeit|runpy)\.py$|^<")
 
 
@@ -30,17 +31,16 @@ class Growth:
     calls: tuple[float, float]
 
 
+def _place(file: str) -> str:
+    if re.search(r"(^|/)c\w{40,}\.py$", file):
+        return _GENERATED
+    return re.sub(r".*/(site-packages|lib/python[\d.]+|store/\w+)/", "", file)
+
+
 def _by_name(capture: Capture, scale: float) -> dict[tuple[str, str], Function]:
     found: dict[tuple[str, str], Function] = {}
     for function in capture.functions:
-        key = (
-            re.sub(
-                r".*/(site-packages|lib/python[\d.]+|store/\w+|live/cache/\w+(?=/c\w{40}))/|c\w{40,}(?=\.py)",
-                "",
-                function.file,
-            ),
-            function.name,
-        )
+        key = _place(function.file), function.name
         same = found.get(key, function.model_copy(update={"calls": 0, "own_s": 0, "total_s": 0}))
         sums = {part: getattr(same, part) + getattr(function, part) * scale for part in ("calls", "own_s", "total_s")}
         found[key] = same.model_copy(update=sums)
@@ -85,7 +85,9 @@ def grown_functions(fast: Capture, slow: Capture, edited: Collection[str], print
     new_calls = [cost for cost in looped if not cost.calls_before]
     is_new_call = printed_s and any(cost.total_s / cost.function.calls > _MOST_OF_IT * printed_s for cost in new_calls)
     likely = [cost for cost in looped if is_new_call and (not cost.calls_before or cost.file in edited)]
-    return _named(likely, edited, 0) or _named(looped, edited, _LOOP_GROWTH) or _named(costs, edited, _LEAST_GROWTH)
+    named = _named(likely, edited, 0) or _named(looped, edited, _LOOP_GROWTH) or _named(costs, edited, _LEAST_GROWTH)
+    # On a CPU the kernels run inside the generated wrapper, and their time counts as its own.
+    return [growth for growth in named if slow.peak_device_bytes is not None or not growth.where.startswith(_GENERATED)]
 
 
 @dataclass(frozen=True)

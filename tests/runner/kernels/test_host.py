@@ -35,3 +35,13 @@ def test_a_renamed_function_is_not_taken_for_a_new_call():
 def test_a_function_that_is_moved_and_renamed_at_once_is_not_blamed():
     fast, slow = profile(load=(40, 0.2), save=(40, 0.2)), profile(fetch=(40, 0.2), save=(40, 0.32))
     assert [growth.name for growth in grown_functions(fast, slow, (), printed_s=3e-3)] == ["save"]
+
+
+def test_generated_code_is_host_time_only_on_a_gpu_since_a_cpus_kernels_run_inside_it():
+    def side(seconds, peak_device_bytes):
+        file = f"/data/live/cache/ab/c{'x' * 51}.py"
+        call = Function(file=file, name="Runner.call", line=120, calls=1000, own_s=seconds, total_s=seconds)
+        return Capture(functions=(call,), peak_device_bytes=peak_device_bytes)
+
+    assert grown_functions(side(0.5, None), side(0.9, None), ()) == []
+    assert [growth.where for growth in grown_functions(side(0.5, 1), side(0.9, 1), ())] == ["generated code:120"]
