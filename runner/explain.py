@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from runner.kernels.cause import could_be_timed, held_up_side, kernel_cause, kernel_times
+from runner.kernels.capture import Profile
+from runner.kernels.cause import MOVED, could_be_timed, held_up_side, kernel_cause, kernel_times
 from runner.kernels.changes import Change, changes_between
 from runner.kernels.host import Growth, dynamo_cause, grown_functions, grown_phase
 from runner.kernels.launches import relaunched
@@ -28,7 +29,7 @@ class Explanation:
 def _steadied(lab: Lab, comparison: Comparison) -> tuple[Comparison, list[Change]]:
     """Profile a side again while it looks held up, and keep its quickest profile: load only ever adds time."""
     changes = changes_between(*comparison.captures)
-    for _ in range(_MOST_REPEATS if comparison.verdict in ("slower", "faster") else 0):
+    for _ in range(_MOST_REPEATS):
         side = held_up_side(comparison.captures, changes, comparison.metrics[comparison.lead])
         if side is None or not comparison.profiled:
             break
@@ -64,9 +65,9 @@ def _outside_the_graphs(lab: Lab, comparison: Comparison, changes: list[Change])
     return Diff(kernels=tuple(change.shown for change in changes), cause=cause) if cause else None
 
 
-def _more_launches(comparison: Comparison, kernels: tuple[KernelChange, ...]) -> Diff | None:
-    slower, ratio = comparison.verdict == "slower", comparison.metrics[comparison.lead].cost_ratio
-    quick, slow = [capture.profile for capture in comparison.captures][:: 1 if slower else -1]
+def _more_launches(
+    quick: Profile | None, slow: Profile | None, ratio: float, kernels: tuple[KernelChange, ...], *, slower: bool
+) -> Diff | None:
     if not (quick and slow and (found := relaunched(quick, slow, max(ratio, 1 / ratio)))):
         return None
     findings = {(more.name,): (say("found_launches", factor=more.factor, slower=slower),) for more in found}
@@ -82,16 +83,17 @@ def _more_launches(comparison: Comparison, kernels: tuple[KernelChange, ...]) ->
 
 
 def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explanation:
+    if comparison.verdict not in ("slower", "faster"):
+        return Explanation(Diff(kernels=tuple(change.shown for change in changes_between(*comparison.captures))))
     comparison, changes = _steadied(lab, comparison)
     captures, lead = comparison.captures, comparison.metrics[comparison.lead]
     kernels = tuple(change.shown for change in changes)
-    if comparison.verdict not in ("slower", "faster"):
-        return Explanation(Diff(kernels=kernels))
     slower = comparison.verdict == "slower"
     quick, slow = (0, 1) if slower else (1, 0)
     is_compile = comparison.trial.kind == "cold"
     dynamo = dynamo_cause(captures[quick], captures[slow], slower=slower)
-    if not (is_compile or dynamo) and (diff := _more_launches(comparison, kernels)):
+    profiles = captures[quick].profile, captures[slow].profile
+    if not (is_compile or dynamo) and (diff := _more_launches(*profiles, lead.cost_ratio, kernels, slower=slower)):
         return Explanation(diff)
     # Another graph brings kernels of its own, so beside one only those on both sides can be a cause by themselves.
     own = [change for change in changes if not dynamo or len(change.before) == len(change.after)]
@@ -120,8 +122,8 @@ def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explan
         if profile.capture.functions:
             break
     times = kernel_times(changes)
-    on_gpu = captures[1].profile and captures[1].profile.on_gpu
-    kernels_moved = all(times) and times[slow] > (1.05 if on_gpu else 1.25) * times[quick]
+    on_gpu = bool(captures[1].profile and captures[1].profile.on_gpu)
+    kernels_moved = all(times) and times[slow] > (1 + MOVED[on_gpu]) * times[quick]
     phase = grown_phase(captures[quick], captures[slow]) if is_compile else None
     if is_compile and (phase or grown):
         cause = Cause(kind="compile", summary=say("cause_compile", phase=phase, grown=grown, slower=slower))

@@ -86,8 +86,9 @@ class Investigation:
     def _compare(self, span: Span, wheel_version: str | None = None) -> Ends:
         self._tell(say("comparing", before=span.before.label, after=span.after.label))
         ends = compare_ends(self._builder, self._comparer, span, wheel_version)
-        is_put_off = span is self._job.ends and self._will_confirm_a_commit(ends)
-        return self._retuned(ends) if may_be_luck(ends.comparison) and not is_put_off else ends
+        if not may_be_luck(ends.comparison) or (span is self._job.ends and self._will_confirm_a_commit(ends)):
+            return ends
+        return self._retuned(ends)
 
     def _retuned(self, ends: Ends) -> Ends:
         return replace(ends, comparison=after_second_tuning(self._comparer, ends.comparison))

@@ -13,7 +13,7 @@ from runner.report import Cause, CauseKind, Metric
 from templates import say
 
 _DEVICE_NOISE = 0.025  # an unchanged kernel's time on a GPU repeats to about 1%
-_MOVED = {True: 0.05, False: 0.25}  # for one unchanged kernel to count, on a GPU and on a CPU
+MOVED = {True: 0.05, False: 0.25}  # for a change of kernel time to be more than noise, on a GPU and on a CPU
 _LEAST_SHARE = 0.25  # of the measured change, for the kernels to be called its cause
 _MOST = 0.5
 _WORTH_NAMING = 0.15
@@ -92,7 +92,7 @@ def held_up_side(captures: tuple[Capture, Capture], changes: list[Change], lead:
     if not (old and new) or new.on_gpu:
         return None
     same = kernel_times([change for change in changes if change.shown.status == "same"])
-    least_us = max(_MOVED[False] * min(same), _LEAST_SHARE * _round_lost_us(old, new, math.log(lead.cost_ratio)))
+    least_us = max(MOVED[False] * min(same), _LEAST_SHARE * _round_lost_us(old, new, math.log(lead.cost_ratio)))
     return same.index(max(same)) if max(same) - min(same) > least_us else None
 
 
@@ -100,7 +100,7 @@ def _groups(changes: list[Change], *, on_gpu: bool) -> list[Group]:
     by_number: dict[int, list[Change]] = defaultdict(list)
     for change in changes:
         shown = change.shown
-        if shown.status != "same" or (shown.before_us and abs(shown.lost_us) > _MOVED[on_gpu] * shown.before_us):
+        if shown.status != "same" or (shown.before_us and abs(shown.lost_us) > MOVED[on_gpu] * shown.before_us):
             by_number[shown.group].append(change)
     return [Group(members) for members in by_number.values()]
 
