@@ -11,7 +11,7 @@ from runner.job import Job
 from runner.kernels import loops
 from runner.kernels.capture import Capture
 from runner.measure import doubts, statistics
-from runner.measure.device_share import DeviceShare, device_share
+from runner.measure.device_share import DeviceShare, device_share, is_device_bound
 from runner.measure.lab import Lab, RunFailed
 from runner.measure.output.units import in_us
 from runner.measure.plan import MissingMetric, Plan, plan_for
@@ -120,6 +120,8 @@ class Comparer:
         on_gpu = any(run.capture.peak_device_bytes is not None for run in cold)
         profiles_first = on_gpu and plan.kind == "warm"
         profiled = profile_both(self.lab, builds, per_call=plan.per_call) if profiles_first else None
+        if profiled:
+            plan = replace(plan, device_bound=all(is_device_bound(run, k) for run in profiled for k in plan.deciding))
         extra = self._escalations(plan, cold, profiled)
         family = len(plan.deciding) + sum(decides for _, _, decides in extra)
 

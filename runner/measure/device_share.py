@@ -1,5 +1,6 @@
 """How much of a printed time the GPU works for."""
 
+import math
 from dataclasses import dataclass
 
 from runner.kernels import loops
@@ -7,9 +8,11 @@ from runner.kernels.capture import Capture
 from runner.kernels.changes import changes_between
 from runner.kernels.inventory import short_name
 from runner.measure.output.units import in_us
+from runner.measure.run import Run
 from runner.report import Metric
 
 _HOST_BOUND = 0.5  # of the printed time, spent on the device
+_DEVICE_BOUND = 0.1  # how far the device's work may lie from the printed time
 _SHOULD_SHOW = 0.1  # of the printed time: twice what `no_change` allows
 _ONE_ROUND = 2  # periods; a longer printed time is the sum of several rounds, or of another loop
 # For the GPU's work to count as having risen: with other kernels, and with the same ones, whose inputs may be random.
@@ -35,6 +38,14 @@ class DeviceShare:
             return False
         had_room = self.before_us < _HOST_BOUND * self.printed_us
         return had_room or self.after_us - self.before_us > _SHOULD_SHOW * self.printed_us
+
+
+def is_device_bound(profiled: Run, key: str) -> bool:
+    """Whether a round's work on the GPU is the printed time, even with the profiler's load on the host."""
+    loop, printed = loops.busiest(profiled.capture), profiled.values.get(key)
+    if not (loop and printed):
+        return False
+    return math.isclose(sum(loops.work_us(loop).values()), in_us(printed.value, printed.unit), rel_tol=_DEVICE_BOUND)
 
 
 def device_share(captures: tuple[Capture, Capture], metric: Metric, profiled_us: float) -> DeviceShare | None:

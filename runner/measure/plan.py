@@ -32,6 +32,7 @@ class Plan:
     watched: tuple[str, ...] = ()  # printed times that do not decide, but stand in the way of `no_change`
     notes: tuple[str, ...] = ()
     handwritten: tuple[str, ...] = ()  # the kernels that the deciding metrics time, outside any graph
+    device_bound: bool = False  # the first profiles showed that the GPU's work fills every deciding time
 
     @property
     def per_call(self) -> bool:

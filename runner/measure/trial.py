@@ -70,7 +70,8 @@ class Trial:
         """
         self.kind, self._plan, self._keys = kind, plan, keys
         self._tell, self._labels = lab.tell, [build.revision.label for build in builds]
-        make = runner_of(lab, kind)
+        self.minds_cpu_speed = not (kind == "warm" and plan.device_bound)
+        make, expected = runner_of(lab, kind), expected if self.minds_cpu_speed else math.inf
 
         def run(build: Build) -> Run:
             made = make(build)

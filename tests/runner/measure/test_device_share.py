@@ -1,8 +1,11 @@
 """A tiny project stands for a GPU benchmark: it prints scripted times, and hands the probe the trace of its loops."""
 
+import itertools
+
 import pytest
 
 from bot.replies.comment import Place, headline
+from runner.measure.machine import Conditions, Machine
 from runner.run_job import run_job
 
 BENCH = """import os, random, lib
@@ -105,3 +108,20 @@ def test_a_compiled_control_has_no_part_in_the_cause_of_a_hand_written_kernel(co
     assert [kernel.after for kernel in report.kernels] == [
         ("mine",)
     ] and "`mine` changed (20 µs → 30 µs)" in report.cause.summary
+
+
+@pytest.mark.parametrize(
+    ("kernel_us", "readings", "is_repeated"),
+    [
+        (58, [Conditions(loop_us=300), Conditions(loop_us=550)], False),
+        (40, [Conditions(loop_us=300), Conditions(loop_us=550)], True),
+        (58, [Conditions(loop_us=300), Conditions(loop_us=300, gpu_users=1)], True),
+    ],
+)
+def test_the_cpus_speed_repeats_no_pair_whose_time_is_all_on_the_gpu(
+    compare, monkeypatch, kernel_us, readings, is_repeated
+):
+    cycle = itertools.cycle(readings)
+    monkeypatch.setattr(Machine, "read", lambda _: next(cycle))
+    same = side({"latency": (60, {FLUSH: 35, "cast": kernel_us})})
+    assert bool(compare(same, same).method.repeated_pairs) == is_repeated
