@@ -1,17 +1,16 @@
-"""Keep the tuner's luck from being blamed on a commit: steady each choice, and give it to every identical kernel."""
+"""Give a kernel the choice that an identical kernel drew earlier in the job, so that luck is not blamed on a commit."""
 
 from __future__ import annotations
 
 import os
 
-from perfbot_probe import hooks, toolchain
+from perfbot_probe import hooks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 _pins: dict[str, dict[str, Any]] = {}
-_ROUNDS = 3
 
 
 def choice_of(config: Any) -> dict[str, Any]:
@@ -36,27 +35,6 @@ def _candidates(launchers: Any) -> list[str]:
     return sorted(str(sorted(choice_of(launcher.config).items())) for launcher in launchers)
 
 
-def _earlier_rounds(tuner: Any, args: Any, kwargs: Any) -> dict[Any, float]:
-    """Each candidate's best time. The candidates take turns, since the noise comes in bursts."""
-    rounds = [[tuner.bench(launcher, *args, **kwargs) for launcher in tuner.launchers] for _ in range(_ROUNDS - 1)]
-    return {launcher: min(times[at] for times in rounds) for at, launcher in enumerate(tuner.launchers)}
-
-
-def _best_of_rounds(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
-    """The tuner's times include the launch and the copying of mutated arguments, whose noise can outweigh the kernel.
-
-    Its own round comes last and is shown the best times, since it unloads each candidate that loses.
-    """
-    if not (earlier := hooks.attempt("steady autotuning", toolchain.as_set_up, _earlier_rounds, tuner, args, kwargs)):
-        return original(tuner, *args, **kwargs)
-    bench = tuner.bench
-    tuner.bench = lambda launcher, *args, **kwargs: min(bench(launcher, *args, **kwargs), earlier[launcher])
-    try:
-        return original(tuner, *args, **kwargs)
-    finally:
-        del tuner.bench
-
-
 def _benchmark_all(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
     candidates = hooks.attempt("autotune pinning", _candidates, tuner.launchers)
     key = candidates and hooks.attempt("autotune pinning", _key, tuner, candidates)
@@ -65,7 +43,7 @@ def _benchmark_all(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
     tuner.perfbot_candidates = candidates
     timings = {launcher: float(choice_of(launcher.config) != _pins.get(key)) for launcher in tuner.launchers}
     if 0 not in timings.values():
-        timings = _best_of_rounds(original, tuner, *args, **kwargs)
+        timings = original(tuner, *args, **kwargs)
     _pin(key, choice_of(min(timings, key=timings.__getitem__).config))
     return timings
 

@@ -6,7 +6,7 @@ import atexit
 import os
 import sys
 
-from perfbot_probe import autotune, hooks, toolchain
+from perfbot_probe import autotune, hooks, toolchain, tuner_clock
 
 
 def _peak_device_memory() -> None:
@@ -20,6 +20,7 @@ def start(mode: str) -> None:
     sys.meta_path.insert(0, hooks.Finder(os.environ.get("PB_PACKAGES", "").split(",")))
     toolchain.install()
     autotune.install()
+    tuner_clock.install()
     # One process speaks for the run: not the other ranks, and not the helpers that the compiler starts.
     is_helper = os.environ.get("RANK", "0") != "0" or "compile_worker" in " ".join(getattr(sys, "orig_argv", ()))
     if is_helper or os.environ.get("PB_HELPER"):

@@ -1,46 +1,69 @@
-"""Inductor's tuner needs a GPU, so a tiny project has one of the same shape, whose trials take scripted times."""
+"""Inductor's tuner needs a GPU, so a tiny project has one of the same shape, on a clock that it moves itself."""
 
 from runner.run_job import run_job
 
-TUNER = """from types import SimpleNamespace
+TORCH = """from types import SimpleNamespace as Space
+clock = [0]
+def spend(ms):
+    clock[0] += ms
+class Event:
+    def __init__(self, enable_timing): pass
+    def synchronize(self): pass
+    def record(self): self.at = clock[0]
+    def elapsed_time(self, end): return end.at - self.at
+cuda = Space(Event=Event, _sleep=spend, is_initialized=lambda: False)
+autograd = Space(profiler=Space(_is_profiler_enabled=False))
+"""
+TUNER = """from torch import Space, clock, spend
 class Launcher:
-    def __init__(self, block, ms, trials):
-        self.config = SimpleNamespace(kwargs={"XBLOCK": block}, num_warps=4, num_stages=1)
-        self.ms, self.trials = ms, iter(trials)
+    def __init__(self, ms, trial_ms, copying_ms=0, n_spills=0):
+        self.config = Space(kwargs={"XBLOCK": ms}, num_warps=4, num_stages=1)
+        self.ms, self.trial_ms, self.copying_ms, self.n_spills = ms, trial_ms, copying_ms, n_spills
+    def __call__(self):
+        spend(self.trial_ms)
 class CachingAutotuner:
-    size_hints, triton_meta, coordinate_descent_tuning = {}, {}, None
+    size_hints, triton_meta, coordinate_descent_tuning, device_props = {}, {}, None, Space(type="cuda")
     def __init__(self, source, launchers):
-        self.fn, self.launchers = SimpleNamespace(src=source, __name__="name"), launchers
+        self.fn, self.launchers = Space(src=source, __name__="name"), launchers
     def bench(self, launcher):
-        return next(launcher.trials)
+        if launcher.n_spills:
+            return float("inf")
+        started = clock[0]
+        launcher()
+        spend(launcher.copying_ms)
+        return clock[0] - started
     def benchmark_all_configs(self):
-        timings = {launcher: self.bench(launcher) for launcher in self.launchers}
-        for launcher in sorted(timings, key=timings.get)[1:]:
-            launcher.ms = None  # unloaded
-        return timings
+        return {launcher: self.bench(launcher) for launcher in self.launchers}
 """
 BENCH = """import random, lib
 from torch._inductor.runtime.triton_heuristics import CachingAutotuner, Launcher
-tuner = CachingAutotuner(lib.SOURCE, [Launcher(1024, 10, lib.TRIALS), Launcher(512, 20, [20] * 3)])
-timings = tuner.benchmark_all_configs()
+timings = CachingAutotuner(lib.SOURCE, [Launcher(10, *lib.TRIAL), Launcher(20, 20)]).benchmark_all_configs()
 print(f"latency: {min(timings, key=timings.get).ms * random.gauss(1, 0.002):.3f} ms")
 """
+FILES = {
+    "torch/__init__.py": TORCH,
+    "torch/_inductor/__init__.py": "",
+    "torch/_inductor/runtime/__init__.py": "",
+    "torch/_inductor/runtime/triton_heuristics.py": TUNER,
+    "bench.py": BENCH,
+    "lib/__init__.py": "SOURCE, TRIAL = 'old', [10]",
+}
 
 
-def compare(history, settings, source, trials):
-    """After the change, the quicker candidate's trials take these times."""
-    packages = {f"torch/{folder}__init__.py": "" for folder in ("", "_inductor/", "_inductor/runtime/")}
-    files = {**packages, "torch/_inductor/runtime/triton_heuristics.py": TUNER, "bench.py": BENCH}
-    before = history.commit({**files, "lib/__init__.py": "SOURCE, TRIALS = 'a', [10] * 3"})
-    after = history.commit({"lib/__init__.py": f"SOURCE, TRIALS = {source!r}, {trials}  # changed"})
-    return run_job(history.job(before, after), settings)
+def verdict(history, settings, source, trial_ms, copying_ms=0, spills=0):
+    """Of a commit after which the quicker candidate's trial goes like this."""
+    change = {"lib/__init__.py": f"SOURCE, TRIAL = {source!r}, {[trial_ms, copying_ms, spills]}"}
+    return run_job(history.job(history.commit(FILES), history.commit(change)), settings).verdict
 
 
 def test_an_identical_kernel_gets_the_earlier_choice_whatever_its_own_trials_say(history, settings):
-    assert compare(history, settings, "a", [30, 30, 30]).verdict == "no_change"
-    assert compare(history, settings, "b", [30, 30, 30]).verdict == "slower"
+    assert verdict(history, settings, "old", trial_ms=30) == "no_change"
+    assert verdict(history, settings, "new", trial_ms=30) == "slower"
 
 
-def test_one_good_trial_of_three_keeps_a_changed_kernel_from_the_slow_choice(history, settings):
-    for trials in ([10, 30, 30], [30, 10, 30], [30, 30, 10]):
-        assert compare(history, settings, "b", trials).verdict == "no_change"
+def test_the_copying_of_arguments_in_a_trial_has_no_part_in_the_choice(history, settings):
+    assert verdict(history, settings, "new", trial_ms=10, copying_ms=50) == "no_change"
+
+
+def test_a_candidate_that_the_tuner_refuses_stays_refused(history, settings):
+    assert verdict(history, settings, "new", trial_ms=10, spills=99) == "slower"
