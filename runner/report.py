@@ -1,5 +1,6 @@
 """The report: all that a job found, and the one input of every rendering."""
 
+import re
 from typing import Literal, Self
 
 from pydantic import Field
@@ -15,6 +16,8 @@ Role = Literal["decides", "control", "info"]
 Status = Literal["same", "changed", "retuned", "added", "removed", "split", "fused"]
 CauseKind = Literal["kernels", "autotune", "workload", "host", "compile", "unknown"]
 BuildKind = Literal["checkout", "overlay", "wheel", "transplant", "source"]
+
+_is_commit = re.compile("[0-9a-f]{40,}").fullmatch
 
 
 class Metric(Frozen):
@@ -85,6 +88,14 @@ class Range(Frozen):
     bad: str
     size: int | None = None
     reason: str = ""
+
+    @property
+    def unit(self) -> Literal["commit", "version"]:
+        return "commit" if _is_commit(self.bad) else "version"
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(end[:12] if _is_commit(end) else end for end in (self.good, self.bad))
 
 
 class BuildUsed(Frozen):

@@ -103,3 +103,12 @@ def test_a_culprit_is_called_partial_only_when_the_noise_allows_it():
 
     assert "wins part of it back (68% of the slowdown)" in text([1.9, 2.1])
     assert "does not tell from all of it" in text([1.4, 2.9]) and "(1.40× to 2.90×)" in text([1.4, 2.9])
+
+
+def test_a_range_shortens_commits_and_leaves_versions_whole():
+    def narrowed(good, bad):
+        return reply(Report.load(json.loads(STORED) | {"range": {"good": good, "bad": bad, "size": 3}}), Place())
+
+    assert f"three commits after `{'a' * 12}`, up to `{'b' * 12}`" in narrowed("a" * 40, "b" * 40)
+    nightlies = "2.9.0.dev20250801", "2.9.0.dev20250804"
+    assert "three versions after `{}`, up to `{}`".format(*nightlies) in narrowed(*nightlies)
