@@ -13,11 +13,12 @@ from rich.console import Console
 from rich.text import Text
 
 from bot import settings as settings_file
+from bot.github.revisions import Resolver
 from bot.planning import Sources
 from bot.replies.comment import Place, reply
 from bot.settings import Settings
-from runner.builds.git import is_remote, open_repository
-from runner.job import Job, Repro, Source, is_inside
+from runner.builds.git import is_remote, open_repository, uncommitted
+from runner.job import Job, Repro, Source, Span, is_inside
 from runner.localise import scripts_named
 from runner.problem import Problem
 from runner.report import Report
@@ -101,11 +102,25 @@ def run(job: Job, settings: Settings) -> Report:
     from runner.run_job import run_job
 
     with _progress() as tell:
+        for note in job.notes:
+            tell(note)
         try:
             return run_job(job, settings.for_runner(), tell)
         except KeyboardInterrupt:
             tell(say("interrupted"))
             raise
+
+
+def _slips(resolver: Resolver, span: Span, command: str) -> Iterator[str]:
+    """Where what will be measured may not be what the user has in mind."""
+    if span.before == span.after:
+        yield say("same_ends", end=span.after.label)
+    if span.after.commit and (edited := uncommitted(resolver.source.location)):
+        head, after = resolver.repository.resolve("HEAD"), resolver.repository.commit(span.after.commit)
+        is_stash = len(after.parents) > 1 and after.parents[0] == head
+        left_out = edited if after.sha == head else sorted(set(edited) & set(scripts_named(command)))
+        if left_out and not is_stash:
+            yield say("uncommitted", files=left_out)
 
 
 def compare(
@@ -128,7 +143,8 @@ def compare(
             name for name in scripts_named(command) if is_inside(name) and not any(name in tree for tree in trees)
         ]
         files = {name: decode(Path(name).read_bytes()) for name in scripts if Path(name).is_file()}
-        job = Job(source=resolver.source, repro=Repro(command=command, files=files), ends=span, **choice)
+        notes = (*_slips(resolver, span, command), *resolver.notes)
+        job = Job(source=resolver.source, repro=Repro(command=command, files=files), ends=span, notes=notes, **choice)
         report = run(job.model_copy(update={"question": "regression" if job.search else "change"}), settings)
     except Problem as problem:
         report = Report.failed(str(problem))

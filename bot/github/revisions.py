@@ -63,7 +63,10 @@ class Resolver:
 
     def span(self, good: str, bad: str, *, prefer_wheels: bool = False) -> Span:
         prefer_wheels = prefer_wheels and bool(as_version(good) and as_version(bad))
-        ends = [self.revision(name, is_end=name is bad, prefer_wheel=prefer_wheels) for name in (good, bad)]
+        ends = [
+            self.revision(good, is_end=False, prefer_wheel=prefer_wheels),
+            self.revision(bad, prefer_wheel=prefer_wheels),
+        ]
         if not all(end.version for end in ends):
             if untagged := [end.version for end in ends if not end.commit]:
                 raise Problem("mixed_ends", version=untagged[0])

@@ -162,6 +162,16 @@ def is_remote(location: str) -> bool:
     return bool(re.match(r"[a-z+]+://|[\w.-]+@[\w.-]+:", location))
 
 
+def uncommitted(location: str) -> list[str]:
+    """The tracked files that differ from HEAD in a working tree. A bare or a remote repository has none."""
+    options = ("--porcelain", "-z", "--untracked-files=no", "--no-renames", "--ignore-submodules")
+    try:
+        entries = b"" if is_remote(location) else git("-C", location, "-c", "core.fsmonitor=false", "status", *options)
+    except Problem:
+        return []
+    return [entry[3:] for entry in entries.decode(errors="replace").split("\0")[:-1]]
+
+
 def open_repository(source: Source, data_dir: Path, token: str | None = None, have: Iterable[str] = ()) -> Repository:
     """A local repository as it is, or the cached clone of a remote one, fetched unless it holds all of `have`."""
     if not is_remote(source.location):

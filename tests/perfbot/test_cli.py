@@ -43,6 +43,19 @@ def test_compare_prints_the_contracts_keys_and_takes_the_users_own_script(histor
     assert (report["format"], report["verdict"]) == (1, "slower") and "<svg" in Path("r.html").read_text()
 
 
+def test_compare_says_when_it_leaves_out_uncommitted_edits_and_how_to_measure_them(history):
+    (history.path / "lib/__init__.py").write_text(lib(20)["lib/__init__.py"])
+    (history.path / "bench.py").write_text(BENCH + "# edited")
+    index = (history.path / ".git/index").read_bytes()
+    done = perfbot("compare", "main", "HEAD", "--", "python", "bench.py", cwd=history.path)
+    for sentence in ("Both sides are", "Uncommitted edits to"):
+        assert sentence in done.stdout and sentence in done.stderr.partition("Run 1")[0]
+    assert "`lib/__init__.py`" in done.stdout and (history.path / ".git/index").read_bytes() == index
+    stash = history.git("stash", "create")
+    report = perfbot_json("compare", "HEAD", stash, "--", "python", "bench.py", cwd=history.path)
+    assert report["verdict"] == "slower" and not any("Uncommitted" in note for note in report["notes"])
+
+
 def test_repro_reads_a_thread_on_github_and_posts_only_when_told(history, github):
     history.commit(lib(20), "Slow (#7)")
     issue = github.open_issue(f"Since #7:\n```python\n{BENCH}```")
