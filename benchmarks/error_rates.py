@@ -7,6 +7,7 @@ import math
 import random
 import statistics
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from benchmarks import peers, simulation
@@ -71,13 +72,15 @@ def _peer_search(seed: int, name: str, size: int) -> bool:
     )
 
 
-def rows(jobs: int) -> Iterator[list[str]]:
-    def row(case: str, verdict: Verdict, noise: Noise, change: float, metrics: int = 1) -> list[str]:
-        shares, pairs = ours(noise, change, jobs, metrics)
-        alarms = theirs(noise, change, jobs // (20 if metrics > 1 else 4), metrics)
-        others = alarms if verdict == "slower" else [1 - alarm for alarm in alarms]
-        return [case, f"{shares[verdict]:.1%}", f"{pairs:.1f}", *(f"{share:.1%}" for share in others)]
+def _row(jobs: int, case: str, verdict: Verdict, noise: Noise, change: float, metrics: int = 1) -> list[str]:
+    shares, pairs = ours(noise, change, jobs, metrics)
+    alarms = theirs(noise, change, jobs // (20 if metrics > 1 else 4), metrics)
+    others = alarms if verdict == "slower" else [1 - alarm for alarm in alarms]
+    return [case, f"{shares[verdict]:.1%}", f"{pairs:.1f}", *(f"{share:.1%}" for share in others)]
 
+
+def simulated_rows(jobs: int) -> Iterator[list[str]]:
+    row = functools.partial(_row, jobs)
     for name, noise in {"3% noise": gaussian(0.03), **HARD_NOISE}.items():
         yield row(f"identical sides `slower`: {name}", "slower", noise, 0)
         yield row("the same, 50 metrics", "slower", noise, 0, 50)
@@ -89,6 +92,10 @@ def rows(jobs: int) -> Iterator[list[str]]:
     rights = [statistics.fmean(_peer_search(seed, name, 256) for seed in range(jobs // 20)) for name in peers.RULES]
     yield ["the right commit of 256", f"{right:.1%}", f"{runs:.0f} runs", *(f"{share:.1%}" for share in rights)]
     yield ["a wrong commit of 256", f"{wrong:.1%}", "", *(f"{1 - share:.1%}" for share in rights)]
+
+
+def recorded_rows(jobs: int) -> Iterator[list[str]]:
+    row = functools.partial(_row, jobs)
     for path in sorted(Path(__file__).with_name("recordings").glob("*.json")):
         noise = simulation.recorded(json.loads(path.read_text())["runs"])
         yield row(f"`{path.stem}`: identical sides `slower`", "slower", noise, 0)
@@ -100,6 +107,8 @@ def rows(jobs: int) -> Iterator[list[str]]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=2000)
+    parser.add_argument("--recorded", action="store_true", help="only the rows of benchmarks/recordings/")
+    args = parser.parse_args()
     print("| case | perfbot | pairs | " + " | ".join(peers.RULES) + " |\n|---|" + "--:|" * 5)
-    for cells in rows(parser.parse_args().jobs):
+    for cells in chain(() if args.recorded else simulated_rows(args.jobs), recorded_rows(args.jobs)):
         print("| " + " | ".join(cells) + " |", flush=True)

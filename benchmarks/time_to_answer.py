@@ -106,6 +106,7 @@ def comparing(contest: Contest) -> str:
     started = time.monotonic()
     report = run_job(contest.job, contest.settings, _tell)
     ours_s, started = time.monotonic() - started, time.monotonic()
+    _tell(f"perfbot took {ours_s:.0f} s and {report.runs} runs. Now by hand")
     with contest.runs() as median_cost:
         for side in (0, 1):
             median_cost(side, 10)
