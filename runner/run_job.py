@@ -98,10 +98,9 @@ def run_job(
     name: str | None = None,
 ) -> Report:
     """Raises Stopped once `stop` is set. A search that was killed resumes when it is run under the same `name`."""
+    name = name or digest(job.model_copy(update={"notes": ()}).model_dump_json())[:12]
     try:
-        report = _investigate(
-            job, settings, name or digest(job.model_dump_json())[:12], tell, stop or threading.Event()
-        )
+        report = _investigate(job, settings, name, tell, stop or threading.Event())
     except Problem as problem:
         report = Report.failed(str(problem), problem.log)
     except OSError as error:

@@ -137,7 +137,9 @@ def test_a_killed_search_resumes_from_the_runs_already_made(history, tmp_path):
         next(line for line in first.stderr if line.startswith("Narrowed"))
         first.send_signal(signal.SIGKILL)
     made_before = len(log.read_text())
+    (history.path / "lib/__init__.py").write_text("# an edit in between, which is not measured\n")
     report = perfbot_json("bisect", *arguments)
+    assert any("Uncommitted" in note for note in report["notes"])
     assert report["culprits"][0]["commit"] == guilty, json.dumps(report)
     assert len(log.read_text()) - made_before <= report["runs"] - 10
 
