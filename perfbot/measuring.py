@@ -111,16 +111,16 @@ def run(job: Job, settings: Settings) -> Report:
             raise
 
 
-def _slips(resolver: Resolver, span: Span, command: str) -> Iterator[str]:
+def _slips(resolver: Resolver, span: Span, repro: Repro) -> Iterator[str]:
     """Where what will be measured may not be what the user has in mind."""
     if span.before == span.after:
         yield say("same_ends", end=span.after.label)
-    if span.after.commit and (edited := uncommitted(resolver.source.location)):
+    if span.after.commit and (edited := set(uncommitted(resolver.source.location)) - set(repro.files)):
         head, after = resolver.repository.resolve("HEAD"), resolver.repository.commit(span.after.commit)
         is_stash = len(after.parents) > 1 and after.parents[0] == head
-        left_out = edited if after.sha == head else sorted(set(edited) & set(scripts_named(command)))
+        left_out = edited if after.sha == head else edited & set(scripts_named(repro.command))
         if left_out and not is_stash:
-            yield say("uncommitted", files=left_out)
+            yield say("uncommitted", files=sorted(left_out))
 
 
 def compare(
@@ -143,8 +143,9 @@ def compare(
             name for name in scripts_named(command) if is_inside(name) and not any(name in tree for tree in trees)
         ]
         files = {name: decode(Path(name).read_bytes()) for name in scripts if Path(name).is_file()}
-        notes = (*_slips(resolver, span, command), *resolver.notes)
-        job = Job(source=resolver.source, repro=Repro(command=command, files=files), ends=span, notes=notes, **choice)
+        repro = Repro(command=command, files=files)
+        notes = (*_slips(resolver, span, repro), *resolver.notes)
+        job = Job(source=resolver.source, repro=repro, ends=span, notes=notes, **choice)
         report = run(job.model_copy(update={"question": "regression" if job.search else "change"}), settings)
     except Problem as problem:
         report = Report.failed(str(problem))

@@ -164,12 +164,17 @@ def is_remote(location: str) -> bool:
 
 def uncommitted(location: str) -> list[str]:
     """The tracked files that differ from HEAD in a working tree. A bare or a remote repository has none."""
-    options = ("--porcelain", "-z", "--untracked-files=no", "--no-renames", "--ignore-submodules")
+    if is_remote(location):
+        return []
+    tree = Repository(Path(location))
     try:
-        entries = b"" if is_remote(location) else git("-C", location, "-c", "core.fsmonitor=false", "status", *options)
+        # `status` would start these programs, and Git LFS's write into the repository.
+        hooks = re.findall(r"(?m)^filter\..+\.(?:clean|process|required)$", tree.text("config", "-l", "--name-only"))
+        blanks = [word for key in (*hooks, "core.fsmonitor") for word in ("-c", f"{key}=")]
+        entries = tree.text(*blanks, "status", "--porcelain", "-z", "-uno", "--no-renames", "--ignore-submodules")
     except Problem:
         return []
-    return [entry[3:] for entry in entries.decode(errors="replace").split("\0")[:-1]]
+    return [os.fsencode(entry[3:]).decode(errors="replace") for entry in entries.split("\0")[:-1]]
 
 
 def open_repository(source: Source, data_dir: Path, token: str | None = None, have: Iterable[str] = ()) -> Repository:

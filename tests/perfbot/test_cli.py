@@ -56,6 +56,19 @@ def test_compare_says_when_it_leaves_out_uncommitted_edits_and_how_to_measure_th
     assert report["verdict"] == "slower" and not any("Uncommitted" in note for note in report["notes"])
 
 
+def test_looking_for_uncommitted_edits_starts_no_filter_and_spares_a_script_that_comes_along(history):
+    history.commit({".gitattributes": "*.py filter=mine"})
+    history.git("config", "filter.mine.clean", "touch .git/filtered; cat")
+    history.git("config", "filter.mine.required", "true")
+    (history.path / "mine.py").write_text(BENCH)
+    history.git("add", "mine.py")
+    (history.path / ".git/filtered").unlink()
+    (history.path / "lib/__init__.py").write_text(lib(20)["lib/__init__.py"])
+    report = perfbot_json("compare", "main~1", "main", "--", "python", "mine.py", cwd=history.path)
+    assert report["notes"][0].startswith("Uncommitted edits to `lib/__init__.py` are")
+    assert not (history.path / ".git/filtered").exists()
+
+
 def test_repro_reads_a_thread_on_github_and_posts_only_when_told(history, github):
     history.commit(lib(20), "Slow (#7)")
     issue = github.open_issue(f"Since #7:\n```python\n{BENCH}```")
