@@ -37,8 +37,9 @@ class _Clocked:
         return result
 
     def best_ms(self) -> float:
+        """Of the last launches: the tuner empties the L2 cache before those, and not before its warm-up."""
         self._events[-1][1].synchronize()
-        return float(min(start.elapsed_time(end) for start, end in self._events))
+        return float(min(start.elapsed_time(end) for start, end in self._events[len(self._events) * 2 // 3 :]))
 
 
 def _clocked(tuner: Any, launcher: Any) -> _Clocked | None:
@@ -48,7 +49,8 @@ def _clocked(tuner: Any, launcher: Any) -> _Clocked | None:
 
 
 def bench(original: Any, tuner: Any, launcher: Any, *args: Any, **kwargs: Any) -> Any:
-    if kwargs.get("with_profiler") or not (clocked := hooks.attempt(_FEATURE, _clocked, tuner, launcher)):
+    is_for_printing = "with_profiler" in kwargs  # TORCHINDUCTOR_PROFILE's report, which chooses nothing
+    if is_for_printing or not (clocked := hooks.attempt(_FEATURE, _clocked, tuner, launcher)):
         return original(tuner, launcher, *args, **kwargs)
     if (whole_ms := original(tuner, clocked, *args, **kwargs)) == float("inf"):
         return original(tuner, launcher, *args, **kwargs)  # the tuner files its reason for refusing by the launcher

@@ -19,8 +19,8 @@ class Launcher:
     def __init__(self, ms, trial_ms, copying_ms=0, n_spills=0):
         self.config = Space(kwargs={"XBLOCK": ms}, num_warps=4, num_stages=1)
         self.ms, self.trial_ms, self.copying_ms, self.n_spills = ms, trial_ms, copying_ms, n_spills
-    def __call__(self):
-        spend(self.trial_ms)
+    def __call__(self, is_cached=False):
+        spend(100 / self.ms ** 2 if is_cached else self.trial_ms)
 class CachingAutotuner:
     size_hints, triton_meta, coordinate_descent_tuning, device_props = {}, {}, None, Space(type="cuda")
     def __init__(self, source, launchers):
@@ -28,6 +28,7 @@ class CachingAutotuner:
     def bench(self, launcher):
         if launcher.n_spills:
             return float("inf")
+        launcher(is_cached=True)  # a warm-up, in which the slower candidate looks the quicker
         started = clock[0]
         launcher()
         spend(launcher.copying_ms)
