@@ -70,8 +70,8 @@ class Trial:
         """
         self.kind, self._plan, self._keys = kind, plan, keys
         self._tell, self._labels = lab.tell, [build.revision.label for build in builds]
-        self.minds_cpu_speed = not (kind == "warm" and plan.device_bound)
-        make, expected = runner_of(lab, kind), expected if self.minds_cpu_speed else math.inf
+        make = runner_of(lab, kind)
+        expected = math.inf if kind == "warm" and plan.device_bound else expected  # so that any CPU speed will do
 
         def run(build: Build) -> Run:
             made = make(build)

@@ -59,8 +59,7 @@ class Gauge:
         """If the machine is not at the speed that the ends were measured at, a run of the bad end tells by how much."""
         run, expected = self._run(build), math.log(self.ends.metrics[self.ends.lead].ratio)
         found, tolerance = self._cost_of(build, run), math.log(speed_tolerance(expected))
-        is_off = all(abs(math.log(reading.loop_us / self._usual_loop_us)) > tolerance for reading in run.conditions)
-        if is_off and self.ends.trial.minds_cpu_speed:
+        if all(abs(math.log(reading.loop_us / self._usual_loop_us)) > tolerance for reading in run.conditions):
             anchor = self._run(bad := self.ends.builds[1])
             if not is_disturbed(run.conditions + anchor.conditions, expected):
                 return found - self._cost_of(bad, anchor) + statistics.median(step_of(self.ends).after)
