@@ -58,6 +58,7 @@ class Investigation:
         metrics = sorted(
             comparison.metrics.values(), key=lambda m: (m is not lead, order[m.role], m.verdict != "slower")
         )
+        self._notes += dict.fromkeys(found.notes)
         self._notes += [say("also_open", range=other) for other in found.ranges[1:3]]
         series = comparison.trial.series
         return Report(
@@ -70,7 +71,7 @@ class Investigation:
             builds=_used(comparison.builds),
             reason=comparison.reason,
             host_bound=comparison.host_bound,
-            suspects=tuple(self._outcome(suspect, ends, culprits) for suspect in self._job.suspects),
+            suspects=tuple(self._outcome(suspect, ends, found) for suspect in self._job.suspects),
             notes=(*comparison.notes, *self._notes),
             logs={side: run.log for side, run in zip(_SIDES, comparison.cold, strict=True)},
             method=Method(
@@ -101,7 +102,8 @@ class Investigation:
 
     def _cause_and_culprits(self, ends: Ends) -> tuple[Ends, Explanation, Found]:
         with self._stages.timing("cause"):
-            self._tell(say("explaining"))
+            if ends.comparison.verdict != "no_change":
+                self._tell(say("explaining"))
             explanation = explain(self._comparer.lab, ends.comparison, ends.edited)
         if ends.comparison.verdict != "slower":
             return ends, explanation, Found()
@@ -206,17 +208,20 @@ class Investigation:
         return repository.is_ancestor(commit, after) and not repository.is_ancestor(commit, before)
 
     def _is_backwards(self, span: Span) -> bool:
-        return self._holds(Span(before=span.after, after=span.before), span.before.commit)
+        repository, before, after = self._builder.repository, span.before.commit, span.after.commit
+        return bool(repository and before and after and before != after and repository.is_ancestor(after, before))
 
     def _with_pr(self, culprit: Culprit) -> Culprit:
         """The commits of an open or a rebased PR do not name it."""
         numbers = (suspect.pr for suspect in self._job.suspects if self._holds(suspect, culprit.commit))
         return culprit.model_copy(update={"pr": culprit.pr or next(filter(None, numbers), None)})
 
-    def _outcome(self, suspect: Suspect, ends: Ends, culprits: Sequence[Culprit]) -> SuspectOutcome:
-        verdict = self._tested.get(suspect.label)
+    def _outcome(self, suspect: Suspect, ends: Ends, found: Found) -> SuspectOutcome:
+        verdict, culprits = self._tested.get(suspect.label), found.culprits
         if verdict == "slower" or any(self._holds(suspect, culprit.commit) for culprit in culprits):
             return SuspectOutcome(label=suspect.label, outcome="culprit")
+        if any(self._holds(suspect, commit) for commit in found.won_back):
+            return SuspectOutcome(label=suspect.label, outcome="unknown")
         whole = math.log(ends.comparison.metrics[ends.comparison.lead].cost_ratio)
         is_explained = verdict is None and culprits and sum(math.log(c.ratio) for c in culprits) >= _MOST_OF_IT * whole
         was_searched = any(self._holds(span, suspect.after.commit) for span in self._searched)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -105,6 +105,15 @@ class Search:
         whole = Stretch(0, len(self._weights), ends)
         if not (by_code and whole.bad > 1 and self._by_code(whole)):
             self._waiting.append(whole)
+        self._work_off()
+        return self._outcome
+
+    def look_within(self, parts: Iterable[tuple[int, int]], expected: float) -> None:
+        """Search those of the parts that are slower. What it finds is added to the outcome that `run` gave."""
+        self._waiting += filter(None, (self._stretch(*part, expected, is_hunch=True) for part in parts))
+        self._work_off()
+
+    def _work_off(self) -> None:
         while self._waiting:
             self._waiting.sort(key=lambda stretch: stretch.step.size.mean)
             stretch = self._waiting.pop()
@@ -114,7 +123,6 @@ class Search:
                 self._outcome.confirmed.append(stretch)
             else:
                 self._by_timing(stretch)
-        return self._outcome
 
     def _belief(self, stretch: Stretch) -> Belief:
         return Belief(stretch.good, self._weights[stretch.good : stretch.bad], self._broken)

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _MOST_TRIES = 20
 
@@ -33,6 +33,26 @@ def undone(texts: Mapping[str, bytes], edits: Sequence[Edit]) -> dict[str, bytes
     for edit in sorted(edits, key=lambda edit: -edit.start):
         files[edit.file][edit.start : edit.end] = edit.was
     return {file: b"".join(lines) for file, lines in files.items()}
+
+
+def carried(edits: Sequence[Edit], texts: Mapping[str, bytes], later: Mapping[str, bytes]) -> list[Edit] | None:
+    """The same edits, placed in the files of a later commit. None if the lines of any have changed since."""
+    since = {file: edits_of(file, later[file], texts[file]) for file in later if later[file] != texts[file]}
+    moved = []
+    for edit in edits:
+        others = since.get(edit.file, [])
+        if any(_collide(edit, other) for other in others):
+            return None
+        shift = sum(len(other.was) - (other.end - other.start) for other in others if other.end <= edit.start)
+        moved.append(replace(edit, start=edit.start + shift, end=edit.end + shift))
+    return moved
+
+
+def _collide(edit: Edit, other: Edit) -> bool:
+    """An edit that only deleted has no lines, so its place counts as changed with either neighbour."""
+    if edit.start == edit.end:
+        return other.start <= edit.start <= other.end
+    return other.start < edit.end and edit.start < other.end
 
 
 def patch_of(texts: Mapping[str, bytes], edits: Sequence[Edit]) -> str:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from runner.builds.build import Build, Recipe
+from runner.builds.build import Recipe
 from runner.builds.git import Commit, Repository
 from runner.builds.wheel import Wheels
 from runner.explain import Explanation
@@ -15,8 +15,9 @@ from runner.measure.lab import RunFailed
 from runner.measure.stages import Stages
 from runner.report import Culprit, Range
 from runner.search import hints
-from runner.search.bisect import Outcome, Search
-from runner.search.culprit import culprit_of
+from runner.search.bisect import Search, Stretch
+from runner.search.culprit import Change, culprit_of
+from runner.search.fate import Fate, Fates
 from runner.search.levels import Step
 from runner.search.trials import Gauge, LineTrials
 from templates import say
@@ -30,12 +31,25 @@ class Found:
     culprits: list[Culprit] = field(default_factory=list)
     ranges: list[Range] = field(default_factory=list)
     is_cut_short: bool = False  # by a second tuning that disagreed with the ends
+    won_back: list[str] = field(default_factory=list)  # commits that were slower, at no cost by the slow end
+    notes: list[str] = field(default_factory=list)
+
+    def keep_what_stands(self, start: int, fates: Sequence[Fate]) -> None:
+        """`fates` are those of the culprits from `start` on."""
+        met = list(zip(self.culprits[start:], fates, strict=True))
+        self.won_back += [culprit.commit for culprit, fate in met if not fate.share_left]
+        self.culprits[start:] = [
+            culprit.model_copy(update={"hunk_share": culprit.hunk_share and culprit.hunk_share * fate.share_left})
+            for culprit, fate in met
+            if fate.share_left
+        ]
 
 
 class Hunt:
     def __init__(self, gauge: Gauge, explanation: Explanation, stages: Stages, tell: Callable[[str], None]) -> None:
         self._gauge, self._explanation, self._stages, self._tell = gauge, explanation, stages, tell
         self.found = Found()
+        self._changes: dict[str, Change] = {}  # by culprit
 
     @functools.cached_property
     def _clues(self) -> tuple[bool, Sequence[Function]]:
@@ -50,23 +64,42 @@ class Hunt:
             return False, profile
         return fingerprint(again, gauge.graphs) == gauge.fingerprint(gauge.ends.builds[1]), again.functions
 
-    def _search(self, line: Sequence[Revision], recipe: Recipe, weights: list[float], ends: Step, unit: str) -> Outcome:
-        told = set()
+    def _search(
+        self,
+        trials: LineTrials,
+        weights: list[float],
+        ends: Step,
+        unit: str,
+        follow_up: Callable[[Stretch], Sequence[Fate]],
+    ) -> None:
+        """Give each confirmed step to `follow_up`. Where one was won back later, search around it for the rest."""
+        line, told = trials.line, set()
 
         def narrowed(good: int, bad: int) -> None:
             if (good, bad) not in told:
                 told.add((good, bad))
                 self._tell(say("narrowed", good=line[good].label, bad=line[bad].label, size=bad - good, unit=unit))
 
-        build_at: Callable[[int], Build] = functools.lru_cache(maxsize=6)(lambda point: recipe.make(line[point]))
+        search = Search(trials, weights, narrowed)
         with self._stages.timing("search"):
-            by_code = len(weights) >= _LONG_ENOUGH_FOR_CODE and self._clues[0]
-            outcome = Search(LineTrials(self._gauge, build_at, self._stages), weights, narrowed).run(
-                ends, by_code=by_code
-            )
-        for good, bad, why in outcome.left_open:
-            self.leave_open(line[good], line[bad], say(f"open_{why}"), bad - good)
-        return outcome
+            outcome = search.run(ends, by_code=len(weights) >= _LONG_ENOUGH_FOR_CODE and self._clues[0])
+        stands: dict[int, bool] = {}
+        for stretch in outcome.confirmed:  # which grows
+            if stretch.bad in stands:
+                continue
+            fates = follow_up(stretch)
+            stands[stretch.bad] = any(fate.share_left for fate in fates)
+            self.found.notes += filter(None, (fate.note for fate in fates))
+            if won := next(filter(None, (fate.recovery for fate in fates)), None):
+                with self._stages.timing("search"):
+                    parts = (won.fast, len(weights)), (stretch.bad, won.slow), (0, stretch.good)
+                    search.look_within(parts, min(won.step.size.mean, ends.size.mean))
+        for good, bad, why in dict.fromkeys(outcome.left_open):
+            broken = min((point for point in trials.errors if good < point < bad), default=None)
+            facts = {"first": line[broken].label, "error": trials.errors[broken]} if broken else {"first": None}
+            self.leave_open(line[good], line[bad], say(f"open_{why}", **facts), bad - good)
+        if not (outcome.open or any(stands.values())):
+            self.leave_open(line[0], line[-1], say("open_noise"), len(weights))
 
     def leave_open(self, good: Revision, bad: Revision, reason: str, size: int | None = None) -> None:
         names = [revision.version or revision.commit or "" for revision in (good, bad)]
@@ -78,8 +111,17 @@ class Hunt:
         line = wheels.between(span.before.version, span.after.version)
         if len(line) == 2:
             return [span]
-        outcome = self._search(line, wheels, [1.0] * (len(line) - 1), ends, "version")
-        spans = [(Span(before=line[found.good], after=line[found.bad]), found.step) for found in outcome.confirmed]
+        trials = LineTrials(self._gauge, line, wheels, self._stages)
+        spans: list[tuple[Span, Step]] = []
+
+        def follow_up(found: Stretch) -> list[Fate]:
+            with self._stages.timing("confirm"):
+                fate = Fates(self._gauge, trials, ends).of_version(found)
+            if fate.share_left:
+                spans.append((Span(before=line[found.good], after=line[found.bad]), found.step))
+            return [fate]
+
+        self._search(trials, [1.0] * (len(line) - 1), ends, "version", follow_up)
         return [narrower for inner, step in spans for narrower in self.among_versions(wheels, inner, step)]
 
     def among_commits(
@@ -103,12 +145,25 @@ class Hunt:
                 self.leave_open(span.before, span.after, say("open_off_line"))
                 return
             ends = rebased
-        outcome = self._search(line, recipe, self._weights(repository, recipe, commits, suspects), ends, "commit")
-        for stretch in outcome.confirmed:
+        trials = LineTrials(self._gauge, line, recipe, self._stages)
+        fates = Fates(self._gauge, trials, ends)
+
+        def follow_up(stretch: Stretch) -> list[Fate]:
+            known = len(self.found.culprits)
             if not (narrow and self._into_merge(repository, recipe, commits[stretch.good], stretch.step)):
-                builds = recipe.make(line[stretch.good]), recipe.make(line[stretch.bad])
+                builds = trials.build_at(stretch.good), trials.build_at(stretch.bad)
                 with self._stages.timing("hunks"):
-                    self.found.culprits.append(culprit_of(repository, self._gauge, builds, stretch.step, narrow=narrow))
+                    culprit, change = culprit_of(repository, self._gauge, builds, stretch.step, narrow=narrow)
+                self._changes[culprit.commit] = change
+                self.found.culprits.append(culprit)
+            with self._stages.timing("confirm"):
+                met = [
+                    fates.of_commit(repository, stretch, self._changes[c.commit]) for c in self.found.culprits[known:]
+                ]
+            self.found.keep_what_stands(known, met)
+            return met
+
+        self._search(trials, self._weights(repository, recipe, commits, suspects), ends, "commit", follow_up)
 
     def _weights(
         self, repository: Repository, recipe: Recipe, commits: list[Commit], suspects: Sequence[str]

@@ -1,11 +1,13 @@
 """The search's questions, answered by real runs of the metric that the ends differ in."""
 
+import functools
 import math
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from runner.builds.build import Build
+from runner.builds.build import Build, Recipe
+from runner.job import Revision
 from runner.kernels.fingerprint import fingerprint, tuned_kernels_differ
 from runner.measure.comparison import Comparer, Comparison
 from runner.measure.lab import RunFailed
@@ -39,8 +41,8 @@ class Gauge:
         self._run = runner_of(self._lab, ends.trial.kind)
         self.graphs = max(len(run.capture.modules) for run in ends.cold)
         pairs = zip(ends.builds, ends.cold, strict=True)
-        self._fingerprints = {build.key: fingerprint(run.capture, self.graphs) for build, run in pairs}
-        self._end_prints = list(self._fingerprints.values())
+        self.fingerprints = {build.key: fingerprint(run.capture, self.graphs) for build, run in pairs}
+        self._end_prints = list(self.fingerprints.values())
         self._owes_tuning = may_be_luck(ends)
         readings = [reading for pair in ends.trial.series.pairs for run in pair for reading in run.conditions]
         self._usual_loop_us = statistics.median(reading.loop_us for reading in readings)
@@ -66,9 +68,9 @@ class Gauge:
         return found
 
     def fingerprint(self, build: Build) -> str:
-        if build.key not in self._fingerprints:
-            self._fingerprints[build.key] = fingerprint(self._lab.generated(build, self.graphs).capture, self.graphs)
-        return self._fingerprints[build.key]
+        if build.key not in self.fingerprints:
+            self.fingerprints[build.key] = fingerprint(self._lab.generated(build, self.graphs).capture, self.graphs)
+        return self.fingerprints[build.key]
 
     def compare(self, before: Build, after: Build, expected: float, *, is_hunch: bool = False) -> Step:
         rule = self.comparer.rule.for_step(expected, is_hunch=is_hunch)
@@ -104,29 +106,40 @@ class Gauge:
 class LineTrials:
     """A gauge, applied to a line of revisions."""
 
-    def __init__(self, gauge: Gauge, build_at: Callable[[int], Build], stages: Stages) -> None:
-        self._gauge, self._build_at, self._stages = gauge, build_at, stages
+    def __init__(self, gauge: Gauge, line: Sequence[Revision], recipe: Recipe, stages: Stages) -> None:
+        self._gauge, self.line, self._stages = gauge, line, stages
+        self.build_at: Callable[[int], Build] = functools.lru_cache(maxsize=6)(lambda point: recipe.make(line[point]))
+        self.errors: dict[int, str] = {}  # of the points that do not run
+
+    def _broken(self, point: int, error: Exception) -> Broken:
+        self.errors[point] = str(error)
+        self._gauge.comparer.lab.tell(say("skipping", revision=self.line[point].label))
+        return Broken(point)
+
+    def known_code(self, point: int) -> str | None:
+        """Its fingerprint, if that takes no run."""
+        return self._gauge.fingerprints.get(self.build_at(point).key)
 
     def out_of_time(self) -> bool:
         return self._gauge.comparer.out_of_time()
 
     def _build(self, point: int) -> Build:
         try:
-            return self._build_at(point)
+            return self.build_at(point)
         except Problem as problem:
-            raise Broken(point) from problem
+            raise self._broken(point, problem) from problem
 
     def cost(self, point: int) -> float:
         try:
             return self._gauge.cost(self._build(point))
         except RunFailed as failed:
-            raise Broken(point) from failed
+            raise self._broken(point, failed) from failed
 
     def fingerprint(self, point: int) -> str:
         try:
             return self._gauge.fingerprint(self._build(point))
         except RunFailed as failed:
-            raise Broken(point) from failed
+            raise self._broken(point, failed) from failed
 
     def compare(self, before: int, after: int, expected: float, *, is_hunch: bool = False) -> Step:
         builds = self._build(before), self._build(after)
@@ -134,4 +147,4 @@ class LineTrials:
             with self._stages.timing("confirm"):
                 return self._gauge.compare(*builds, expected, is_hunch=is_hunch)
         except RunFailed as failed:
-            raise Broken(before if failed.build is builds[0] else after) from failed
+            raise self._broken(before if failed.build is builds[0] else after, failed) from failed
