@@ -101,8 +101,9 @@ class Trial:
                 return True
             return statistics.is_settled([self.ratios(key) for key in self._keys], family, rule)
 
+        had = len(self.series.pairs)
         self.series.extend(is_done, min(most or rule.max_pairs, rule.max_pairs))
-        if found := self.metric(self._keys[0], "decides", family, rule):
+        if len(self.series.pairs) > had and (found := self.metric(self._keys[0], "decides", family, rule)):
             self._tell(say("measured", metric=found, before=self._labels[0], after=self._labels[1]))
 
     def metric(self, key: str, role: Role, family: int, rule: Rule) -> Metric | None:

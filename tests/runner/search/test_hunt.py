@@ -44,6 +44,7 @@ def test_a_slowdown_hidden_among_broken_commits_is_a_range(history, settings):
     history.fill(3)
     report = bisect(history, settings)
     assert (report.culprits, report.range.good, report.range.bad) == ((), good, bad)
+    assert "SyntaxError" in report.range.reason
 
 
 @pytest.mark.parametrize("costs", [(12, 24), (20, 24), (15, 22.5)])
@@ -164,3 +165,10 @@ def test_a_slowdown_that_a_branch_merged_from_before_the_range_is_not_named(hist
     history.git("merge", "-q", "--no-ff", "topic", "-m", "Merge topic")
     report = run_job(history.job(good, history.git("rev-parse", "HEAD"), search=True), settings)
     assert [culprit.commit for culprit in report.culprits] == [guilty]
+
+
+def test_ends_are_called_swapped_only_if_one_descends_from_the_other(history, settings):
+    slow = history.commit(lib(20))
+    history.git("checkout", "-qb", "topic", history.first)
+    notes = [run_job(history.job(slow, fast), settings).notes for fast in (history.first, history.fill(1)[0])]
+    assert [any("swapped" in note for note in found) for found in notes] == [True, False]
