@@ -52,7 +52,7 @@ class Investigation:
         comparison, span = ends.comparison, ends.span
         if comparison.verdict == "faster" and self._job.question == "regression" and self._is_backwards(span):
             self._notes.append(say("perhaps_swapped", before=span.before.label, after=span.after.label))
-        culprits = sorted(map(self._with_pr, found.culprits), key=lambda culprit: -culprit.ratio)
+        culprits = sorted(map(self._with_pr, found.culprits), key=found.cost_left, reverse=True)
         order = {"decides": 0, "control": 1, "info": 2}
         lead = comparison.metrics[comparison.lead]
         metrics = sorted(
@@ -220,10 +220,10 @@ class Investigation:
         verdict, culprits = self._tested.get(suspect.label), found.culprits
         if verdict == "slower" or any(self._holds(suspect, culprit.commit) for culprit in culprits):
             return SuspectOutcome(label=suspect.label, outcome="culprit")
-        if any(self._holds(suspect, commit) for commit in found.won_back):
+        if any(self._holds(suspect, commit) for commit in found.shares_left):
             return SuspectOutcome(label=suspect.label, outcome="unknown")
         whole = math.log(ends.comparison.metrics[ends.comparison.lead].cost_ratio)
-        is_explained = verdict is None and culprits and sum(math.log(c.ratio) for c in culprits) >= _MOST_OF_IT * whole
+        is_explained = verdict is None and culprits and sum(map(found.cost_left, culprits)) >= _MOST_OF_IT * whole
         was_searched = any(self._holds(span, suspect.after.commit) for span in self._searched)
         is_cleared = (is_explained and was_searched) or verdict in ("no_change", "faster")
         return SuspectOutcome(label=suspect.label, outcome="cleared" if is_cleared else "unknown")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from runner.builds.build import Build
 from runner.builds.git import Repository
 from runner.builds.layout import is_native
+from runner.job import Revision
 from runner.measure.lab import RunFailed
 from runner.report import Culprit, Hunk
 from runner.search import hunks
@@ -28,8 +29,13 @@ class Change:
     edits: Sequence[Edit]
     texts: Mapping[str, bytes]
     created: frozenset[str]  # the files that its parent lacks
-    size: float  # what the hunks cost, in logs
+    step: Step  # the commit against its parent
     can_undo: bool  # whole, and without compiling
+    share: float = 1.0  # of the step, that the hunks cause
+
+    @property
+    def label(self) -> str:
+        return Revision(commit=self.commit).label
 
     def undone_in(self, build: Build) -> Build:
         files = hunks.undone(self.texts, self.edits)
@@ -62,7 +68,7 @@ def culprit_of(
     ]
     edits.sort(key=lambda edit: (edit.file.startswith("test"), edit.file, edit.start))
     can_undo = can_undo and bool(edits) and len(paths) <= _MOST_FILES
-    whole = Change(commit, edits, texts, frozenset(texts.keys() - trees[0].keys()), step.size.mean, can_undo)
+    whole = Change(commit, edits, texts, frozenset(texts.keys() - trees[0].keys()), step, can_undo)
 
     def without(chosen: Sequence[Edit]) -> Build:
         return replace(whole, edits=chosen).undone_in(builds[1])
@@ -95,4 +101,4 @@ def culprit_of(
         hunk_share=share,
         patch=patch if len(patch) <= _LONGEST_PATCH else "",
     )
-    return culprit, replace(whole, edits=edits, size=whole.size * (share or 1))
+    return culprit, replace(whole, edits=edits, share=share or 1)

@@ -1,6 +1,7 @@
 """Take a slowdown between two revisions down to its culprits: by versions, along the main line, and into merges."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -31,18 +32,21 @@ class Found:
     culprits: list[Culprit] = field(default_factory=list)
     ranges: list[Range] = field(default_factory=list)
     is_cut_short: bool = False  # by a second tuning that disagreed with the ends
-    won_back: list[str] = field(default_factory=list)  # commits that were slower, at no cost by the slow end
+    shares_left: dict[str, float] = field(default_factory=dict)  # by commit: of its slowdown, at the slow end
     notes: list[str] = field(default_factory=list)
 
     def keep_what_stands(self, start: int, fates: Sequence[Fate]) -> None:
         """`fates` are those of the culprits from `start` on."""
-        met = list(zip(self.culprits[start:], fates, strict=True))
-        self.won_back += [culprit.commit for culprit, fate in met if not fate.share_left]
-        self.culprits[start:] = [
-            culprit.model_copy(update={"hunk_share": culprit.hunk_share and culprit.hunk_share * fate.share_left})
-            for culprit, fate in met
-            if fate.share_left
-        ]
+        met, self.culprits[start:] = list(zip(self.culprits[start:], fates, strict=True)), []
+        for culprit, fate in met:
+            self.shares_left[culprit.commit] = self.shares_left.get(culprit.commit, 1) * fate.share_left
+            if fate.share_left:
+                share = culprit.hunk_share and culprit.hunk_share * fate.share_left
+                self.culprits.append(culprit.model_copy(update={"hunk_share": share}))
+
+    def cost_left(self, culprit: Culprit) -> float:
+        """At the slow end, in logs."""
+        return math.log(culprit.ratio) * self.shares_left.get(culprit.commit, 1)
 
 
 class Hunt:
@@ -99,7 +103,8 @@ class Hunt:
             facts = {"first": line[broken].label, "error": trials.errors[broken]} if broken else {"first": None}
             self.leave_open(line[good], line[bad], say(f"open_{why}", **facts), bad - good)
         if not (outcome.open or any(stands.values())):
-            self.leave_open(line[0], line[-1], say("open_noise"), len(weights))
+            reason = say("open_budget" if trials.out_of_time() else "open_won_back" if stands else "open_noise")
+            self.leave_open(line[0], line[-1], reason, len(weights))
 
     def leave_open(self, good: Revision, bad: Revision, reason: str, size: int | None = None) -> None:
         names = [revision.version or revision.commit or "" for revision in (good, bad)]

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.job import Revision, Span, Suspect
+from runner.measure.stages import Stages
 from runner.run_job import run_job
 from runner.search import hunks
 from tests.support.projects import lib, publish
@@ -39,12 +40,12 @@ def named(report):
 
 @pytest.mark.parametrize("mend", [part("a", 0), part("a", "10 - 10"), part("switch", 0)], ids=str)
 def test_a_slowdown_that_was_mended_gives_way_to_the_one_that_stands(history, settings, start, early, mend):
-    history.commit(mend)
+    mended = history.commit(mend)
     history.fill(4)
     guilty = history.commit(part("b", 10))
     report = bisect(history, start, settings)
     assert (named(report), report.range) == ([guilty], None)
-    assert any(early[:7] in note and "was won back" in note for note in report.notes)
+    assert any(early[:7] in note and f"won back in `{mended[:7]}`" in note for note in report.notes)
 
 
 def test_a_revert_is_seen_although_a_later_slowdown_hides_it(history, settings, start, early):
@@ -56,6 +57,45 @@ def test_a_revert_is_seen_although_a_later_slowdown_hides_it(history, settings, 
         history, start, settings, suspects=(Suspect(label="#1", before=parent, after=Revision(commit=early)),)
     )
     assert (named(report), report.suspects[0].outcome) == ([guilty], "unknown")
+
+
+@pytest.mark.parametrize("mend", [part("a", "0  # mended"), part("switch", 0)], ids=str)
+def test_a_slowdown_from_before_the_mend_is_not_taken_for_the_rest_of_the_first(history, settings, start, early, mend):
+    guilty = history.commit(part("b", 3))
+    history.commit(mend)
+    history.fill(5)
+    assert named(bisect(history, start, settings)) == [guilty]
+
+
+def test_a_culprit_stands_when_its_hunk_is_reverted_but_its_cost_moves_elsewhere(history, settings, start, early):
+    history.commit(part("a", 0) | part("b", 6))
+    assert named(bisect(history, start, settings)) == [early]
+
+
+def test_culprits_are_ranked_by_what_is_left_of_them(history, settings, start, early):
+    history.commit(part("a", 2.5))
+    later = history.commit(part("b", 7.5))
+    assert named(bisect(history, start, settings)) == [later, early]
+
+
+def test_a_reverted_commit_is_not_named_when_the_budget_ends_there(history, settings, start, early, monkeypatch):
+    history.git("revert", "--no-edit", early)
+    told, job = [], history.job(start, history.commit(part("b", 10)), search=True)
+    monkeypatch.setattr(Stages, "out_of_time", lambda _: sum(" pairs (" in said for said in told) >= 2)
+    report = run_job(job, settings, told.append)
+    assert named(report) == [] and "budget" in report.range.reason and "no longer has its lines" in report.notes[0]
+
+
+def test_each_culprit_of_a_merge_is_followed_by_its_own_size(history, settings, start):
+    history.git("checkout", "-qb", "topic")
+    small, large = history.commit(part("a", 3)), history.commit(part("b", 17))
+    history.commit(part("b", "17  # reworded"))
+    history.git("checkout", "-q", "main")
+    history.git("merge", "-q", "--no-ff", "topic", "-m", "Merge topic")
+    innocent = history.fill(3)[0]
+    history.git("revert", "--no-edit", small)
+    report = bisect(history, start, settings)
+    assert named(report) == [large] and not any(innocent[:7] in note for note in report.notes)
 
 
 def test_a_merge_that_was_reverted_is_not_named(history, settings, start):
@@ -96,15 +136,16 @@ def test_it_says_when_undoing_the_culprit_no_longer_helps(history, settings, sta
     assert named(report) == [early] and "does not restore the speed" in report.notes[0]
 
 
-def test_a_slow_release_that_the_next_ones_mended_is_not_blamed(history, settings, tmp_path):
+@pytest.mark.parametrize(("last", "guilty"), [((20, 10, 10, 20), 8), ((23, 13, 13, 13), 5)])
+def test_a_slow_release_that_a_later_one_mended_is_not_blamed(history, settings, tmp_path, last, guilty):
     history.commit({"pyproject.toml": "[project]\nname = 'lib'\n"})
     commits = []
-    for minor, cost in enumerate((10, 20, 20, 20, 20, 20, 10, 10, 20)):
+    for minor, cost in enumerate((10, 20, 20, 20, 20, *last)):
         commits.append(history.commit(lib(cost)))
         history.git("tag", f"v1.{minor}")
         publish(tmp_path / "index", "lib", f"1.{minor}", lib(cost))
     ends = Span(before=Revision(version="1.0"), after=Revision(version="1.8"))
-    assert named(run_job(history.job(None, None, ends=ends, search=True), settings)) == [commits[-1]]
+    assert named(run_job(history.job(None, None, ends=ends, search=True), settings)) == [commits[guilty]]
 
 
 @given(st.lists(st.sampled_from(["keep", "drop", "add", "edit"]), min_size=12, max_size=12), st.booleans())
