@@ -117,11 +117,12 @@ class Hunt:
         if len(line) == 2:
             return [span]
         trials = LineTrials(self._gauge, line, wheels, self._stages)
+        fates = Fates(self._gauge, trials, ends)
         spans: list[tuple[Span, Step]] = []
 
         def follow_up(found: Stretch) -> list[Fate]:
             with self._stages.timing("confirm"):
-                fate = Fates(self._gauge, trials, ends).of_version(found)
+                fate = fates.of_version(found)
             if fate.share_left:
                 spans.append((Span(before=line[found.good], after=line[found.bad]), found.step))
             return [fate]
