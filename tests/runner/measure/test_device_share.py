@@ -70,7 +70,10 @@ def test_a_slower_kernel_that_the_host_hides_is_not_no_change(compare, old_us, n
 
 
 @pytest.mark.parametrize(("printed_us", "host_bound"), [(58, True), (72, False)])
-def test_a_noisy_time_is_not_reproduced_only_if_it_does_not_lean_slower(compare, tmp_path, printed_us, host_bound):
+def test_a_noisy_time_is_not_reproduced_only_if_it_does_not_lean_slower(
+    compare, tmp_path, monkeypatch, printed_us, host_bound
+):
+    monkeypatch.setattr(Machine, "read", lambda _: Conditions(loop_us=100))  # a repeat would unbalance the noise
     counter = f"runs = open({str(tmp_path)!r} + f'/{{lib.LOOPS}}', 'a'); runs.write('x')\n"
     noise = "1.5 ** ((-1) ** runs.tell() * (printed_us != 60))"
     bench = BENCH.replace("events, now =", counter + "events, now =").replace("random.gauss(1, 0.002)", noise)
