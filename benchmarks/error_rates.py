@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks import peers, simulation
 from benchmarks.simulation import Noise, SimulatedHistory, gaussian
-from runner.report import Verdict
+from runner.formats.report import Verdict
 
 TEN_PERCENT = math.log(1.1)
 HARD_NOISE = {

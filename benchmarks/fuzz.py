@@ -13,10 +13,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bot.threads import reading, thread
-from runner.localise import localise
-from runner.measure.output.read import read
-from runner.measure.values import roles, summarise
-from runner.problem import Problem
+from runner.formats.problem import Problem
+from runner.metrics.read import read
+from runner.metrics.values import roles, summarise
+from runner.repros.localise import localise
 
 SAMPLES = Path(__file__).parents[1] / "tests/samples"
 _SPECIAL = [

@@ -7,8 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from runner.formats.settings import RunnerSettings
 from runner.run_job import run_job
-from runner.settings import RunnerSettings
 from tests.support.projects import History
 
 BENCH = 'import timeit, lib\nprint(f"latency: {min(timeit.repeat(lib.cost, number=20000, repeat=5)) * 1e3:.4f} ms")\n'

@@ -7,10 +7,10 @@ import sys
 import time
 from pathlib import Path
 
-from runner.measure.machine import Machine
-from runner.measure.output.read import read
-from runner.measure.output.units import plain
-from runner.measure.values import summarise
+from runner.formats.units import plain
+from runner.metrics.read import read
+from runner.metrics.values import summarise
+from runner.sandboxes.machine import Machine
 
 
 def _save(path: Path, machine: str, runs: list[dict[str, list[float]]]) -> None:

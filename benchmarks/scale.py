@@ -14,7 +14,7 @@ from pathlib import Path
 from demo.make_history import write_history
 from runner.builds.git import open_repository
 from runner.builds.tree import Tree
-from runner.job import Source
+from runner.formats.job import Source
 from runner.kernels.capture import Capture, Module
 from runner.kernels.changes import changes_between
 from runner.search.bisect import Belief

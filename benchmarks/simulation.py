@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count, cycle, islice
 
-from runner.measure import statistics
-from runner.measure.machine import Conditions, is_disturbed
-from runner.measure.pairs import Series
-from runner.measure.statistics import Rule
-from runner.report import Verdict
+from runner.compare import statistics
+from runner.compare.series import Series
+from runner.compare.statistics import Rule
+from runner.formats.report import Verdict
+from runner.sandboxes.machine import Conditions, is_disturbed
 from runner.search.bisect import Search
 from runner.search.levels import Step
 

@@ -19,10 +19,10 @@ from pathlib import Path
 
 from benchmarks import peers, torch_history
 from benchmarks.torch_history import EXTRA_COPY, HOST_OVERHEAD, Change
-from runner.job import Job, Repro, Revision, Source, Span
-from runner.measure.trial import cost
+from runner.compare.trial import cost
+from runner.formats.job import Job, Repro, Revision, Source, Span
+from runner.formats.settings import RunnerSettings
 from runner.run_job import open_lab, run_job
-from runner.settings import RunnerSettings
 
 _ROOT = Path(__file__).parents[1]
 CASES: dict[str, tuple[Change, str, int]] = {

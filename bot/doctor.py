@@ -9,7 +9,7 @@ from bot.service.server import check_settings
 from bot.settings import Settings
 from bot.setup import PERMISSIONS
 from runner import doctor as machine
-from runner.problem import Problem
+from runner.formats.problem import Problem
 from runner.queue import connection
 from templates import say
 

@@ -9,8 +9,8 @@ from bot.github.revisions import Resolver, Vet
 from bot.settings import Settings
 from bot.threads.commands import Overrides
 from bot.threads.reading import Reading
-from runner.job import Held, Job, Source, Span, Suspect
-from runner.problem import Problem
+from runner.formats.job import Held, Job, Source, Span, Suspect
+from runner.formats.problem import Problem
 from templates import say
 
 _MOST_SUSPECTS = 5

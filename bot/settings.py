@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from runner.problem import Problem
-from runner.settings import Names, RunnerSettings
-from runner.text import decode
+from runner.formats.problem import Problem
+from runner.formats.settings import Names, RunnerSettings
+from runner.formats.text import decode
 
 PREFIX = "PERFBOT_"
 DEFAULT_FILE = Path("perfbot.toml")

@@ -17,7 +17,7 @@ from waitress.server import create_server
 from bot.github.client import GitHub, Json, Refused, Unavailable
 from bot.replies import page
 from bot.settings import Settings
-from runner.problem import Problem
+from runner.formats.problem import Problem
 
 PERMISSIONS = {"metadata": "read", "contents": "read", "issues": "write", "pull_requests": "write", "checks": "write"}
 

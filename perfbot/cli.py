@@ -225,7 +225,7 @@ def doctor(
 
 
 def main() -> None:
-    from runner.problem import Problem
+    from runner.formats.problem import Problem
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a run is cleaned up after
     try:

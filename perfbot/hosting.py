@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from bot import settings as settings_file
-from runner.problem import Problem
-from runner.text import redact
+from runner.formats.problem import Problem
+from runner.formats.text import redact
 from templates import say
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from bot.replies.comment import diff_reply
-from runner.kernels import folders
+from runner.causes import saved as folders
 
 
 def diff(before: Path, after: Path, html: Path | None, *, as_json: bool) -> None:

@@ -18,11 +18,11 @@ from bot.planning import Sources
 from bot.replies.comment import Place, reply
 from bot.settings import Settings
 from runner.builds.git import is_remote, open_repository, uncommitted
-from runner.job import Job, Repro, Source, Span, is_inside
-from runner.localise import scripts_named
-from runner.problem import Problem
-from runner.report import Report
-from runner.text import decode
+from runner.formats.job import Job, Repro, Source, Span, is_inside
+from runner.formats.problem import Problem
+from runner.formats.report import Report
+from runner.formats.text import decode
+from runner.repros.localise import scripts_named
 from templates import say
 
 

@@ -5,11 +5,11 @@ import json
 import sys
 from pathlib import Path
 
-from runner.measure.output.read import LARGEST_OUTPUT, read
-from runner.measure.output.readings import Readings
-from runner.measure.output.units import Meaning
-from runner.problem import Problem
-from runner.text import decode
+from runner.formats.problem import Problem
+from runner.formats.text import decode
+from runner.formats.units import Meaning
+from runner.metrics.read import LARGEST_OUTPUT, read
+from runner.metrics.readings import Readings
 from templates import number, say
 
 _BATCH = 10_000
@@ -41,7 +41,7 @@ def metrics(path: Path, *, as_json: bool) -> None:
     if as_json:
         _as_json(found)
         return
-    from runner.measure.values import roles, summarise
+    from runner.metrics.values import roles, summarise
 
     values = summarise([found])
     role = roles(values)

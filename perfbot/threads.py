@@ -13,8 +13,8 @@ from bot.threads import reading, thread
 from bot.threads.commands import Overrides
 from bot.threads.reading import Reading
 from bot.threads.thread import Thread
-from runner.problem import Problem
-from runner.text import tidy
+from runner.formats.problem import Problem
+from runner.formats.text import tidy
 
 if TYPE_CHECKING:
     from bot.github.client import GitHub

@@ -3,14 +3,14 @@
 import shutil
 import threading
 
-from runner.folders import job_folder
-from runner.measure.launcher import Launcher
-from runner.measure.machine import Machine
-from runner.measure.run import failure_of
-from runner.measure.workspace import Workspace
-from runner.problem import Problem
+from runner.formats.problem import Problem
+from runner.formats.settings import RunnerSettings
+from runner.runs.launcher import Launcher
+from runner.runs.run import failure_of
+from runner.runs.workspace import Workspace
 from runner.sandboxes.choose import open_sandbox
-from runner.settings import RunnerSettings
+from runner.sandboxes.folders import job_folder
+from runner.sandboxes.machine import Machine
 from templates import say
 
 _LEAST_FREE_BYTES = 5 * 2**30  # two trees of PyTorch, a precompiled header and the kernels of one job

@@ -6,27 +6,26 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from runner.builder import Builder
-from runner.builds.build import digest
 from runner.builds.git import Repository, open_repository
 from runner.builds.store import Store
-from runner.builds.tree import remove
-from runner.folders import job_folder
-from runner.investigation import Investigation
-from runner.job import Job
-from runner.localise import gpus_needed
-from runner.measure.comparison import Comparer
-from runner.measure.lab import Lab
-from runner.measure.launcher import Launcher
-from runner.measure.machine import Machine
-from runner.measure.stages import Stages
-from runner.measure.statistics import Rule
-from runner.measure.workspace import Workspace
-from runner.problem import Problem
-from runner.report import Report
+from runner.compare.comparison import Comparer
+from runner.compare.statistics import Rule
+from runner.formats.digest import digest
+from runner.formats.job import Job
+from runner.formats.problem import Problem
+from runner.formats.report import Report
+from runner.formats.settings import RunnerSettings
+from runner.formats.text import redact
+from runner.investigation.builder import Builder
+from runner.investigation.investigate import Investigation
+from runner.repros.localise import gpus_needed
+from runner.runs.budget import Stages
+from runner.runs.lab import Lab
+from runner.runs.launcher import Launcher
+from runner.runs.workspace import Workspace
 from runner.sandboxes.choose import open_sandbox
-from runner.settings import RunnerSettings
-from runner.text import redact
+from runner.sandboxes.folders import job_folder, remove
+from runner.sandboxes.machine import Machine
 from templates import say
 
 

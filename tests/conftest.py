@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from runner.settings import RunnerSettings
+from runner.formats.settings import RunnerSettings
 from tests.support.github import FakeGitHub
 from tests.support.projects import History
 from tests.support.service import Postgres, Service, postgres_programs

@@ -12,7 +12,7 @@ import requests
 from github import Auth, Github, GithubException
 
 from bot.settings import Settings
-from runner.problem import Problem
+from runner.formats.problem import Problem
 
 Json = dict[str, Any]
 _API_VERSION = "2022-11-28"  # later ones drop `merge_commit_sha`

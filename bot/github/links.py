@@ -5,8 +5,8 @@ from datetime import datetime
 from urllib.parse import unquote
 
 from bot.github.client import GitHub, Refused
-from runner.problem import Problem
-from runner.text import decode, tidy
+from runner.formats.problem import Problem
+from runner.formats.text import decode, tidy
 
 _GIST = re.compile(
     r"https://gist\.github(?:usercontent)?\.com/(?:[\w-]+/)?([0-9a-f]{5,40})(?:/(?:raw/)?([0-9a-f]{40}))?"

@@ -7,8 +7,8 @@ from pathlib import Path
 from bot.github.client import Json, Repo
 from bot.threads.ends import as_version
 from runner.builds.git import Commit, Repository, is_remote, open_repository
-from runner.job import Revision, Source, Span, Suspect
-from runner.problem import Problem
+from runner.formats.job import Revision, Source, Span, Suspect
+from runner.formats.problem import Problem
 from templates import say
 
 Vet = Callable[[Repo, Json], None]  # raises a Problem for an unmerged PR whose present head must not run

@@ -11,7 +11,7 @@ import jinja2
 
 import templates
 from bot.replies import safety
-from runner.report import Culprit, Diff, KernelChange, Report
+from runner.formats.report import Culprit, Diff, KernelChange, Report
 
 LARGEST_BYTES = 59_000  # GitHub refuses a comment a little above 60,000, and the marker has to fit too
 _DIFF_LINES, _LINES_PER_DIFF = 140, 50

@@ -14,7 +14,7 @@ from pygments.lexers import get_lexer_by_name
 
 import templates
 from bot.replies.comment import Place, headline
-from runner.report import Diff, KernelChange, Report
+from runner.formats.report import Diff, KernelChange, Report
 
 _MOST_DIFFS = 60
 

@@ -2,7 +2,7 @@
 
 import re
 
-from runner.text import tidy
+from runner.formats.text import tidy
 
 _BREAK = "\u200b"
 # Other bots obey `@name command` and `/command` even inside a fence. Decorators with a dot are neither.

@@ -2,10 +2,10 @@
 
 from bot.replies.comment import Place, diff_reply, notice, reply
 from bot.threads.reading import Reading
+from runner.causes.saved import diff
+from runner.formats.problem import Problem
+from runner.formats.report import Diff, Report
 from runner.kernels.capture import Capture, Module
-from runner.kernels.folders import diff
-from runner.problem import Problem
-from runner.report import Diff, Report
 
 
 def pasted_diff(reading: Reading) -> Diff | None:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from bot.replies import safety
 from bot.replies.comment import LARGEST_BYTES, Place, notice, reply
-from bot.service.desk import Answer, Row
+from bot.service.ticket_store import Answer, Row
 from bot.settings import Settings
-from runner.report import Report
-from runner.text import redact
+from runner.formats.report import Report
+from runner.formats.text import redact
 from templates import say
 
 # A failed measurement says nothing about the PR, so only a slowdown fails the check.

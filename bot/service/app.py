@@ -13,10 +13,10 @@ import sqlalchemy as sa
 from flask.typing import ResponseReturnValue
 
 from bot.replies import page
-from bot.service.desk import Desk
 from bot.service.fleet import Fleet
 from bot.service.request import request_in
 from bot.service.tables import OPEN, RUNS, replies, tickets
+from bot.service.ticket_store import TicketStore
 from bot.settings import Settings
 from templates import say
 
@@ -30,7 +30,7 @@ def is_signed(body: bytes, header: str, secret: str) -> bool:
     return hmac.compare_digest(expected.encode(), header.encode("latin-1", "replace"))
 
 
-def create_app(settings: Settings, desk: Desk, fleet: Fleet, wake: Callable[[], None]) -> flask.Flask:
+def create_app(settings: Settings, store: TicketStore, fleet: Fleet, wake: Callable[[], None]) -> flask.Flask:
     app = flask.Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = LARGEST_DELIVERY
     registry = prometheus.CollectorRegistry()
@@ -67,35 +67,35 @@ def create_app(settings: Settings, desk: Desk, fleet: Fleet, wake: Callable[[], 
             return outcome("malformed", 400)
         if not request or not settings.serves(request.repo):
             return outcome("ignored", 200)
-        is_new = desk.accept(request)
+        is_new = store.accept(request)
         wake()
         return outcome("accepted", 202) if is_new else outcome("repeated", 200)
 
     @app.get("/healthz")
     def health() -> ResponseReturnValue:
-        desk.fact("format")
+        store.fact("format")
         return {"status": "ok", "runners": sum(runner.is_alive for runner in fleet.runners)}
 
     @app.get("/metrics")
     def metrics() -> ResponseReturnValue:
         for state in OPEN:
-            waiting.labels(state).set(desk.rows(sa.select(sa.func.count()).where(tickets.c.state == state))[0][0])
-        unsent.set(desk.rows(sa.select(sa.func.count()).where(replies.c.pending))[0][0])
+            waiting.labels(state).set(store.rows(sa.select(sa.func.count()).where(tickets.c.state == state))[0][0])
+        unsent.set(store.rows(sa.select(sa.func.count()).where(replies.c.pending))[0][0])
         alive.set(sum(runner.is_alive for runner in fleet.runners))
         return prometheus.generate_latest(registry), {"Content-Type": prometheus.CONTENT_TYPE_LATEST}
 
     @app.get("/")
     def status() -> ResponseReturnValue:
         brief = sa.select(*(column for column in tickets.c if column.name != "request")).limit(_LISTED)
-        queue = desk.rows(brief.where(tickets.c.state == "queued").order_by(tickets.c.id))
-        recent = desk.rows(
+        queue = store.rows(brief.where(tickets.c.state == "queued").order_by(tickets.c.id))
+        recent = store.rows(
             brief.where(tickets.c.state == "answered", tickets.c.verb.in_(RUNS)).order_by(tickets.c.id.desc())
         )
         return page.render("status", queue=queue, recent=recent, runners=fleet.runners, sees_private=may_see_private())
 
     @app.get("/jobs/<int(max=2147483647):number>")
     def job(number: int) -> ResponseReturnValue:
-        ticket = desk.ticket(number)
+        ticket = store.ticket(number)
         if not ticket or not ticket.verb or (ticket.private and not may_see_private()):
             challenge = (
                 {"WWW-Authenticate": 'Basic realm="perfbot"'}
@@ -104,7 +104,7 @@ def create_app(settings: Settings, desk: Desk, fleet: Fleet, wake: Callable[[], 
             )
             return say("no_such_job"), 401 if challenge else 404, challenge
         return page.render(
-            "report", ticket=ticket, reports=[(page.title_of(report), report) for report in desk.reports_of(number)]
+            "report", ticket=ticket, reports=[(page.title_of(report), report) for report in store.reports_of(number)]
         )
 
     @app.errorhandler(sa.exc.SQLAlchemyError)

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from urllib.parse import unquote
 
 from bot.github.client import GitHub, Json, Refused
-from bot.service.desk import Desk
 from bot.service.request import request_in
+from bot.service.ticket_store import TicketStore
 from bot.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -17,18 +17,18 @@ _SAME_MOMENT = timedelta(seconds=2)
 _MOST_PAGES = 100
 
 
-def catch_up(settings: Settings, desk: Desk, github: GitHub) -> None:
+def catch_up(settings: Settings, store: TicketStore, github: GitHub) -> None:
     now = datetime.now(UTC)
-    if last := desk.fact(_FACT):
+    if last := store.fact(_FACT):
         since = max(datetime.fromisoformat(last) - _OVERLAP, now - timedelta(days=min(3, settings.retention_days)))
         if github.is_app:
             _redeliver(github, since)
         for repo in () if github.is_app else settings.repos:
             try:
-                _read_comments(settings, desk, github, repo, since)
+                _read_comments(settings, store, github, repo, since)
             except Refused as refused:
                 log.warning("could not catch up", extra={"repo": repo, "reason": str(refused)})
-    desk.set_fact(_FACT, now.isoformat())
+    store.set_fact(_FACT, now.isoformat())
 
 
 def _redeliver(github: GitHub, since: datetime) -> None:
@@ -54,7 +54,7 @@ def _redeliver(github: GitHub, since: datetime) -> None:
         log.info("asked for missed deliveries", extra={"count": len(missed)})
 
 
-def _read_comments(settings: Settings, desk: Desk, github: GitHub, repo: str, since: datetime) -> None:
+def _read_comments(settings: Settings, store: TicketStore, github: GitHub, repo: str, since: datetime) -> None:
     """A token cannot list an App's deliveries, but the commands themselves are there to be read."""
     api = github.repo(repo)
     for comment in api.pages("/issues/comments", since=since.strftime("%Y-%m-%dT%H:%M:%SZ")):
@@ -64,4 +64,4 @@ def _read_comments(settings: Settings, desk: Desk, github: GitHub, repo: str, si
             payload = {"action": "created", "comment": comment, "issue": issue, "repository": api.get("")}
             if (request := request_in("issue_comment", payload, settings.name, settings.label)) and request.at:
                 has_changed = datetime.fromisoformat(issue["updated_at"]) > request.at + _SAME_MOMENT
-                desk.accept(request.model_copy(update={"body_may_be_newer": has_changed}))
+                store.accept(request.model_copy(update={"body_may_be_newer": has_changed}))

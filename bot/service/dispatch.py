@@ -11,15 +11,15 @@ from dbos import DBOS, WorkflowStatus
 
 from bot.replies.comment import notice
 from bot.service.answers import Answers, first_line
-from bot.service.desk import Desk, Row, new_workflow
 from bot.service.fleet import Fleet, best_queue
 from bot.service.tables import jobs, tickets
+from bot.service.ticket_store import Row, TicketStore, new_workflow
 from bot.settings import Settings
-from runner.job import Job
-from runner.localise import gpus_needed, mentions_gpu
-from runner.problem import Problem
+from runner.formats.job import Job
+from runner.formats.problem import Problem
+from runner.formats.report import Report
 from runner.queue.connection import WORKFLOW
-from runner.report import Report
+from runner.repros.localise import gpus_needed, mentions_gpu
 from templates import say
 
 log = logging.getLogger(__name__)
@@ -39,8 +39,8 @@ class Standing:
 
 
 class Dispatcher:
-    def __init__(self, settings: Settings, desk: Desk, fleet: Fleet) -> None:
-        self._settings, self._desk, self._fleet, self._answers = settings, desk, fleet, Answers(settings)
+    def __init__(self, settings: Settings, store: TicketStore, fleet: Fleet) -> None:
+        self._settings, self._store, self._fleet, self._answers = settings, store, fleet, Answers(settings)
         self._shown: dict[int, tuple[Standing, float]] = {}
         self._started = time.monotonic()
 
@@ -55,7 +55,7 @@ class Dispatcher:
             tickets.c.state,
             tickets.c.created,
         )
-        rows = self._desk.rows(
+        rows = self._store.rows(
             sa.select(*columns).join(tickets, tickets.c.id == jobs.c.ticket).where(~jobs.c.finished).order_by(jobs.c.id)
         )
         found = DBOS.list_workflows(status=["ENQUEUED", "PENDING"], load_input=False, load_output=False) if rows else []
@@ -84,7 +84,7 @@ class Dispatcher:
         self._shown = {ticket: shown for ticket, shown in self._shown.items() if ticket in standings}
 
     def _set(self, row: Row, **values: object) -> None:
-        self._desk.change(jobs.update().where(jobs.c.id == row.id).values(values))
+        self._store.change(jobs.update().where(jobs.c.id == row.id).values(values))
 
     def _take_over(self, active: list[WorkflowStatus]) -> None:
         left = {runner.name for runner in self._fleet.runners if runner.has_left}
@@ -95,7 +95,7 @@ class Dispatcher:
 
     def _hand_out(self, row: Row, backlog: Counter[str], *, is_waiting: bool) -> str | None:
         """Put a job in a queue that has a living runner, taking it out of one that has none."""
-        document = self._desk.rows(sa.select(jobs.c.job).where(jobs.c.id == row.id))[0].job
+        document = self._store.rows(sa.select(jobs.c.job).where(jobs.c.id == row.id))[0].job
         try:
             repro = Job.load(document).repro
         except Problem as problem:
@@ -146,18 +146,18 @@ class Dispatcher:
 
     def _answer_finished(self) -> None:
         unfinished = sa.select(jobs.c.ticket).where(~jobs.c.finished)
-        for ticket in self._desk.rows(
+        for ticket in self._store.rows(
             tickets.select().where(tickets.c.state == "queued", tickets.c.id.not_in(unfinished))
         ):
             try:
-                origins = [row.origin for row in self._desk.jobs_of(ticket.id)]
-                answer = self._answers.of_reports(ticket, self._desk.reports_of(ticket.id), origins)
+                origins = [row.origin for row in self._store.jobs_of(ticket.id)]
+                answer = self._answers.of_reports(ticket, self._store.reports_of(ticket.id), origins)
             except sa.exc.SQLAlchemyError:
                 raise
             except Exception:  # a runner's report is not trusted to render
                 log.exception("report not rendered", extra={"ticket": ticket.id})
                 answer = self._answers.of_message(ticket, "title_failed", say("bad_report"))
-            self._desk.move(ticket, "answered", answer, first_line(answer.comment))
+            self._store.move(ticket, "answered", answer, first_line(answer.comment))
             log.info("answered", extra={"ticket": ticket.id, "summary": first_line(answer.comment)})
 
     def _show(self, ticket_id: int, standing: Standing) -> None:
@@ -167,15 +167,15 @@ class Dispatcher:
             has_moved = standing.running or standing.position <= last.position * 0.7
             if last == standing or (is_same_stage and (not has_moved or time.monotonic() - when < _EDIT_EVERY_S)):
                 return
-        if ticket := self._desk.ticket(ticket_id):
-            plans = self._desk.plans_of(ticket_id)
-            recent = self._desk.rows(
+        if ticket := self._store.ticket(ticket_id):
+            plans = self._store.plans_of(ticket_id)
+            recent = self._store.rows(
                 sa.select(jobs.c.seconds).where(jobs.c.seconds.is_not(None)).order_by(jobs.c.id.desc()).limit(20)
             )
             rounds = math.ceil(standing.position / max(standing.runners, 1)) + 0.5
             minutes = math.ceil(rounds * sum(row.seconds for row in recent) / len(recent) / 60) if recent else None
             text = notice("progress", plans=plans, label=plans[0].label, estimate_min=minutes, **vars(standing))
-            self._desk.move(ticket, "queued", self._answers.of_text(ticket, text, None), first_line(text))
+            self._store.move(ticket, "queued", self._answers.of_text(ticket, text, None), first_line(text))
             self._shown[ticket_id] = standing, time.monotonic()
 
 

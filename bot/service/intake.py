@@ -12,13 +12,13 @@ from bot.github.client import BadCredentials, GitHub, Refused, Repo, Unavailable
 from bot.replies.comment import notice
 from bot.replies.unplanned import unplanned
 from bot.service.answers import Answers, first_line
-from bot.service.desk import Answer, Desk, Plan, Row
 from bot.service.planner import NothingToRun, Planner, is_trusted
 from bot.service.request import Request, is_our_label
 from bot.service.tables import OPEN, RUNS, tickets
+from bot.service.ticket_store import Answer, Plan, Row, TicketStore
 from bot.settings import Settings
 from bot.threads.commands import order_in
-from runner.problem import Problem
+from runner.formats.problem import Problem
 from templates import say
 
 log = logging.getLogger(__name__)
@@ -30,29 +30,29 @@ def backoff_s(failures: int) -> float:
 
 
 class Intake:
-    def __init__(self, settings: Settings, desk: Desk, github: GitHub) -> None:
-        self._settings, self._desk, self._github, self._answers = settings, desk, github, Answers(settings)
+    def __init__(self, settings: Settings, store: TicketStore, github: GitHub) -> None:
+        self._settings, self._store, self._github, self._answers = settings, store, github, Answers(settings)
 
     def handle(self, ticket_id: int) -> None:
-        if not (ticket := self._desk.ticket(ticket_id)) or ticket.state != "new":
+        if not (ticket := self._store.ticket(ticket_id)) or ticket.state != "new":
             return
         if ticket.attempts >= _MOST_ATTEMPTS:
             answer = self._answers.of_message(ticket, "title_failed", say("could_not_handle")) if ticket.verb else None
             self._close(ticket, answer)
             return
-        self._desk.update(ticket.id, attempts=ticket.attempts + 1)  # first, in case this ticket kills the process
+        self._store.update(ticket.id, attempts=ticket.attempts + 1)  # first, in case this ticket kills the process
         try:
             self._handle(ticket, Request.load(ticket.request))
         except (Unavailable, BadCredentials) as outage:
             wait_s = max(getattr(outage, "wait_s", 0), min(1 + (time.time() - ticket.created) / 4, 60))
-            self._desk.update(ticket.id, attempts=ticket.attempts, retry_at=time.time() + wait_s)
+            self._store.update(ticket.id, attempts=ticket.attempts, retry_at=time.time() + wait_s)
             log.warning("GitHub is unavailable", extra={"ticket": ticket.id, "reason": str(outage)})
         except Exception:
-            self._desk.update(ticket.id, retry_at=time.time() + backoff_s(ticket.attempts + 1))
+            self._store.update(ticket.id, retry_at=time.time() + backoff_s(ticket.attempts + 1))
             log.exception("ticket not handled", extra={"ticket": ticket.id})
 
     def _close(self, ticket: Row, answer: Answer | None, state: str = "answered") -> None:
-        self._desk.move(ticket, state if answer else "ignored", answer, first_line(answer.comment) if answer else "")
+        self._store.move(ticket, state if answer else "ignored", answer, first_line(answer.comment) if answer else "")
 
     def _say(self, ticket: Row, title: str, text: str, state: str = "answered", conclusion: str = "neutral") -> None:
         self._close(ticket, self._answers.of_message(ticket, title, text, conclusion), state)
@@ -74,7 +74,7 @@ class Intake:
         elif order.verb == "help":
             self._close(ticket, Answer(notice("help", name=self._settings.name, label=self._settings.label)))
         elif order.verb == "status":
-            last = next((other for other in self._desk.in_thread(ticket) if other.verb in RUNS), None)
+            last = next((other for other in self._store.in_thread(ticket) if other.verb in RUNS), None)
             self._say(ticket, "title_status", say("status", state=last and last.state, summary=last and last.summary))
         elif order.verb == "cancel":
             earlier = [other for other in self._open_runs(ticket) if not _is_after(other, ticket)]
@@ -89,7 +89,7 @@ class Intake:
     def _admit(self, ticket: Row, request: Request, api: Repo, verb: str) -> bool:
         is_allowed = api.can_write(request.user)
         if is_allowed:
-            self._desk.update(ticket.id, verb=verb)
+            self._store.update(ticket.id, verb=verb)
         else:
             log.info("sender lacks write permission", extra={"ticket": ticket.id, "user": request.user})
         if request.comment:
@@ -102,12 +102,12 @@ class Intake:
         return is_allowed
 
     def _open_runs(self, ticket: Row) -> list[Row]:
-        return [other for other in self._desk.in_thread(ticket) if other.state in OPEN and other.verb in RUNS]
+        return [other for other in self._store.in_thread(ticket) if other.state in OPEN and other.verb in RUNS]
 
     def _last_plans(self, ticket: Row) -> list[Plan]:
         if any(not _is_after(other, ticket) for other in self._open_runs(ticket)):
             raise Problem("still_running")
-        earlier = (self._desk.plans_of(other.id) for other in self._desk.in_thread(ticket) if other.verb in RUNS)
+        earlier = (self._store.plans_of(other.id) for other in self._store.in_thread(ticket) if other.verb in RUNS)
         if not (plans := next(filter(None, earlier), None)):
             raise Problem("nothing_to_retry")
         return plans
@@ -116,9 +116,9 @@ class Intake:
         """Only tickets ahead of this one count, so that two handled at once cannot turn each other away."""
         is_ahead = (tickets.c.state == "queued") | ((tickets.c.state == "new") & (tickets.c.id < ticket.id))
         ahead = sa.select(sa.func.count()).where(is_ahead, tickets.c.verb.in_(RUNS), tickets.c.repo == ticket.repo)
-        if self._desk.rows(ahead.where(tickets.c.user == ticket.user))[0][0] >= self._settings.jobs_per_user:
+        if self._store.rows(ahead.where(tickets.c.user == ticket.user))[0][0] >= self._settings.jobs_per_user:
             raise Problem("over_limit", limit=self._settings.jobs_per_user, whose="user")
-        if self._desk.rows(ahead)[0][0] >= self._settings.jobs_per_repo:
+        if self._store.rows(ahead)[0][0] >= self._settings.jobs_per_repo:
             raise Problem("over_limit", limit=self._settings.jobs_per_repo, whose="repo")
 
     def _queue(self, ticket: Row, make_plans: Callable[[], list[Plan]]) -> None:
@@ -136,7 +136,7 @@ class Intake:
             return
         # Deliveries come in any order, so the cancel may have been here first.
         if cancel := next(
-            (o for o in self._desk.in_thread(ticket) if o.verb == "cancel" and _is_after(o, ticket)), None
+            (o for o in self._store.in_thread(ticket) if o.verb == "cancel" and _is_after(o, ticket)), None
         ):
             self._say(ticket, "title_cancelled", say("cancelled_by", user=cancel.user), "cancelled", "cancelled")
             return
@@ -147,13 +147,13 @@ class Intake:
             )
             for p in plans
         ]
-        self._desk.move(ticket, "queued", summary="Queued", plans=capped)
+        self._store.move(ticket, "queued", summary="Queued", plans=capped)
 
     def _pull_request(self, ticket: Row, request: Request, api: Repo) -> None:
         """Deliveries may be late or out of order, so each is held against the PR as it is now."""
         pull = api.get(f"/pulls/{request.number}")
         head = pull["head"]["sha"]
-        earlier = [other for other in self._desk.in_thread(ticket) if other.kind != "comment"]
+        earlier = [other for other in self._store.in_thread(ticket) if other.kind != "comment"]
         running = [other for other in earlier if other.state in OPEN]
         is_wanted = pull["state"] == "open" and any(
             is_our_label(label["name"], self._settings.label) for label in pull.get("labels") or ()
@@ -163,7 +163,7 @@ class Intake:
                 self._say(other, "title_cancelled", say("label_withdrawn"), "cancelled", "cancelled")
             self._close(ticket, None)
             return
-        withdrawn = [other.request["label"] for other in self._desk.withdrawals(ticket) if _is_after(other, ticket)]
+        withdrawn = [other.request["label"] for other in self._store.withdrawals(ticket) if _is_after(other, ticket)]
         if withdrawn and (not is_wanted or (request.label and request.label in withdrawn)):
             self._close(ticket, None)  # the label was taken off, or the PR closed, and that delivery came first
             return
@@ -183,11 +183,11 @@ class Intake:
         is_own = (not is_approved or request.head != head) and is_trusted(api, pull) and api.can_write(request.user)
         if (is_approved and request.head == head) or is_own:
             request = request.model_copy(update={"head": head})  # the check run belongs on the commit that runs
-            self._desk.update(ticket.id, verb="label", request=request.model_dump(mode="json"))
+            self._store.update(ticket.id, verb="label", request=request.model_dump(mode="json"))
             planner = Planner(self._settings, self._github, request)
-            self._queue(self._desk.ticket(ticket.id) or ticket, lambda: planner.for_label(pull))
+            self._queue(self._store.ticket(ticket.id) or ticket, lambda: planner.for_label(pull))
         else:
-            self._desk.update(ticket.id, verb="unapproved")
+            self._store.update(ticket.id, verb="unapproved")
             self._say(
                 ticket,
                 "title_needs_approval",

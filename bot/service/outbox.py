@@ -7,9 +7,9 @@ import time
 import sqlalchemy as sa
 
 from bot.github.client import GitHub, Refused, Repo, Unavailable
-from bot.service.desk import Desk, Row
 from bot.service.intake import backoff_s
 from bot.service.tables import replies
+from bot.service.ticket_store import Row, TicketStore
 from bot.threads.thread import MARKER
 
 log = logging.getLogger(__name__)
@@ -17,18 +17,18 @@ _MOST_REFUSALS = 5  # a locked or deleted thread stays that way
 
 
 class Outbox:
-    def __init__(self, desk: Desk, github: GitHub) -> None:
-        self._desk, self._github = desk, github
+    def __init__(self, store: TicketStore, github: GitHub) -> None:
+        self._store, self._github = store, github
 
     def _set(self, reply: Row, **values: object) -> None:
-        self._desk.change(replies.update().where(replies.c.key == reply.key).values(values))
+        self._store.change(replies.update().where(replies.c.key == reply.key).values(values))
 
     def send_due(self) -> bool:
         """False when there was nothing to send."""
         query = sa.select(replies.c.key).where(replies.c.pending, replies.c.retry_at <= time.time())
-        due = self._desk.rows(query.order_by(replies.c.ticket).limit(50))
+        due = self._store.rows(query.order_by(replies.c.ticket).limit(50))
         for (key,) in due:
-            reply = self._desk.rows(replies.select().where(replies.c.key == key))[0]
+            reply = self._store.rows(replies.select().where(replies.c.key == key))[0]
             try:
                 self._send(reply, self._github.repo(reply.repo))
                 self._set(reply, pending=replies.c.version != reply.version, failures=0)

@@ -8,14 +8,14 @@ from bot.github import links
 from bot.github.client import GitHub, Json, Repo
 from bot.planning import Sources, job_for
 from bot.service import suites
-from bot.service.desk import Plan
 from bot.service.request import Request
+from bot.service.ticket_store import Plan
 from bot.settings import Settings
 from bot.threads.commands import Order, Overrides
 from bot.threads.reading import Reading, read
 from bot.threads.thread import Thread
-from runner.job import Repro
-from runner.problem import Problem
+from runner.formats.job import Repro
+from runner.formats.problem import Problem
 from templates import say
 
 _FIXES = re.compile(

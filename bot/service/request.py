@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import AwareDatetime, Field
 
 from bot.threads.thread import is_our_own
-from runner.stored import Document, Frozen, Migrations, upgraded
+from runner.formats.stored import Document, Frozen, Migrations, upgraded
 
 FORMAT = 1
 MIGRATIONS: Migrations = {}

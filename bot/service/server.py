@@ -21,17 +21,16 @@ from bot.github.client import GitHub, Unavailable
 from bot.service import tables
 from bot.service.app import LARGEST_DELIVERY, create_app
 from bot.service.catch_up import catch_up
-from bot.service.desk import Desk
 from bot.service.dispatch import Dispatcher
 from bot.service.fleet import Fleet
 from bot.service.intake import Intake
 from bot.service.outbox import Outbox
 from bot.service.tables import tickets
+from bot.service.ticket_store import TicketStore
 from bot.settings import PREFIX, Settings
-from runner import logs
-from runner.measure.machine import try_lock
-from runner.problem import Problem
-from runner.queue import connection
+from runner.formats.problem import Problem
+from runner.queue import connection, logs
+from runner.sandboxes.folders import try_lock
 
 log = logging.getLogger(__name__)
 _INTAKE_THREADS = 3  # planning may wait minutes on a first clone, and a `cancel` should not wait behind it
@@ -74,7 +73,7 @@ def _loop(name: str, step: Callable[[], object], pause_s: float, wake: threading
     threading.Thread(target=repeat, name=name, daemon=True).start()
 
 
-def _intake_step(desk: Desk, intake: Intake, wake: threading.Event) -> Callable[[], None]:
+def _intake_step(store: TicketStore, intake: Intake, wake: threading.Event) -> Callable[[], None]:
     pool = ThreadPoolExecutor(_INTAKE_THREADS)
     busy: dict[int, object] = {}  # ticket -> what it must not be handled alongside
 
@@ -94,7 +93,7 @@ def _intake_step(desk: Desk, intake: Intake, wake: threading.Event) -> Callable[
         if len(busy) >= _INTAKE_THREADS:
             return
         due = sa.select(tickets.c.id, tickets.c.repo, tickets.c.number, tickets.c.kind)
-        for row in desk.rows(
+        for row in store.rows(
             due.where(tickets.c.state == "new", tickets.c.retry_at <= time.time()).order_by(tickets.c.id).limit(12)
         ):
             lane = row.id if row.kind == "comment" else (row.repo, row.number)  # a PR's events go one at a time
@@ -147,10 +146,10 @@ def serve(settings: Settings, host: str, port: int, *, with_runner: bool) -> NoR
     if not try_lock(os.open(settings.data_dir / "serve.lock", os.O_CREAT)):
         raise Problem("already_serving", folder=settings.data_dir)
     fleet = Fleet(connection.launch(settings, "bot", []), settings.lease_s)
-    desk = Desk(connection.engine_for(connection.database_url(settings, "bot.sqlite"), tables.SCHEMA))
+    store = TicketStore(connection.engine_for(connection.database_url(settings, "bot.sqlite"), tables.SCHEMA))
     wake, stopping = threading.Event(), threading.Event()
     try:
-        app = create_app(settings, desk, fleet, wake.set)
+        app = create_app(settings, store, fleet, wake.set)
         server = create_server(
             app, host=host, port=port, threads=8, ident="perfbot", max_request_body_size=LARGEST_DELIVERY
         )
@@ -158,15 +157,15 @@ def serve(settings: Settings, host: str, port: int, *, with_runner: bool) -> NoR
         raise Problem("cannot_listen", address=f"{host}:{port}", error=str(error)) from error
 
     def forget() -> bool:
-        old = desk.forget_before(time.time() - settings.retention_days * 86400)
+        old = store.forget_before(time.time() - settings.retention_days * 86400)
         DBOS.delete_workflows(old)
         return bool(old)
 
-    dispatcher, outbox, runner = Dispatcher(settings, desk, fleet), Outbox(desk, github), _OwnRunner(settings)
-    _loop("intake", _intake_step(desk, Intake(settings, desk, github), wake), 0.5, wake)
+    dispatcher, outbox, runner = Dispatcher(settings, store, fleet), Outbox(store, github), _OwnRunner(settings)
+    _loop("intake", _intake_step(store, Intake(settings, store, github), wake), 0.5, wake)
     _loop("dispatch", dispatcher.tick, 0.4)
     _loop("outbox", outbox.send_due, 0.2)
-    _loop("catch up", lambda: catch_up(settings, desk, github), _CATCH_UP_S)
+    _loop("catch up", lambda: catch_up(settings, store, github), _CATCH_UP_S)
     _loop("retention", forget, _RETENTION_S)
     if with_runner:
         _loop("runner", runner.keep_running, 2)
@@ -180,7 +179,7 @@ def serve(settings: Settings, host: str, port: int, *, with_runner: bool) -> NoR
     deadline = time.monotonic() + 10
     time.sleep(1)  # for the dispatcher to collect the last report
     while (
-        desk.rows(sa.select(tables.replies.c.key).where(tables.replies.c.pending).limit(1))
+        store.rows(sa.select(tables.replies.c.key).where(tables.replies.c.pending).limit(1))
         and time.monotonic() < deadline
     ):
         time.sleep(0.2)

@@ -6,8 +6,8 @@ from collections.abc import Collection
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from runner.problem import Problem
-from runner.text import decode
+from runner.formats.problem import Problem
+from runner.formats.text import decode
 
 PATH = ".github/perfbot.toml"
 _MOST_SUITES = 8

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from runner.problem import Problem
+from runner.formats.problem import Problem
 
 SCHEMA = "perfbot"
 metadata = sa.MetaData(schema=SCHEMA)

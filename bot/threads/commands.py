@@ -11,9 +11,9 @@ from bot.threads.blocks import blocks_of
 from bot.threads.references import references
 from bot.threads.repro import CODE_SPAN
 from bot.threads.shell_code import straightened
-from runner.job import Better
-from runner.problem import Problem
-from runner.stored import Frozen
+from runner.formats.job import Better
+from runner.formats.problem import Problem
+from runner.formats.stored import Frozen
 
 Verb = Literal["repro", "bisect", "help", "status", "cancel", "retry"]
 _SYNONYMS = {"good": "base", "before": "base", "bad": "head", "after": "head", "pr": "suspect", "commit": "suspect"}

@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from bot.threads.blocks import Block
 from bot.threads.references import references, sentences
-from runner.measure.output import units
+from runner.formats import units
 
 Label = Literal["good", "bad"]
 Pair = tuple[str | None, str | None]

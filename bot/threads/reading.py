@@ -12,11 +12,11 @@ from bot.threads.references import references
 from bot.threads.repro import Gathered, gather
 from bot.threads.suspects import suspects_of
 from bot.threads.thread import Post, Thread
-from runner import shell
-from runner.job import Question, Repro
-from runner.localise import scripts_named
-from runner.problem import Problem
-from runner.shell import Unclosed
+from runner.formats.job import Question, Repro
+from runner.formats.problem import Problem
+from runner.repros import shell
+from runner.repros.localise import scripts_named
+from runner.repros.shell import Unclosed
 from templates import say
 
 Fetch = Callable[[str], dict[str, str] | None]  # a link's files by name, or None for a link that is not followed

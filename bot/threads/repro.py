@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from bot.threads.blocks import Block
 from bot.threads.python_code import Script, is_generated, joined, script_of
 from bot.threads.shell_code import Session, session_of
-from runner import shell
-from runner.job import Repro, is_inside
-from runner.localise import scripts_named
-from runner.shell import Command
+from runner.formats.job import Repro, is_inside
+from runner.repros import shell
+from runner.repros.localise import scripts_named
+from runner.repros.shell import Command
 
 DEFAULT_NAME = "repro.py"
 CODE_SPAN = re.compile(r"(`{1,3})(?!`)([^`]{1,2000})\1")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from runner import shell
-from runner.job import is_inside
-from runner.shell import Command
+from runner.formats.job import is_inside
+from runner.repros import shell
+from runner.repros.shell import Command
 
 _PROMPT = re.compile(
     r"""[ \t]*+(?:\([\w./+ -]{1,60}\)[ ]?){0,3}

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import AwareDatetime, ValidationError
 
-from runner.problem import Problem
-from runner.stored import Frozen
-from runner.text import decode, tidy
+from runner.formats.problem import Problem
+from runner.formats.stored import Frozen
+from runner.formats.text import decode, tidy
 
 LARGEST_THREAD, MOST_POSTS = 4 * 2**20, 5000
 MARKER = "<!-- perfbot"

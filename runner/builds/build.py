@@ -1,14 +1,14 @@
 """A build: one revision, described as the files to lay out and the folders to import from."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
 from runner.builds.git import Blob
-from runner.job import Revision
-from runner.report import BuildKind
+from runner.formats.digest import digest
+from runner.formats.job import Revision
+from runner.formats.report import BuildKind
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,10 +20,6 @@ class Link:
 
 Entry = Blob | Link | bytes
 Manifest = Mapping[str, Entry]
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:20]
 
 
 @dataclass(frozen=True, eq=False)

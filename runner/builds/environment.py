@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from runner.stored import Frozen
+from runner.formats.stored import Frozen
 
 NATIVE_SUFFIXES = (".so", ".pyd", ".dylib")
 

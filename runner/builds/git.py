@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.job import Source
-from runner.problem import Problem
-from runner.text import tail
+from runner.formats.job import Source
+from runner.formats.problem import Problem
+from runner.formats.text import tail
 
 _TIMEOUT_S = 3600  # a first clone of PyTorch on a slow line
 _BATCH = 2000  # blobs held in memory at once

@@ -17,12 +17,12 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from packaging.version import Version
 from uv import find_uv_bin
 
-from runner.builds.build import digest
 from runner.builds.environment import Environment
 from runner.builds.store import Store
-from runner.problem import Problem
-from runner.settings import RunnerSettings
-from runner.text import redact, tail
+from runner.formats.digest import digest
+from runner.formats.problem import Problem
+from runner.formats.settings import RunnerSettings
+from runner.formats.text import redact, tail
 
 _PUBLIC_INDEX = "https://pypi.org/simple"
 # Gigabytes each, and part of what is measured: only a direct pin of the package under test may replace them.

@@ -5,11 +5,12 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from runner.builds.build import Build, Entry, Link, digest
+from runner.builds.build import Build, Entry, Link
 from runner.builds.environment import Environment, Installed
 from runner.builds.git import Repository
 from runner.builds.layout import Layout, is_native, layout_of
-from runner.job import Revision
+from runner.formats.digest import digest
+from runner.formats.job import Revision
 
 _VERSION_FILE = re.compile(r"(^|/)_*version_*\.py$")
 

@@ -6,15 +6,16 @@ import shutil
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from runner.builds.build import Build, Link, digest
+from runner.builds.build import Build, Link
 from runner.builds.environment import NATIVE_SUFFIXES
 from runner.builds.git import Repository, git
 from runner.builds.layout import Layout, layout_of
 from runner.builds.store import Store
-from runner.builds.tree import remove
-from runner.job import Revision
-from runner.problem import Problem
+from runner.formats.digest import digest
+from runner.formats.job import Revision
+from runner.formats.problem import Problem
 from runner.sandboxes.files import regular_files
+from runner.sandboxes.folders import remove
 
 
 def _is_product(path: str, layout: Layout) -> bool:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from runner.builds.tree import remove
+from runner.sandboxes.folders import remove
 
 
 def size_of(folder: Path) -> int:

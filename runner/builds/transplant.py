@@ -5,13 +5,14 @@ import tempfile
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from runner.builds.build import Build, Entry, Link, digest
+from runner.builds.build import Build, Entry, Link
 from runner.builds.environment import Environment
 from runner.builds.git import Repository
 from runner.builds.layout import is_native, layout_of
 from runner.builds.overlay import prefix_of, wheel_links, with_links
-from runner.job import Revision
-from runner.problem import Problem
+from runner.formats.digest import digest
+from runner.formats.job import Revision
+from runner.formats.problem import Problem
 
 
 def merged(wheel: bytes, base: bytes, wanted: bytes) -> bytes | None:

@@ -1,41 +1,20 @@
 """A folder kept equal to a manifest, by touching only what differs."""
 
 import os
-import shutil
 import stat
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from runner.builds.build import Entry, Link, Manifest
 from runner.builds.git import SUBMODULE, Blob, Repository
-from runner.job import is_inside
+from runner.formats.job import is_inside
+from runner.sandboxes.folders import open_folder, remove
 
 # Python trusts bytecode whose source has the same size and modification time. Here that time is a hash of the
 # content, so bytecode is valid exactly as long as the text is the same. Both bounds lie between 1990 and 2020.
 _EARLIEST_S, _SPAN_S = 640_000_000, 900_000_000
 _SYMLINK, _EXECUTABLE = "120000", "100755"
-
-
-def remove(path: Path | str) -> None:
-    """Delete whatever is there, without following a link, and even if a repro made it read-only."""
-    with suppress(FileNotFoundError, NotADirectoryError):
-        if not stat.S_ISDIR(os.lstat(path).st_mode):
-            os.unlink(path)
-            return
-        shutil.rmtree(path, ignore_errors=True)
-        if os.path.lexists(path):
-            os.chmod(path, 0o700)
-            for name in os.listdir(path):
-                remove(os.path.join(path, name))
-            os.rmdir(path)
-
-
-def open_folder(path: Path | str) -> None:
-    """A folder that the sandbox's user can write. The job's own folder keeps other users out."""
-    os.mkdir(path)
-    os.chmod(path, 0o777)
 
 
 def _mark(status: os.stat_result) -> tuple[int, int, int]:

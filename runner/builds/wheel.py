@@ -6,12 +6,13 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from runner.builds.build import Build, digest
+from runner.builds.build import Build
 from runner.builds.git import Blob, Repository
 from runner.builds.index import Index, closest
 from runner.builds.layout import layout_of
-from runner.job import Revision
-from runner.problem import Problem
+from runner.formats.digest import digest
+from runner.formats.job import Revision
+from runner.formats.problem import Problem
 
 
 def top_level(layer: Path, package: str) -> tuple[str, ...]:

@@ -1,1 +1,1 @@
-"""Generated code: reading, matching, diffing, and what it says about the cause."""
+"""Parse, match and fingerprint the code that the compiler generated."""

@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from runner.formats.report import KernelChange, Status
 from runner.kernels.capture import Capture
 from runner.kernels.findings import findings, is_resized, moved_bytes
 from runner.kernels.inventory import inventory
 from runner.kernels.kernel import TEMPORARY, Kernel
 from runner.kernels.match import match
-from runner.report import KernelChange, Status
 
 _LONGEST_SOURCE, _LONGEST_DIFF = 3000, 400  # lines; diffing is quadratic at its worst
 _MOST_GROUPS_TRIED = 50

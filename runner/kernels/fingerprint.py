@@ -2,7 +2,7 @@
 
 import re
 
-from runner.builds.build import digest
+from runner.formats.digest import digest
 from runner.kernels.capture import Capture
 from runner.kernels.inventory import inventory
 from runner.kernels.modules import kernels_of

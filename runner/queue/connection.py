@@ -9,8 +9,8 @@ from typing import Any
 import sqlalchemy as sa
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer
 
-from runner.problem import Problem
-from runner.settings import RunnerSettings
+from runner.formats.problem import Problem
+from runner.formats.settings import RunnerSettings
 
 WORKFLOW = "run_job"
 SCHEMA = "dbos"

@@ -14,16 +14,16 @@ from typing import Any, NoReturn
 import sqlalchemy as sa
 from dbos import DBOS
 
-from runner import logs
-from runner.job import Job
-from runner.measure.machine import Machine, try_lock
-from runner.problem import Problem, Stopped
-from runner.queue import connection
+from runner.formats.job import Job
+from runner.formats.problem import Problem, Stopped
+from runner.formats.report import Report
+from runner.formats.settings import RunnerSettings
+from runner.formats.stored import Document
+from runner.queue import connection, logs
 from runner.queue.connection import runners
-from runner.report import Report
 from runner.sandboxes.choose import open_sandbox
-from runner.settings import RunnerSettings
-from runner.stored import Document
+from runner.sandboxes.folders import try_lock
+from runner.sandboxes.machine import Machine
 from templates import say
 
 log = logging.getLogger(__name__)

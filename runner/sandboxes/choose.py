@@ -1,10 +1,10 @@
 """Open the sandbox that the settings ask for. There is no falling back from one to the other."""
 
-from runner.folders import is_abandoned
-from runner.measure.machine import Machine
+from runner.formats.settings import RunnerSettings
+from runner.sandboxes.folders import is_abandoned
 from runner.sandboxes.local import LocalSandbox
+from runner.sandboxes.machine import Machine
 from runner.sandboxes.sandbox import Sandbox
-from runner.settings import RunnerSettings
 
 
 def open_sandbox(settings: RunnerSettings, machine: Machine, *, own_command: bool) -> Sandbox:

@@ -16,10 +16,10 @@ from docker.errors import DockerException, ImageNotFound
 from docker.models.containers import Container
 from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
 
-from runner.builds.build import digest
-from runner.problem import Problem, Stopped
+from runner.formats.digest import digest
+from runner.formats.problem import Problem, Stopped
+from runner.formats.settings import RunnerSettings
 from runner.sandboxes.sandbox import GRACE_S, Ending, Exit, Launch, collect
-from runner.settings import RunnerSettings
 
 _NOBODY = "65534:65534"
 _OWNER = "perfbot.owner"

@@ -12,7 +12,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from runner.problem import Problem, Stopped
+from runner.formats.problem import Problem, Stopped
 from runner.sandboxes.sandbox import GRACE_S, Exit, Launch, collect
 
 _TOOLCHAIN = re.compile(r"(PATH|LANG|LC_\w+|LD_LIBRARY_PATH|CC|CXX|TZ|(CUDA|NVIDIA|OMP|MKL|OPENBLAS|TRITON)_\w+)$")

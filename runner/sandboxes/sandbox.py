@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
+from runner.formats.text import decode
 from runner.sandboxes import files
-from runner.text import decode
 
 OUTPUT_LIMIT = 16 * 2**20  # bytes of each stream; past it a run counts as flooding
 GRACE_S = 15  # for the supervisor to enforce the time limit itself

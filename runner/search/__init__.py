@@ -1,1 +1,1 @@
-"""From two ends that differ to a commit and a hunk."""
+"""Find the commit and the hunk that changed a number."""

@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from runner.measure.statistics import Estimate, estimate
-from runner.report import Verdict
+from runner.compare.statistics import Estimate, estimate
+from runner.formats.report import Verdict
 
 # A machine's bad moments make runs slower far more often than faster, so a fast run is the stronger evidence.
 _WILD_SLOW, _WILD_FAST = 0.03, 0.002

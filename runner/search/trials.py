@@ -7,16 +7,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from runner.builds.build import Build, Recipe
-from runner.job import Revision
+from runner.compare.comparison import Comparer, Comparison
+from runner.compare.second_tuning import TUNING_LUCK, may_be_luck
+from runner.compare.trial import Trial, cost, runner_of
+from runner.formats.job import Revision
+from runner.formats.problem import Problem
 from runner.kernels.fingerprint import fingerprint, tuned_kernels_differ
-from runner.measure.comparison import Comparer, Comparison
-from runner.measure.lab import RunFailed
-from runner.measure.machine import is_disturbed, speed_tolerance
-from runner.measure.run import Run
-from runner.measure.second_tuning import TUNING_LUCK, may_be_luck
-from runner.measure.stages import Stages
-from runner.measure.trial import Trial, cost, runner_of
-from runner.problem import Problem
+from runner.runs.budget import Stages
+from runner.runs.lab import RunFailed
+from runner.runs.run import Run
+from runner.sandboxes.machine import is_disturbed, speed_tolerance
 from runner.search.bisect import Broken
 from runner.search.levels import Step
 from templates import say

@@ -3,8 +3,8 @@ import uuid
 
 import pytest
 
-from runner.job import Repro
-from runner.problem import Stopped
+from runner.formats.job import Repro
+from runner.formats.problem import Stopped
 from runner.run_job import run_job
 from tests.support.projects import BENCH, History, environment_with, is_running, lib
 from tests.support.waiting import until

@@ -7,7 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from runner.job import Job, Repro, Revision, Source, Span
+from runner.formats.job import Job, Repro, Revision, Source, Span
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 BENCH = 'import random\nimport lib\nprint(f"latency: {lib.cost() * random.gauss(1, 0.003):.4f} ms")\n'

@@ -5,7 +5,7 @@ from bot.github.client import GitHub
 from bot.github.links import fetch
 from bot.planning import Sources, job_for
 from bot.threads import reading, thread
-from runner.problem import Problem
+from runner.formats.problem import Problem
 from tests.support.github import REPO, TOKEN
 from tests.support.projects import History, lib
 

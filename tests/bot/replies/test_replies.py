@@ -11,8 +11,8 @@ from benchmarks.scale import many_kernels
 from bot.replies import safety
 from bot.replies.comment import Place, reply
 from bot.replies.page import report_page
-from runner.kernels import folders
-from runner.report import Report
+from runner.causes import saved as folders
+from runner.formats.report import Report
 from tests.support.projects import SAMPLES
 
 STORED = (SAMPLES / "format1/report.json").read_text()

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from bot.threads import reading, thread
 from bot.threads.commands import order_in
-from runner.job import is_inside
-from runner.problem import Problem
+from runner.formats.job import is_inside
+from runner.formats.problem import Problem
 from tests.support.projects import SAMPLES
 
 THREADS = sorted(path for path in (SAMPLES / "threads").glob("*.json") if ".expected" not in path.name)

@@ -1,6 +1,6 @@
 import pytest
 
-from runner.job import Held, Job, Repro, Revision, Source, Span
+from runner.formats.job import Held, Job, Repro, Revision, Source, Span
 from runner.run_job import run_job
 from tests.support.projects import BENCH, History, environment_with, lib, publish
 

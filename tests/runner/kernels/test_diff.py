@@ -5,11 +5,11 @@ import pytest
 
 from benchmarks.scale import many_kernels
 from bot.replies.comment import diff_reply
-from runner.kernels import folders
+from runner.causes import saved as folders
+from runner.causes.kernels import kernel_cause
+from runner.formats.report import Metric
 from runner.kernels.capture import Capture, Handwritten, KernelTime, Module, Profile
-from runner.kernels.cause import kernel_cause
 from runner.kernels.changes import changes_between
-from runner.report import Metric
 from tests.support.projects import SAMPLES
 
 OLD_FORMAT = """@triton_heuristics.{kind}(

@@ -8,7 +8,7 @@ import sys
 import docker
 import pytest
 
-from runner.job import Repro
+from runner.formats.job import Repro
 from runner.run_job import run_job
 from tests.support.projects import lib
 from tests.support.waiting import until

@@ -1,0 +1,162 @@
+"""The report: all that a job found, and the one input of every rendering."""
+
+import re
+from typing import Literal, Self
+
+from pydantic import Field
+
+from runner.formats.job import Better, Question, Repro
+from runner.formats.problem import Side
+from runner.formats.stored import Document, Frozen, Migrations, upgraded
+
+FORMAT = 1
+MIGRATIONS: Migrations = {}
+Verdict = Literal["slower", "faster", "no_change", "inconclusive", "failed"]
+Role = Literal["decides", "control", "info"]
+Status = Literal["same", "changed", "retuned", "added", "removed", "split", "fused"]
+CauseKind = Literal["kernels", "autotune", "workload", "host", "compile", "unknown"]
+BuildKind = Literal["checkout", "overlay", "wheel", "transplant", "source"]
+
+_is_commit = re.compile("[0-9a-f]{40,}").fullmatch
+
+
+class Metric(Frozen):
+    name: str
+    unit: str | None
+    better: Better
+    before: float
+    after: float
+    ratio: float
+    interval: tuple[float, float] | None
+    verdict: Verdict
+    role: Role = "decides"
+    pairs: tuple[tuple[float, float], ...] = ()
+
+    @property
+    def cost_ratio(self) -> float:
+        """Above 1 when worse, whichever direction is better."""
+        return self.ratio if self.better == "lower" else 1 / self.ratio
+
+    @property
+    def cost_interval(self) -> tuple[float, float]:
+        low, high = self.interval or (self.ratio, self.ratio)
+        return (low, high) if self.better == "lower" else (1 / high, 1 / low)
+
+
+class KernelChange(Frozen):
+    status: Status
+    before: tuple[str, ...]
+    after: tuple[str, ...]
+    diff: str = ""
+    graph: str | None = None  # forward, backward or inference
+    before_us: float | None = None
+    after_us: float | None = None
+    before_bytes: int | None = None
+    after_bytes: int | None = None
+    findings: tuple[str, ...] = ()
+    source_line: str | None = None
+    group: int = 0  # kernels that changed in the same way share a number
+
+    @property
+    def lost_us(self) -> float:
+        return (self.after_us or 0) - (self.before_us or 0)
+
+
+class Cause(Frozen):
+    kind: CauseKind
+    summary: str
+
+
+class Hunk(Frozen):
+    file: str
+    line: int
+
+
+class Culprit(Frozen):
+    commit: str
+    pr: int | None
+    hunks: tuple[Hunk, ...] = ()
+    title: str = ""
+    ratio: float = 1.0  # its cost against its parent: above 1 is worse
+    narrowed: bool = False  # undoing the hunks alone was seen to restore the speed
+    hunk_share: float | None = None  # of this commit's slowdown
+    patch: str = ""  # undoes the hunks
+
+
+class Range(Frozen):
+    good: str
+    bad: str
+    size: int | None = None
+    reason: str = ""
+
+    @property
+    def unit(self) -> Literal["commit", "version"]:
+        return "commit" if _is_commit(self.bad) else "version"
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(end[:12] if _is_commit(end) else end for end in (self.good, self.bad))
+
+
+class BuildUsed(Frozen):
+    side: Side
+    kind: BuildKind
+    commit: str | None = None
+    version: str | None = None
+    wheel: str | None = None
+    exact: bool = True
+
+
+class Failure(Frozen):
+    side: Side | Literal["both"] | None
+    message: str
+    log: str = ""
+
+
+class SuspectOutcome(Frozen):
+    label: str
+    outcome: Literal["culprit", "cleared", "unknown"]
+
+
+class Method(Frozen):
+    machine: str
+    sandbox: str
+    pairs: int
+    repeated_pairs: int = 0
+    cold: bool = False
+    seconds: dict[str, float] = Field(default_factory=dict)  # by stage
+
+
+class Diff(Frozen):
+    kernels: tuple[KernelChange, ...] = ()
+    cause: Cause | None = None
+
+
+class Report(Frozen):
+    format: int = FORMAT
+    verdict: Verdict
+    metrics: tuple[Metric, ...] = ()
+    kernels: tuple[KernelChange, ...] = ()
+    cause: Cause | None = None
+    culprits: tuple[Culprit, ...] = ()
+    range: Range | None = None
+    builds: tuple[BuildUsed, ...] = ()
+    failure: Failure | None = None
+    runs: int = 0
+    reason: str | None = None  # why it is inconclusive, and what would settle it
+    host_bound: bool = False  # no change was seen, and the GPU works for under half of the printed time
+    question: Question = "regression"
+    repo: str | None = None
+    repro: Repro | None = None
+    suspects: tuple[SuspectOutcome, ...] = ()
+    notes: tuple[str, ...] = ()
+    method: Method | None = None
+    logs: dict[str, str] = Field(default_factory=dict)  # by side
+
+    @classmethod
+    def load(cls, document: Document) -> Self:
+        return cls.model_validate(upgraded(document, FORMAT, MIGRATIONS))
+
+    @classmethod
+    def failed(cls, message: str, log: str = "") -> Self:
+        return cls(verdict="failed", failure=Failure(side=None, message=message, log=log))

@@ -1,0 +1,1 @@
+"""The order of a job's work: prepare the sides, compare them, search, and explain."""

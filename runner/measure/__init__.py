@@ -1,1 +1,0 @@
-"""Runs, their metrics, and the verdict on them."""

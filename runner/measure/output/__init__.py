@@ -1,1 +1,0 @@
-"""From what a benchmark prints to metrics."""

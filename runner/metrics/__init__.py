@@ -1,0 +1,1 @@
+"""Turn what a benchmark prints into named numbers."""

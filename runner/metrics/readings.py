@@ -1,0 +1,112 @@
+"""The numbers found in one output, and the decisions that only the whole output can settle: names and separators."""
+
+import functools
+import math
+import operator
+import re
+from array import array
+from collections.abc import Callable, Iterator
+from itertools import compress
+from typing import NamedTuple
+
+from runner.formats.problem import Problem
+from runner.formats.units import Meaning, dimension
+from templates import say
+
+MOST_VALUES = 2_000_000
+NUMBER = (
+    r"-?(?:\d{1,3}(?:[,'’_]\d{3})+(?:\.\d+)?(?!\d|,\d)|\d{1,3}(?:\.\d{3})+,\d+|\d{1,3}(?:\.\d{3}){2,}(?!\d)"
+    r"|\d+(?:[.,]\d+)?)(?:[eE][-+]?\d+)?"
+)
+SPACED_NUMBER = r"\d{1,3}(?: \d{3})+(?:[.,]\d+)?(?!\d)"
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+
+class Reading(NamedTuple):
+    name: str
+    value: float
+    meaning: Meaning
+
+
+class Readings:
+    """Kept in columns, since ten megabytes of output can hold a million numbers."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self.sections: list[str] = []
+        self.meanings: list[Meaning] = []
+        self.values = array("d")
+        self.coarse: set[int] = set()  # printed with one significant digit or none
+        self.warnings: list[str] = []
+        self._ambiguous: list[int] = []
+        self._decimal_marks: set[str] = set()
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[Reading]:
+        return map(Reading, self.names, self.values, self.meanings)
+
+    def add(self, name: str, section: str, written: str, meaning: Meaning) -> None:
+        try:
+            value = float(written)
+            if "." in written:
+                self._decimal_marks.add(".")
+        except ValueError:
+            value = self._with_separators(written, meaning)
+        if 0 <= value < 1 and len(written.lstrip("0.,")) < 2:
+            self.coarse.add(len(self.names))
+        self.add_exact(name, section, value, meaning)
+
+    def add_exact(self, name: str, section: str, value: float, meaning: Meaning) -> None:
+        if not 0 <= value < math.inf:
+            return
+        if len(self.names) >= MOST_VALUES:
+            raise Problem("too_many_values", limit=MOST_VALUES)
+        self.names.append(name)
+        self.sections.append(section)
+        self.meanings.append(meaning)
+        self.values.append(value)
+
+    def _with_separators(self, written: str, meaning: Meaning) -> float:
+        text = re.sub("[ '’_]", "", written)
+        if _AMBIGUOUS.fullmatch(text) and text == written and meaning.unit != "x":
+            self._ambiguous.append(len(self.names))
+            return float(text.replace(",", ""))
+        mark = max(".,", key=text.rfind)
+        if text.count(mark) != 1:
+            mark = "," if "." in text else "."
+        if text.strip("0123456789"):
+            self._decimal_marks.add(mark)
+        try:
+            return float(text.replace("," if mark == "." else ".", "").replace(",", "."))
+        except ValueError:
+            return -1
+
+    def finish(self) -> None:
+        self._settle_commas()
+        self._settle_names()
+
+    def _settle_commas(self) -> None:
+        """`1,234` is read as the output's other numbers are written."""
+        if self._ambiguous and self._decimal_marks == {","}:
+            for at in self._ambiguous:
+                self.values[at] /= 1000
+        elif self._ambiguous and self._decimal_marks != {"."}:
+            self.warnings.append(say("ambiguous_comma", value=f"{self.values[self._ambiguous[0]]:,.0f}"))
+
+    def _settle_names(self) -> None:
+        """A name gets its heading, or its dimension, only where it would otherwise stand for two things."""
+        kinds = {meaning: dimension(meaning.unit)[0] for meaning in set(self.meanings)}
+        if any(self.sections):
+            self._tell_apart(self.sections, lambda name, section: ": ".join(filter(None, (section, name))))
+        if len(set(kinds.values())) > 1 or "" in self.names:
+            dimensions = list(map(kinds.__getitem__, self.meanings))
+            self._tell_apart(dimensions, lambda name, kind: f"{name} ({kind})" if name else kind)
+
+    def _tell_apart(self, traits: list[str], joined: Callable[[str, str], str]) -> None:
+        last = dict(zip(self.names, traits, strict=True))
+        shared = {*compress(self.names, map(operator.ne, map(last.get, self.names), traits)), ""}
+        once = functools.lru_cache(maxsize=4096)(lambda name, trait: joined(name, trait) if name in shared else name)
+        if len(shared) > 1 or "" in last:
+            self.names = list(map(once, self.names, traits))

@@ -1,0 +1,1 @@
+"""Adapt a repro's shell command to the machine that runs it."""

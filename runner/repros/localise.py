@@ -1,0 +1,105 @@
+"""Map a repro from its author's machine to this one."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Collection
+
+from runner.formats.job import Repro
+from runner.repros import shell
+from templates import say
+
+_DEVICE_CHOICE = re.compile(r"(CUDA|HIP|ROCR)_VISIBLE_DEVICES=['\"]?[\dG]")
+_HOME = re.compile(r"(~|\$HOME|\$\{HOME\}|/home|/Users|/root|/data|/workspace|/mnt|/scratch|/opt|/content)(/|$)")
+_OWN_MACHINE = ("taskset", "numactl", "sudo", "with-proxy")
+_PROCESSES = re.compile(r"--(?:nproc[-_]per[-_]node|num[-_]gpus|num[-_]processes)[= ]+(\d{1,4})")
+
+
+def gpus_needed(repro: Repro) -> int:
+    """How many GPUs the repro asks for in so many words. Zero when it does not say."""
+    counts = re.findall(r"\bN(?:UM_)?GPUS?=(\d{1,4})", repro.command)
+    if re.search(r"cuda|nccl", " ".join([repro.command, *repro.files.values()]), re.IGNORECASE):
+        counts += _PROCESSES.findall(repro.command)
+    return max(map(int, counts), default=0)
+
+
+def mentions_gpu(repro: Repro) -> bool:
+    return bool(re.search(r"cuda|nccl|triton|gpu", " ".join([repro.command, *repro.files.values()]), re.IGNORECASE))
+
+
+def _known_suffix(path: str, known: Collection[str]) -> str | None:
+    parts = path.rstrip("/").split("/")
+    return next((suffix for at in range(len(parts)) if (suffix := "/".join(parts[at:])) in known), None)
+
+
+def _without_placement(command: shell.Command) -> list[str]:
+    """Its words, less the choice of devices and cores."""
+    kept, dropping = [], False
+    for at, word in enumerate(command.raw):
+        is_option = at < command.start and word not in shell.WRAPPERS and not shell.ASSIGNMENT.match(word)
+        dropping = (at < command.start and word in _OWN_MACHINE) or (dropping and is_option)
+        if not dropping and not _DEVICE_CHOICE.match(word):
+            kept.append(word)
+    return [] if kept == ["export"] else kept
+
+
+def localise(repro: Repro, paths: Collection[str]) -> tuple[Repro, list[str]]:
+    """`paths` are the files of the tree that the command will run in."""
+    try:
+        commands = shell.parse(repro.command) if repro.from_thread else []
+    except shell.Unclosed:
+        return repro, []
+    files = {*paths, *repro.files}
+    folders = {path[:at] for path in files for at, char in enumerate(path) if char == "/"}
+    made = {word for command in commands if command.program == "mkdir" for word in command.argv}
+    is_plain = shell.is_plain(commands)
+    launches = [command for command in commands if is_plain and command.program.startswith("python")]
+    mapped, changed, cwd = [], [], "."
+    for command in commands:
+        words = _without_placement(command)
+        if command.program == "cd" and len(command.argv) == 2 and command.argv[1] not in made:
+            target = posixpath.normpath(posixpath.join(cwd, command.argv[1]))
+            if target != "." and target not in folders and not target.startswith("/tmp"):
+                target = _known_suffix(command.argv[1], folders) or "."
+                words = [] if target == cwd else ["cd", shlex.quote(posixpath.relpath(target, cwd))]
+            cwd = target
+        else:
+            words = [_mapped_word(word, files, cwd) for word in words]
+        if words != list(command.raw):
+            changed.append(" ".join(word for word in command.raw if word not in words or word == "cd"))
+        if len(launches) > 1 and command in launches:  # so that like-named results of two programs stay apart
+            mapped.append(shell.Command(("echo", "part", str(launches.index(command) + 1)), "&&"))
+        if words:
+            mapped.append(shell.Command(tuple(words), command.end, command.heredoc))
+    if not changed and len(launches) < 2:
+        return repro, []
+    return repro.model_copy(update={"command": shell.join(mapped)}), [
+        say("localised", parts=changed)
+    ] if changed else []
+
+
+def _mapped_word(word: str, files: Collection[str], cwd: str) -> str:
+    path = shell.unquote(word)
+    if re.fullmatch(r"(?:[~/$]\S*/)?python3\.\d+|[~/$]\S*/python3?", path):
+        return "python"
+    if _HOME.match(path) and (found := _known_suffix(path, files)):
+        return shlex.quote(posixpath.relpath(found, cwd))
+    # Results are read from the tree, where each run also starts without the last one's.
+    return re.sub(r"^(-[\w-]+=)?[~/][\w./-]*/([\w.-]+\.(?:csv|json))$", r"\1\2", word)
+
+
+def scripts_named(command: str) -> list[str]:
+    """The paths, from the tree's root, of the scripts and modules that the command starts."""
+    try:
+        commands = shell.parse(command)
+    except shell.Unclosed:
+        return []
+    found, cwd = [], "."
+    for simple in commands:
+        argv = simple.argv
+        if simple.program == "cd" and len(argv) == 2:
+            cwd = posixpath.join(cwd, argv[1])
+        modules = [argv[at + 1].replace(".", "/") + ".py" for at, word in enumerate(argv[:-1]) if word == "-m"]
+        names = [name for word in argv if (name := word.partition("::")[0]).endswith((".py", ".sh"))]
+        found += [posixpath.normpath(posixpath.join(cwd, name)) for name in (*modules, *names)]
+    return found

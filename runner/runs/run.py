@@ -1,0 +1,105 @@
+"""A run: what one process of the repro showed, read from the untrusted files that it left."""
+
+import json
+import re
+import signal
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from runner.formats.stored import Frozen
+from runner.kernels.capture import Capture, Module
+from runner.metrics.values import Value
+from runner.sandboxes import files
+from runner.sandboxes.machine import Conditions
+from runner.sandboxes.sandbox import OUTPUT_LIMIT, Exit
+from templates import say
+
+_LARGEST_FILE = 64 * 2**20
+_LARGEST_CAPTURE = 256 * 2**20
+_ERROR_LINE = re.compile(r"^(?:\[rank\d+\]: |E +)?([\w.]*(?:Error|Exception|Exit)\b.*)$", re.MULTILINE)
+_NEEDS_NETWORK = re.compile(r"huggingface\.co|LocalEntryNotFound|OfflineMode|name resolution|Network is unreachable")
+
+
+class Run(Frozen):
+    values: dict[str, Value] = Field(default_factory=dict)
+    capture: Capture = Capture()
+    conditions: tuple[Conditions, ...] = ()
+    imported: tuple[str, ...] = ()  # the build's packages that it was seen to import
+    failure: str | None = None
+    log: str = ""
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    capture: Capture
+    started: bool
+    stopped: bool  # on purpose, once its code was generated
+    imports: set[tuple[str, str]]  # package and origin
+
+
+def read_evidence(out: Path, tree: str) -> Evidence:
+    """`tree` is cut from every path, so that they read as paths of the repository."""
+    lines = (files.read(out, "events", _LARGEST_FILE) or b"").decode(errors="replace").split("\n")
+    events = [(*line.split("\t"), "", "")[:3] for line in lines]
+    missing = {name[:80]: detail[:200] for kind, name, detail in events[:10_000] if kind == "missing"}
+    modules: dict[str, Module] = {}
+    facts: dict[str, object] = {}
+    room = _LARGEST_CAPTURE
+    for name in files.regular_files(out):
+        if name.startswith(("module-", "process-")) and (data := files.read(out, name, min(_LARGEST_FILE, room))):
+            room -= len(data)
+            with suppress(ValueError, RecursionError, AttributeError, TypeError):
+                document = json.loads(data.replace(f"{tree}/".encode(), b""))
+                if name.startswith("module-"):
+                    modules.setdefault(document["key"], Module.model_validate(document))
+                else:  # of several processes, the one with the most to say about each thing did the work
+                    facts |= {k: v for k, v in document.items() if _weight(v) >= _weight(facts.get(k))}
+    try:
+        capture = Capture.model_validate({**facts, "modules": tuple(modules.values()), "missing": missing})
+    except ValidationError:
+        capture = Capture(missing={"results": "unreadable"})
+    kinds = {kind for kind, _, _ in events}
+    imports = {(name, origin) for kind, name, origin in events if kind == "import"}
+    return Evidence(capture, "started" in kinds, "stopped" in kinds, imports)
+
+
+def _weight(fact: object) -> float:
+    return fact if isinstance(fact, int | float) else len(fact) if isinstance(fact, list | dict) else 0
+
+
+def missing_module(log: str) -> str | None:
+    found = re.findall(r"No module named '?(\w+)'?$", log, re.MULTILINE)
+    return found[-1] if found else None
+
+
+def failure_of(ended: Exit, timeout_s: float) -> str | None:
+    if ended.ok:
+        return None
+    if ended.ending != "exited":
+        return say(f"run_{ended.ending}", timeout_s=timeout_s, limit=OUTPUT_LIMIT)
+    text = ended.stderr[-20_000:] if ended.stderr.strip() else ended.stdout[-20_000:]
+    if module := missing_module(text):
+        return say("run_lacks_module", module=module)
+    number = -ended.status if ended.status < 0 else ended.status - 128
+    error = (_ERROR_LINE.findall(text) or text.strip().split("\n"))[-1]
+    return say(
+        "run_crashed",
+        status=ended.status,
+        signal=signal.Signals(number).name if 0 < number < 32 else None,
+        error=error.strip(),
+        needs_network=bool(_NEEDS_NETWORK.search(text)),
+    )
+
+
+def foreign_import(imports: Iterable[tuple[str, str]], own: Iterable[Path]) -> str | None:
+    """The failure of a run that imported a package under test from anywhere but its build."""
+    places = tuple(f"{place}/" for place in own)
+    stranger = next(
+        ((name, at) for name, at in sorted(imports) if at.startswith("/") and not at.startswith(places)), None
+    )
+    return say("run_foreign_import", package=stranger[0], origin=stranger[1]) if stranger else None

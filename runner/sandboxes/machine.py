@@ -1,0 +1,118 @@
+"""The machine under the runs: its GPUs, who else uses it, and how fast it is right now."""
+
+import math
+import os
+import platform
+import re
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import pynvml
+
+from runner.formats.problem import Problem, Stopped
+from runner.formats.stored import Frozen
+from runner.sandboxes.folders import try_lock
+from templates import say
+
+# Readings of a quiet machine agree within about 10%; the two speeds of a shared one lie 1.5 to 2.5 times apart.
+_SPEED_TOLERANCE = 1.3
+_THROTTLED = 0x8 | 0x20 | 0x40 | 0x80  # NVML's hardware slowdown, two thermal reasons and the power brake
+_CORES_TO_PIN = 8  # with fewer, giving one up would change what a threaded benchmark measures
+
+
+class Conditions(Frozen):
+    loop_us: float
+    load: float = 0
+    gpu_users: int = 0
+    gpu_throttled: bool = False
+    gpu_clock_mhz: int | None = None
+    gpu_celsius: int | None = None
+
+
+def speed_tolerance(expected: float) -> float:
+    """A change of the machine's speed is harmless beside an effect, in logs, that is more than twice as large."""
+    return max(_SPEED_TOLERANCE, math.exp(abs(expected) / 2))
+
+
+def is_disturbed(readings: tuple[Conditions, ...], expected: float = 0) -> bool:
+    """Whether the machine changed between readings taken before and after some runs."""
+    loops = [reading.loop_us for reading in readings]
+    changed = len({reading.gpu_users for reading in readings}) > 1 or max(loops) > speed_tolerance(expected) * min(
+        loops
+    )
+    return changed or any(reading.gpu_throttled for reading in readings)
+
+
+def _loop_us() -> float:
+    times = []
+    for _ in range(5):
+        started, total = time.perf_counter_ns(), 0
+        for step in range(6000):
+            total += step * step
+        times.append(time.perf_counter_ns() - started)
+    return sorted(times)[1] / 1e3
+
+
+def _handle(gpu: str) -> Any:
+    return pynvml.nvmlDeviceGetHandleByIndex(int(gpu)) if gpu.isdigit() else pynvml.nvmlDeviceGetHandleByUUID(gpu)
+
+
+class Machine:
+    def __init__(self, wanted: tuple[str, ...]) -> None:
+        """`wanted` are indexes or UUIDs. By default it is the first visible GPU, if there is one."""
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+        self.gpus: tuple[str, ...] = wanted or ((visible,) if visible else ())
+        try:
+            pynvml.nvmlInit()
+            self._handles = [_handle(gpu) for gpu in self.gpus]
+        except pynvml.NVMLError as error:
+            if wanted:
+                raise Problem("no_gpu", gpus=wanted, error=str(error)) from error
+            self.gpus, self._handles = (), []
+
+    @property
+    def name(self) -> str:
+        if self._handles:
+            return str(pynvml.nvmlDeviceGetName(self._handles[0]))
+        cpuinfo = Path("/proc/cpuinfo")
+        model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+        return f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores"
+
+    @property
+    def cores(self) -> tuple[int, ...]:
+        """This GPU's share of the cores, less the first, which is left to the runner. Empty where there are few."""
+        allowed = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+        count = pynvml.nvmlDeviceGetCount() if self._handles else 1
+        if (share := len(allowed) // count) < _CORES_TO_PIN:
+            return ()
+        indexes = [pynvml.nvmlDeviceGetIndex(handle) for handle in self._handles] or [0]
+        return tuple(core for index in indexes for core in allowed[index * share + 1 : (index + 1) * share])
+
+    def read(self) -> Conditions:
+        gpu: dict[str, Any] = {}
+        for handle in self._handles[:1]:
+            with suppress(pynvml.NVMLError):
+                gpu["gpu_users"] = len(pynvml.nvmlDeviceGetComputeRunningProcesses(handle))
+                gpu["gpu_clock_mhz"] = pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM)
+                gpu["gpu_celsius"] = pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU)
+                gpu["gpu_throttled"] = bool(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle) & _THROTTLED)
+        return Conditions(loop_us=_loop_us(), load=os.getloadavg()[0] / (os.cpu_count() or 1), **gpu)
+
+    @contextmanager
+    def reserved(self, tell: Callable[[str], None], stop: threading.Event) -> Iterator[None]:
+        """Hold this machine's lock on each GPU, so that no other perfbot uses it meanwhile."""
+        with ExitStack() as stack:
+            for uuid in sorted(pynvml.nvmlDeviceGetUUID(handle) for handle in self._handles):
+                path = Path(tempfile.gettempdir(), f"perfbot-{uuid}.lock")
+                lock = os.open(path, os.O_RDONLY | (0 if path.exists() else os.O_CREAT), 0o644)
+                stack.callback(os.close, lock)
+                while not try_lock(lock):
+                    tell(say("waiting_for_gpu"))
+                    if stop.wait(1):
+                        raise Stopped
+            yield

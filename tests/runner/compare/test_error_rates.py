@@ -1,0 +1,41 @@
+"""A quick, seeded version of the table in docs/accuracy.md."""
+
+import random
+
+import pytest
+
+from benchmarks.error_rates import HARD_NOISE, TEN_PERCENT, our_searches, ours
+from benchmarks.simulation import compare, gaussian
+from runner.compare.statistics import Rule
+
+
+def test_identical_sides_are_seldom_slower_and_mostly_no_change():
+    shares, _ = ours(gaussian(0.03), 0, 1500)
+    assert shares["slower"] <= 0.01 and shares["no_change"] >= 0.9
+    assert ours(gaussian(0.03), 0, 150, metrics=50)[0]["slower"] <= 0.01
+
+
+@pytest.mark.parametrize("noise", HARD_NOISE)
+def test_hard_noise_raises_few_alarms_and_hides_few_slowdowns(noise):
+    assert ours(HARD_NOISE[noise], 0, 500)[0]["slower"] <= 0.02
+    assert ours(HARD_NOISE[noise], TEN_PERCENT, 500)[0]["no_change"] <= 0.01
+
+
+def test_ten_percent_is_found_in_few_pairs():
+    shares, pairs = ours(gaussian(0.03), TEN_PERCENT, 400)
+    assert shares["slower"] >= 0.95 and pairs <= 8
+
+
+def test_a_second_slowdown_that_is_not_there_is_given_up_sooner_and_one_that_is_there_is_found():
+    def outcome(change, is_hunch):
+        rng, rule = random.Random(0), Rule().for_step(0.2, is_hunch=is_hunch)
+        results = [compare(gaussian(0.1)(rng), rng, change, rule=rule) for _ in range(200)]
+        return sum(verdict == "slower" for verdict, _ in results), sum(len(steps[0].before) for _, steps in results)
+
+    assert outcome(0, is_hunch=True)[1] < 0.7 * outcome(0, is_hunch=False)[1]
+    assert outcome(0.2, is_hunch=True)[0] >= 0.95 * outcome(0.2, is_hunch=False)[0]
+
+
+def test_the_search_names_the_right_commit_of_256():
+    right, wrong, _ = our_searches(100)
+    assert right >= 0.95 and wrong <= 0.01
