@@ -25,13 +25,14 @@ HARD_NOISE = {
 
 def ours(noise: Noise, change: float, jobs: int, metrics: int = 1) -> tuple[dict[Verdict, float], float]:
     """The share of each verdict, and the mean number of pairs."""
-    results = [
-        simulation.compare(noise(random.Random(seed)), random.Random(-seed - 1), change, metrics)
+    histories = (
+        SimulatedHistory([0, change], noise(random.Random(seed)), random.Random(-seed - 1), metrics)
         for seed in range(jobs)
-    ]
+    )
+    results = [(found.verdict, len(found.series[0].pairs)) for found in (history.compare() for history in histories)]
     verdicts: tuple[Verdict, ...] = ("slower", "faster", "no_change", "inconclusive")
     shares = {verdict: sum(found == verdict for found, _ in results) / jobs for verdict in verdicts}
-    return shares, statistics.fmean(len(steps[0].before) for _, steps in results)
+    return shares, statistics.fmean(pairs for _, pairs in results)
 
 
 def theirs(noise: Noise, change: float, jobs: int, metrics: int = 1) -> list[float]:
@@ -54,7 +55,7 @@ def our_searches(jobs: int, size: int = 256) -> tuple[float, float, float]:
             random.Random(-seed - 1),
         )
         named = history.culprits()
-        right, wrong, runs = right + (named == [guilty]), wrong + bool(set(named) - {guilty}), runs + history.runs
+        right, wrong, runs = right + (named == [guilty]), wrong + bool(set(named) - {guilty}), runs + history.runs.count
     return right / jobs, wrong / jobs, runs / jobs
 
 

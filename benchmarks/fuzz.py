@@ -15,7 +15,8 @@ from pathlib import Path
 from bot.threads import reading, thread
 from runner.formats.problem import Problem
 from runner.metrics.read import read
-from runner.metrics.values import roles, summarise
+from runner.metrics.roles import roles
+from runner.metrics.values import summarise
 from runner.repros.localise import localise
 
 SAMPLES = Path(__file__).parents[1] / "tests/samples"

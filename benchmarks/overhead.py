@@ -7,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from runner.formats.events import Event, RunStarted
 from runner.formats.settings import RunnerSettings
 from runner.run_job import run_job
 from tests.support.projects import History
@@ -18,16 +19,17 @@ def main(folder: Path) -> None:
     history = History(folder / "project", {"bench.py": BENCH, "lib/__init__.py": "def cost():\n    return 1\n"})
     extra_ms, bare_s, bare_printed, started = [], [], [], None
 
-    def between_runs(sentence: str) -> None:
+    def between_runs(event: Event) -> None:
         """perfbot announces each run, so the time between two announcements is all that one costs."""
         nonlocal started
-        if started and " timed " in sentence:
+        is_timed = isinstance(event, RunStarted) and event.message.facts["mode"] == "timed"
+        if started and is_timed:
             extra_ms.append((time.perf_counter() - started - bare_s[-1]) * 1e3)
         began = time.perf_counter()
         printed = subprocess.check_output([sys.executable, "bench.py"], cwd=history.path, text=True)
         bare_s.append(time.perf_counter() - began)
         bare_printed.append(float(printed.split()[1]))
-        started = time.perf_counter() if " timed " in sentence else None
+        started = time.perf_counter() if is_timed else None
 
     settings = RunnerSettings(
         data_dir=folder, sandbox="local", max_pairs=60, no_change_percent=0.001, worthwhile_percent=50

@@ -17,7 +17,7 @@ from runner.builds.tree import Tree
 from runner.formats.job import Source
 from runner.kernels.capture import Capture, Module
 from runner.kernels.changes import changes_between
-from runner.search.bisect import Belief
+from runner.search.belief import Belief
 
 SAMPLES = Path(__file__).parents[1] / "tests/samples"
 _PEAK = (
@@ -93,7 +93,7 @@ def matching(count: int) -> str:
 
 
 def choosing(commits: int) -> str:
-    return f"{seconds(lambda: Belief(0, [1.0] * commits, set()).next_point()) * 1000:.1f} ms"
+    return f"{seconds(lambda: Belief(0, [1.0] * commits, set()).next_points()) * 1000:.1f} ms"
 
 
 if __name__ == "__main__":

@@ -1,18 +1,26 @@
-"""Machines made of numbers, and perfbot's own decision code run against them."""
+"""Machines made of numbers. They stand in for the executor, under perfbot's real comparison and search."""
 
 import math
 import random
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import count, cycle, islice
 
-from runner.compare import statistics
-from runner.compare.series import Series
+from runner.builds.build import Build
+from runner.compare import measure
+from runner.compare.comparison import Comparison
+from runner.compare.plan import Asked
 from runner.compare.statistics import Rule
-from runner.formats.report import Verdict
-from runner.sandboxes.machine import Conditions, is_disturbed
+from runner.formats.job import Revision, Variant
+from runner.metrics.values import Value
+from runner.runs.budget import Budget
+from runner.runs.request import RunRequest, Side
+from runner.runs.run import Run
+from runner.runs.runs import Runs
+from runner.sandboxes.machine import Conditions
 from runner.search.bisect import Search
-from runner.search.levels import Step
+from runner.search.line import Line
+from runner.search.signals import TimingSignal
 
 Draw = tuple[float, tuple[Conditions, ...]]  # a run's noise in logs, and what the machine's readings showed
 Noise = Callable[[random.Random], Iterator[Draw]]
@@ -53,60 +61,39 @@ def recorded(runs: Sequence[Sequence[float]]) -> Noise:
     return lambda rng: islice(cycle(draws), rng.randrange(len(draws)), None)
 
 
-def compare(
-    noise: Iterator[Draw], rng: random.Random, change: float, metrics: int = 1, rule: Rule | None = None
-) -> tuple[Verdict, list[Step]]:
-    """`change` is in logs. Each metric after the first has 3% of noise of its own on top of the run's."""
-    rule = rule or Rule()
-
-    def run(shift: float) -> tuple[list[float], tuple[Conditions, ...]]:
-        common, conditions = next(noise)
-        return [shift + common + (rng.gauss(0, 0.03) if metric else 0) for metric in range(metrics)], conditions
-
-    series = Series(lambda: run(0), lambda: run(change), lambda one, other: is_disturbed(one[1] + other[1]), rng)
-
-    def ratios() -> list[list[float]]:
-        return [[after[0][metric] - before[0][metric] for before, after in series.pairs] for metric in range(metrics)]
-
-    series.extend(lambda: statistics.is_settled(ratios(), metrics, rule), rule.max_pairs)
-    verdicts = [statistics.judge(found, metrics, rule, final=True) for found in ratios()]
-    sides = [
-        ([pair[0][0][metric] for pair in series.pairs], [pair[1][0][metric] for pair in series.pairs])
-        for metric in range(metrics)
-    ]
-    return statistics.overall(verdicts), [Step(verdict, *side) for verdict, side in zip(verdicts, sides, strict=True)]
-
-
 class SimulatedHistory:
-    """`levels[i]` is the true cost of point i, in logs."""
+    """A line of commits whose true costs, in logs, are `levels`. It is its own recipe and its own executor."""
 
-    def __init__(self, levels: Sequence[float], noise: Iterator[Draw], rng: random.Random) -> None:
-        self._levels, self._noise, self._rng, self.runs = levels, noise, rng, 0
+    runs_native_changes = False
 
-    def cost(self, point: int) -> float:
-        self.runs += 1
-        return self._levels[point] + next(self._noise)[0]
+    def __init__(self, levels: Sequence[float], noise: Iterator[Draw], rng: random.Random, metrics: int = 1) -> None:
+        """Each metric after the first has 3% of noise of its own, on top of the run's."""
+        self._levels, self._noise, self._rng, self._metrics = levels, noise, rng, metrics
+        self._line = [Revision(commit=f"{point:040x}") for point in range(len(levels))]
+        self.runs = Runs(self, rng, Budget(math.inf, threading.Event()), lambda _: None)
 
-    def fingerprint(self, point: int) -> str:
-        return ""
+    def make(self, revision: Revision) -> Build:
+        return Build(revision.commit or "", revision, "checkout", {}, (), ())
 
-    def compare(self, before: int, after: int, expected: float, *, is_hunch: bool = False) -> Step:
-        rule = Rule().for_step(expected, is_hunch=is_hunch)
-        step = compare(self._noise, self._rng, self._levels[after] - self._levels[before], rule=rule)[1][0]
-        self.runs += 2 * len(step.before)
-        return replace(
-            step,
-            before=[cost + self._levels[before] for cost in step.before],
-            after=[cost + self._levels[before] for cost in step.after],
-        )
+    def run(self, requests: Sequence[RunRequest]) -> list[Run]:
+        return [self._run(self._levels[int(request.side.build.key, 16)]) for request in requests]
 
-    def out_of_time(self) -> bool:
-        return False
+    def _run(self, level: float) -> Run:
+        noise, conditions = next(self._noise)
+        costs = (level + noise + (self._rng.gauss(0, 0.03) if metric else 0) for metric in range(self._metrics))
+        values = [
+            Value(name=f"step {n}", value=math.exp(cost), unit="ms", better="lower") for n, cost in enumerate(costs)
+        ]
+        return Run(values={value.name: value for value in values}, conditions=conditions)
+
+    def compare(self, rule: Rule | None = None) -> Comparison:
+        before, after = (Side(self.make(end), Variant()) for end in (self._line[0], self._line[-1]))
+        return measure.compare(self.runs, (before, after), Asked(rule or Rule()))
 
     def culprits(self) -> list[int]:
-        size = len(self._levels) - 1
-        if (ends := self.compare(0, size, 0)).verdict != "slower":
+        if (ends := self.compare()).verdict != "slower":
             return []
-        return [
-            stretch.bad for stretch in Search(self, [1.0] * size, lambda *_: None).run(ends, by_code=False).confirmed
-        ]
+        timing = TimingSignal(self.runs, ends, ends.lead)
+        search = Search(Line(self._line, self, timing), [1.0] * (len(self._line) - 1))
+        search.by_timing(timing.ends_step)
+        return [stretch.bad for stretch in search.confirmed]

@@ -13,7 +13,7 @@ from runner.formats.problem import Problem
 from runner.queue import connection
 from templates import say
 
-Check = tuple[str, Callable[[], str]]
+Check = tuple[str, Callable[[], object]]
 
 
 def _credentials(settings: Settings) -> str:

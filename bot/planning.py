@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.github.client import GitHub
 from bot.github.revisions import Resolver, Vet
@@ -83,9 +83,7 @@ def _other_repository(reading: Reading) -> str | None:
     return reading.ends_repo or next(map(_repo_of, reading.suspects), None)
 
 
-def _of_the_blame(
-    reading: Reading, resolver: Resolver, other: Callable[[str], Resolver], *, whole_range: bool
-) -> _Sides:
+def _of_the_blame(reading: Reading, resolver: Resolver, other: Callable[[str], Resolver]) -> _Sides:
     asked, notes, problems = reading.overrides, list[str](), list[Problem]()
     is_overridden, held, ends, varied = bool(asked.base or asked.head), None, None, ""
     if name := _other_repository(reading):
@@ -100,7 +98,7 @@ def _of_the_blame(
     good, bad = (reading.good, reading.bad) if (reading.ends_repo or "") == varied else (None, None)
     if suspects and is_overridden and not reading.ends_repo:
         good, bad = asked.base or suspects[0].before.commit, asked.head or suspects[0].after.commit
-    elif good and not bad and (whole_range or not suspects):
+    elif good and not bad and (reading.verb == "bisect" or not suspects):
         bad = "HEAD"
         notes.append(say("head_assumed"))
     elif bad and not good and not suspects and re.fullmatch("[0-9a-f]{7,40}", bad):
@@ -117,15 +115,33 @@ def _of_the_blame(
     return _Sides(resolver, ends, tuple(suspects), held, tuple(notes))
 
 
+def with_repro_of_fixed_issue(reading: Reading, read_issue: Callable[[int], Reading | None]) -> Reading:
+    """A PR that has no repro of its own takes that of the issue that it says it fixes."""
+    for number in reading.fixes if reading.change and not reading.repro else ():
+        try:
+            if (other := read_issue(number)) and other.repro:
+                origin = say("place_in_issue", place=other.origin, number=number)
+                return replace(
+                    reading,
+                    repro=other.repro,
+                    origin=origin,
+                    question="fix",
+                    about_compile_time=other.about_compile_time,
+                    remarks=other.remarks,
+                )
+        except Problem as problem:
+            reading = replace(reading, remarks=(*reading.remarks, str(problem)))
+    return reading
+
+
 def job_for(
     reading: Reading,
     resolver: Resolver,
     other: Callable[[str], Resolver],
     *,
-    whole_range: bool = False,
     approved: str | None = None,
 ) -> Job:
-    """`approved` is the commit of a PR that may run. `whole_range` asks for a search across the thread's ends."""
+    """`approved` is the commit of a PR that may run."""
     if not reading.repro:
         raise Problem("no_repro")
     asked = reading.overrides
@@ -134,7 +150,7 @@ def job_for(
     elif reading.change:  # whatever else its text blames
         sides = _Sides(resolver, _of_the_change(reading.change, asked, resolver, approved))
     else:
-        sides = _of_the_blame(reading, resolver, other, whole_range=whole_range)
+        sides = _of_the_blame(reading, resolver, other)
     return Job(
         source=sides.resolver.source,
         repro=reading.repro,

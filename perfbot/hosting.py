@@ -27,7 +27,7 @@ def doctor(config: Path | None, *, runner: bool, bot: bool) -> None:
     settings, faults = settings_file.load(config), 0
     for name, check in checks(settings, runner=runner, bot=bot):
         try:
-            mark, found = "ok", check()
+            mark, found = "ok", str(check())
         except (Problem, OSError) as problem:
             mark, found, faults = "FAULT", str(problem), faults + 1
         print(f"{mark:6}{name:12} {redact(found, settings.secrets())}", flush=True)

@@ -2,11 +2,15 @@
 
 import os
 import shlex
+import signal
 import sys
-from collections.abc import Callable, Iterator
+import threading
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from rich.console import Console
@@ -15,15 +19,19 @@ from rich.text import Text
 from bot import settings as settings_file
 from bot.github.revisions import Resolver
 from bot.planning import Sources
-from bot.replies.comment import Place, reply
+from bot.replies.comment import reply
+from bot.replies.view import Place, early_answer
 from bot.settings import Settings
 from runner.builds.git import is_remote, open_repository, uncommitted
+from runner.formats.events import Event, Found, RunStarted, Tell
 from runner.formats.job import Job, Repro, Source, Span, is_inside
 from runner.formats.problem import Problem
 from runner.formats.report import Report
 from runner.formats.text import decode
 from runner.repros.localise import scripts_named
 from templates import say
+
+_STARTED = time.monotonic()  # the budget covers reading the thread and cloning too
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,8 @@ class Output:
             from bot.replies.page import report_page
 
             self.html.write_text(report_page(report), "utf-8")
+        if report.stopped == "cancelled":
+            sys.exit(130)
         if report.verdict == "failed":
             sys.exit(1)
 
@@ -86,29 +96,48 @@ def located(repo: str | None, settings: Settings) -> str | None:
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[str], None]]:
-    console = Console(stderr=True, highlight=False, markup=False)
+def _progress() -> Iterator[Tell]:
+    """On a terminal, each run takes the place of the one before it."""
+    console, last = Console(stderr=True, highlight=False, markup=False), ""
     with console.status("") as status:
 
-        def tell(sentence: str) -> None:
-            status.update(text := Text(sentence.replace("`", "")))
-            if not (console.is_terminal and sentence.startswith(("Run ", "Waiting"))):
-                console.print(text, style="dim", soft_wrap=True)
+        def tell(event: Event) -> None:
+            nonlocal last
+            sentence = early_answer(event.report) if isinstance(event, Found) else str(event.message)
+            if sentence and sentence != last:
+                status.update(text := Text((last := sentence).replace("`", "")))
+                if not (console.is_terminal and isinstance(event, RunStarted)):
+                    console.print(text, style="bold" if isinstance(event, Found) else "dim", soft_wrap=True)
 
         yield tell
+
+
+@contextmanager
+def _cancelled_by_signals() -> Iterator[threading.Event]:
+    """The first Ctrl-C or SIGTERM ends the job with what it has found. A second one ends the program at once."""
+    cancel = threading.Event()
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        if cancel.is_set():
+            os._exit(130)
+        cancel.set()
+
+    usual = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield cancel
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
 
 
 def run(job: Job, settings: Settings) -> Report:
     from runner.run_job import run_job
 
-    with _progress() as tell:
-        for note in job.notes:
-            tell(note)
-        try:
-            return run_job(job, settings.for_runner(), tell)
-        except KeyboardInterrupt:
-            tell(say("interrupted"))
-            raise
+    for note in job.notes:
+        print(note.replace("`", ""), file=sys.stderr)
+    left_s = max(settings.budget_s - (time.monotonic() - _STARTED), 1e-3)
+    with _progress() as tell, _cancelled_by_signals() as cancel:
+        return run_job(job, settings.for_runner().model_copy(update={"budget_s": left_s}), tell, cancel)
 
 
 def _slips(resolver: Resolver, span: Span, repro: Repro) -> Iterator[str]:
@@ -149,5 +178,5 @@ def compare(
         report = run(job.model_copy(update={"question": "regression" if job.search else "change"}), settings)
     except Problem as problem:
         report = Report.failed(str(problem))
-    place = Place(location=repo, verb="bisect" if choice.get("search") else "compare", flags=flags_for(settings))
+    place = Place(location=repo, flags=flags_for(settings))
     output.show(report, reply(report, place))

@@ -15,7 +15,7 @@ from templates import number, say
 _BATCH = 10_000
 
 
-def _as_json(found: Readings) -> None:
+def _as_json(found: Readings, warnings: list[str]) -> None:
     """In pieces, since a million metrics would not fit in memory as one document."""
     rest = functools.cache(lambda meaning: f'"unit": {json.dumps(meaning.unit)}, "better": "{meaning.better}"}}')
     quoted = json.encoder.encode_basestring_ascii
@@ -27,7 +27,7 @@ def _as_json(found: Readings) -> None:
         )
         lines = [f'\n{{"name": {quoted(name)}, "value": {value!r}, {rest(meaning)}' for name, value, meaning in rows]
         sys.stdout.write(("," if start else "") + ",".join(lines))
-    print(f'\n], "warnings": {json.dumps(found.warnings)}}}')
+    print(f'\n], "warnings": {json.dumps(warnings)}}}')
 
 
 def metrics(path: Path, *, as_json: bool) -> None:
@@ -36,12 +36,16 @@ def metrics(path: Path, *, as_json: bool) -> None:
     if len(data) > 2 * LARGEST_OUTPUT:
         raise Problem("output_too_large", limit=LARGEST_OUTPUT)
     found = read(decode(data))
-    for warning in found.warnings:
+    warnings = [*map(str, found.warnings), *(say("limit_reached", limit=limit) for limit in sorted(found.limits))]
+    warnings += [say("printed_no_number", name=name, text=text) for name, text in found.not_numbers.items()]
+    warnings += [] if len(found) else [say("no_metrics")]
+    for warning in warnings:
         print(f"perfbot: {warning}", file=sys.stderr)
     if as_json:
-        _as_json(found)
+        _as_json(found, warnings)
         return
-    from runner.metrics.values import roles, summarise
+    from runner.metrics.roles import roles
+    from runner.metrics.values import summarise
 
     values = summarise([found])
     role = roles(values)
@@ -51,5 +55,3 @@ def metrics(path: Path, *, as_json: bool) -> None:
             f"{value.name:{min(width, 70)}}  {number(value.value):>14} {value.unit or '':9} {value.better} is"
             f" better  ({role[key]})"
         )
-    if not values:
-        print(say("no_metrics"))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bot.threads import reading, thread
-from bot.threads.commands import Overrides
+from bot.threads.commands import Order, Overrides
 from bot.threads.reading import Reading
 from bot.threads.thread import Thread
 from runner.formats.problem import Problem
@@ -43,6 +43,12 @@ def _reachable() -> Iterator[None]:
         raise Problem("github_unreachable", error=str(error)) from error
 
 
+def _on_github(github: "GitHub", repo: str, number: int) -> Thread:
+    with _reachable():
+        api, path = github.repo(repo), f"/issues/{number}"
+        return Thread.from_github(api.name, api.get(path), list(api.pages(f"{path}/comments")))
+
+
 def _read(where: str, settings: "Settings", asked: dict[str, str | None]) -> tuple[Thread, Reading, "GitHub | None"]:
     """GitHub is asked only for a thread that lives there, or for links where the settings say how to reach it."""
     address = None if os.path.exists(where) else _ADDRESS.fullmatch(where)
@@ -50,12 +56,7 @@ def _read(where: str, settings: "Settings", asked: dict[str, str | None]) -> tup
         raise Problem("no_such_thread", thread=where)
     is_set_up = {"github_token", "github_app_id", "github_api_url"} & settings.model_fields_set
     github = _github(settings) if address or is_set_up else None
-    if github and address:
-        with _reachable():
-            api, path = github.repo(address[1]), f"/issues/{address[2]}"
-            found = Thread.from_github(api.name, api.get(path), list(api.pages(f"{path}/comments")))
-    else:
-        found = thread.load(Path(where))
+    found = _on_github(github, address[1], int(address[2])) if github and address else thread.load(Path(where))
 
     def fetch(link: str) -> dict[str, str] | None:
         from bot.github import links
@@ -64,9 +65,16 @@ def _read(where: str, settings: "Settings", asked: dict[str, str | None]) -> tup
         with _reachable():
             return links.fetch(link, github, found.repo, found.posts[at].created if at else None)
 
-    at, overrides = reading.last_order(found, settings.name)
-    overrides = Overrides.model_validate({**overrides.model_dump(), **{key: v for key, v in asked.items() if v}})
-    return found, reading.read(found, at, overrides, fetch if github else None), github if address else None
+    at, order = reading.last_order(found, settings.name)
+    overrides = Overrides.model_validate({**order.overrides.model_dump(), **{key: v for key, v in asked.items() if v}})
+    read = reading.read(found, at, order.model_copy(update={"overrides": overrides}), fetch if github else None)
+    if github and (repo := found.repo) and read.fixes:
+        from bot.planning import with_repro_of_fixed_issue
+
+        read = with_repro_of_fixed_issue(
+            read, lambda n: reading.read(_on_github(github, repo, n), None, Order(verb="repro"), fetch)
+        )
+    return found, read, github if address else None
 
 
 def extract(where: str, config: Path | None, *, as_json: bool) -> None:
@@ -99,8 +107,9 @@ def repro(
     where: str, repo: str | None, asked: dict[str, str | None], settings: "Settings", output: "Output", *, post: bool
 ) -> None:
     from bot.planning import Sources, job_for
-    from bot.replies.comment import Place, reply
+    from bot.replies.comment import reply
     from bot.replies.unplanned import unplanned
+    from bot.replies.view import Place
     from perfbot import measuring
     from runner.builds.git import is_remote
 
@@ -124,7 +133,7 @@ def repro(
     try:
         output.show(report, text)
     finally:
-        if post and github and found.repo:
+        if post and github and found.repo and report.stopped != "cancelled":
             with _reachable():
                 github.repo(found.repo).send(
                     "POST", f"/issues/{found.number}/comments", {"body": f"{text}\n{thread.MARKER} -->"}

@@ -1,17 +1,19 @@
 """Check a runner's machine. Each check returns what it found, or raises a Problem that holds the remedy."""
 
+import math
 import shutil
 import threading
 
-from runner.formats.problem import Problem
+from runner.formats.message import Message
+from runner.formats.problem import Problem, never_stop
 from runner.formats.settings import RunnerSettings
+from runner.formats.text import tail
+from runner.runs.budget import Budget
 from runner.runs.launcher import Launcher
-from runner.runs.run import failure_of
 from runner.runs.workspace import Workspace
 from runner.sandboxes.choose import open_sandbox
 from runner.sandboxes.folders import job_folder
 from runner.sandboxes.machine import Machine
-from templates import say
 
 _LEAST_FREE_BYTES = 5 * 2**30  # two trees of PyTorch, a precompiled header and the kernels of one job
 _COMPILE_TIMEOUT_S = 600
@@ -24,36 +26,43 @@ print(torch.__version__, device)
 END"""
 
 
-def disk(settings: RunnerSettings) -> str:
+def disk(settings: RunnerSettings) -> Message:
     settings.data_dir.mkdir(parents=True, exist_ok=True)
     if (free := shutil.disk_usage(settings.data_dir).free) < _LEAST_FREE_BYTES:
         raise Problem("little_disk", free=free, folder=settings.data_dir)
-    return say("disk_ok", free=free, folder=settings.data_dir)
+    return Message("disk_ok", free=free, folder=settings.data_dir)
 
 
-def gpu(settings: RunnerSettings) -> str:
+def gpu(settings: RunnerSettings) -> Message:
     machine = Machine(settings.gpus)
-    return say("gpu_ok", name=machine.name, found=bool(machine.gpus), users=machine.read().gpu_users)
+    return Message("gpu_ok", name=machine.name, found=bool(machine.gpus), users=machine.read().gpu_users)
 
 
-def engine(settings: RunnerSettings) -> str:
+def engine(settings: RunnerSettings) -> Message:
     open_sandbox(settings, Machine(settings.gpus), own_command=False)
-    return say("engine_ok", sandbox=settings.sandbox, image=settings.image)
+    return Message("engine_ok", sandbox=settings.sandbox, image=settings.image)
 
 
-def compiling(settings: RunnerSettings) -> str:
+def compiling(settings: RunnerSettings) -> Message:
     machine = Machine(settings.gpus)
     try:
         sandbox = open_sandbox(settings, machine, own_command=False)
     except Problem as problem:
         raise Problem("needs_engine") from problem
     with job_folder(settings.data_dir / "jobs", "doctor") as folder:
-        space = Workspace(folder, None, None)
-        env = {"TORCHINDUCTOR_CACHE_DIR": str(space.home / "cache"), "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0"}
-        ended = Launcher(sandbox, space, threading.Event()).run(_ONE_KERNEL, space.home, _COMPILE_TIMEOUT_S, env)
-    if failure := failure_of(ended, _COMPILE_TIMEOUT_S):
-        raise Problem("cannot_compile", failure=failure.partition(". ")[0])
+        space = Workspace(folder, None, None, None)
+        env = {
+            "TORCHINDUCTOR_CACHE_DIR": str(space.spare.home / "cache"),
+            "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0",
+        }
+        launcher = Launcher(sandbox, space, Budget(math.inf, threading.Event()))
+        try:
+            ended = sandbox.run(launcher.launch(space.spare, _ONE_KERNEL, _COMPILE_TIMEOUT_S, env), never_stop)
+        finally:
+            space.clear()
+    if not ended.ok:
+        raise Problem("cannot_compile", error=tail(ended.stderr, lines=1) or ended.ending)
     version, device = ended.stdout.split()[-2:]
     if machine.gpus and device != "cuda":
         raise Problem("gpu_not_in_sandbox", version=version)
-    return say("compiling_ok", version=version, device=device)
+    return Message("compiling_ok", version=version, device=device)

@@ -1,110 +1,114 @@
 """A job in, a report out: the one path that the command line and the queue both take."""
 
 import errno
-import json
+import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from runner.builds.git import Repository, open_repository
 from runner.builds.store import Store
-from runner.compare.comparison import Comparer
+from runner.compare.plan import Asked
 from runner.compare.statistics import Rule
 from runner.formats.digest import digest
+from runner.formats.events import Found, Stage, Tell
 from runner.formats.job import Job
-from runner.formats.problem import Problem
-from runner.formats.report import Report
+from runner.formats.message import Message
+from runner.formats.problem import Problem, Stopped
+from runner.formats.report import Method, Report
 from runner.formats.settings import RunnerSettings
-from runner.formats.text import redact
-from runner.investigation.builder import Builder
+from runner.formats.text import redact_document
+from runner.investigation.ends import EndsComparer
+from runner.investigation.findings import Findings, report_of
 from runner.investigation.investigate import Investigation
+from runner.investigation.project import Project, open_repositories
+from runner.investigation.recipes import Recipes
 from runner.repros.localise import gpus_needed
-from runner.runs.budget import Stages
-from runner.runs.lab import Lab
+from runner.runs.budget import Budget
+from runner.runs.fresh import FreshProcesses
+from runner.runs.journal import Journal
 from runner.runs.launcher import Launcher
+from runner.runs.runs import Runs
 from runner.runs.workspace import Workspace
 from runner.sandboxes.choose import open_sandbox
-from runner.sandboxes.folders import job_folder, remove
+from runner.sandboxes.folders import job_folder
 from runner.sandboxes.machine import Machine
-from templates import say
-
-
-def _repositories(job: Job, settings: RunnerSettings) -> tuple[Repository | None, Repository | None]:
-    token = settings.git_token.get_secret_value() if settings.git_token else None
-    spans = [*filter(None, [job.ends]), *job.suspects]
-    commits = [commit for span in spans for commit in (span.before.commit, span.after.commit) if commit]
-    held = open_repository(job.held.source, settings.data_dir, token, [job.held.commit]) if job.held else None
-    try:
-        repository = open_repository(job.source, settings.data_dir, token, commits)
-    except Problem:
-        if commits:
-            raise
-        return None, held  # two releases can be compared without their history
-    if lacking := [commit for commit in commits if not repository.resolve(commit)]:
-        raise Problem("missing_object", sha=lacking[0])
-    return repository, held
-
-
-@contextmanager
-def open_lab(
-    job: Job, settings: RunnerSettings, name: str, tell: Callable[[str], None], stop: threading.Event
-) -> Iterator[tuple[Builder, Lab, Stages]]:
-    """Reserve the machine, and set up the job's folders and sandbox."""
-    machine = Machine(settings.gpus)
-    if job.repro.from_thread and (needed := gpus_needed(job.repro)) > len(machine.gpus):
-        raise Problem("too_few_gpus", needed=needed, have=len(machine.gpus))
-    sandbox = open_sandbox(settings, machine, own_command=not job.repro.from_thread)
-    tell(say("fetching"))
-    repositories = _repositories(job, settings)
-    with ExitStack() as stack:
-        stack.enter_context(machine.reserved(tell, stop))
-        stages = Stages(settings.budget_s)
-        folder = stack.enter_context(job_folder(settings.data_dir / "jobs", name))
-        store = Store(settings.data_dir / "store", settings.cache_limit_gb * 2**30)
-        stack.callback(store.close)
-        # What one job writes, another must not run. Only the local sandbox, which promises nothing, shares this.
-        shared = None if sandbox.isolated else store.scratch(digest("toolchain", settings.python))
-        workspace = Workspace(folder, repositories[0], shared)
-        stack.callback(workspace.clear)
-        launcher = Launcher(sandbox, workspace, stop, settings.models_dir, machine.cores)
-        builder = Builder(job, settings, launcher, store, stages, repositories)
-        identity = folder / "journal" / digest(builder.environment.identity, machine.name)
-        if not (job.search and identity.exists()):
-            remove(identity.parent)
-            identity.mkdir(parents=True)
-        yield builder, Lab(launcher, machine, builder.setup(), tell), stages
-
-
-def _investigate(
-    job: Job, settings: RunnerSettings, name: str, tell: Callable[[str], None], stop: threading.Event
-) -> Report:
-    with open_lab(job, settings, name, tell, stop) as (builder, lab, stages):
-        rule = Rule(settings.worthwhile_percent / 100, settings.no_change_percent / 100, settings.max_pairs)
-        comparer = Comparer(lab, job, rule, stages.out_of_time)
-        try:
-            report = Investigation(job, builder, comparer, stages, tell).report(settings.sandbox)
-        except Problem as problem:
-            report = Report.failed(str(problem), problem.log)
-        notes = (*builder.notes, *builder.needs_notes(), *report.notes)
-        return report.model_copy(update={"runs": lab.runs, "notes": notes, "repro": builder.repro})
 
 
 def run_job(
-    job: Job,
-    settings: RunnerSettings,
-    tell: Callable[[str], None] = lambda _: None,
-    stop: threading.Event | None = None,
-    name: str | None = None,
+    job: Job, settings: RunnerSettings, tell: Tell = lambda _: None, cancel: threading.Event | None = None
 ) -> Report:
-    """Raises Stopped once `stop` is set. A search that was killed resumes when it is run under the same `name`."""
-    name = name or digest(job.model_copy(update={"notes": ()}).model_dump_json())[:12]
+    """A job that is cancelled, or spends its budget, reports what it has found. Run again, it goes on from there."""
+    budget, findings = Budget(settings.budget_s, cancel or threading.Event()), Findings(job.repro)
+    report = functools.partial(_report, job, settings, findings, budget, None, None)
     try:
-        report = _investigate(job, settings, name, tell, stop or threading.Event())
+        machine = Machine(settings.gpus)
+        with open_job(job, settings, machine, budget, tell) as comparer:
+            report = functools.partial(_report, job, settings, findings, budget, machine, comparer)
+            findings.repro, findings.notes = comparer.project.repro, list(comparer.project.notes)
+            findings.found.on_change = lambda: tell(Found(report()))
+            Investigation(comparer, findings).run()
+    except Stopped:
+        pass  # the budget knows why
     except Problem as problem:
-        report = Report.failed(str(problem), problem.log)
+        findings.error = problem
     except OSError as error:
         key = "disk_full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "runner_os_error"
-        report = Report.failed(say(key, error=str(error)))
-    facts = {"question": job.question, "repo": job.source.name, "repro": report.repro or job.repro}
-    document = report.model_copy(update={**facts, "notes": (*job.notes, *report.notes)}).model_dump(mode="json")
-    return Report.model_validate_json(redact(json.dumps(document), settings.secrets()))
+        findings.error = Problem(key, error=str(error))
+    return report()
+
+
+@contextmanager
+def open_job(
+    job: Job, settings: RunnerSettings, machine: Machine, budget: Budget, tell: Tell
+) -> Iterator[EndsComparer]:
+    """Reserve the machine, and open the job's repositories, folders, sandbox and journal."""
+    if job.repro.from_thread and (needed := gpus_needed(job.repro)) > len(machine.gpus):
+        raise Problem("too_few_gpus", needed=needed, have=len(machine.gpus))
+    sandbox = open_sandbox(settings, machine, own_command=not job.repro.from_thread)
+    tell(Stage(Message("fetching")))
+    repository, held = open_repositories(job, settings, budget.check)
+    project = Project(job, settings, repository, held)
+
+    def on_wait() -> None:
+        tell(Stage(Message("waiting_for_gpu")))
+        budget.check()
+
+    with ExitStack() as stack:
+        stack.enter_context(machine.reserved(on_wait))
+        name = digest(job.model_copy(update={"notes": ()}).document())[:12]
+        folder = stack.enter_context(job_folder(settings.data_dir / "jobs", name))
+        store = Store(settings.data_dir / "store", settings.cache_limit_gb * 2**30, budget.check)
+        stack.callback(store.close)
+        # What one job writes, another must not run. Only the local sandbox, which promises nothing, shares this.
+        shared = None if sandbox.isolated else store.scratch(digest("toolchain", settings.python))
+        workspace = Workspace(folder, repository, held, shared)
+        stack.callback(workspace.clear)
+        launcher = Launcher(sandbox, workspace, budget, settings.models_dir, machine.cores)
+        recipes = Recipes(job, project, settings, launcher, store)
+        executor = FreshProcesses(launcher, machine, project.setup(recipes.survey), tell)
+        journal = Journal(
+            folder / "journal",
+            (recipes.environment.identity, machine.name, settings.sandbox, settings.timeout_s),
+            executor,
+        )
+        stack.callback(lambda: None if budget.stopped else journal.delete())
+        rule = Rule(settings.worthwhile_percent / 100, settings.no_change_percent / 100, settings.max_pairs)
+        asked = Asked(rule, job.metric, job.better, job.about_compile_time)
+        yield EndsComparer(job, project, recipes, Runs(journal, journal.rng, budget, tell), asked)
+
+
+def _report(
+    job: Job,
+    settings: RunnerSettings,
+    findings: Findings,
+    budget: Budget,
+    machine: Machine | None,
+    comparer: EndsComparer | None,
+) -> Report:
+    method = (
+        Method(machine=machine.name, sandbox=settings.sandbox, pairs=0, seconds=budget.seconds()) if machine else None
+    )
+    report = report_of(findings, comparer.runs.count if comparer else 0, method, budget.stopped)
+    notes = (*job.notes, *map(str, comparer.recipes.notes() if comparer else ()), *report.notes)
+    report = report.model_copy(update={"question": job.question, "repo": job.source.name, "notes": notes})
+    return Report.model_validate(redact_document(report.model_dump(mode="json"), settings.secrets()))

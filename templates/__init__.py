@@ -46,6 +46,15 @@ def size(count: float) -> str:
     return f"{number(count / (scale or 1))} {unit}"
 
 
+def amount(value: float, unit: str | None) -> str:
+    return f"{number(value)} {'µs' if unit == 'us' else unit or ''}".rstrip()
+
+
+def by(ratio: float) -> str:
+    """How much slower or faster, for a ratio above 1."""
+    return f"{number(ratio)}×" if ratio >= 2 else f"{(ratio - 1) * 100:.{0 if ratio >= 1.1 else 1}f}%"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{_COUNTS[count] if 0 <= count < len(_COUNTS) else f'{count:,}'} {noun}{'' if count == 1 else 's'}"
 
@@ -59,7 +68,7 @@ def environment(*, html: bool = False) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     env.filters.update(code=code, number=number, change=change, duration=duration, size=size, counted=counted)
-    env.filters.update(span=span)
+    env.filters.update(span=span, by=by, amount=amount)
     env.filters.update(percent=lambda share: f"{share * 100:.0f}%", upfirst=lambda text: text[:1].upper() + text[1:])
     return env
 

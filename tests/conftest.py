@@ -24,6 +24,7 @@ def own_settings(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("PERFBOT_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # many tests start perfbot as a process
     monkeypatch.chdir(tmp_path)
 
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import jinja2
@@ -13,7 +13,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 import templates
-from bot.replies.comment import Place, headline
+from bot.replies.view import Place, view_of
 from runner.formats.report import Diff, KernelChange, Report
 
 _MOST_DIFFS = 60
@@ -48,9 +48,12 @@ def side_by_side(change: KernelChange) -> Iterator[Line]:
                 )
 
 
-def _sentence(text: str) -> Markup:
-    parts = re.split(r"`([^`]+)`", text)
-    return Markup("").join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts))
+def _sentence(text: str, links: Mapping[str, str] | None = None) -> Markup:
+    def span(part: str) -> Markup:
+        code = Markup("<code>{}</code>").format(part)
+        return Markup('<a href="{}">{}</a>').format(links[part], code) if links and part in links else code
+
+    return Markup("").join(span(part) if at % 2 else part for at, part in enumerate(re.split(r"`([^`]+)`", text)))
 
 
 @functools.cache
@@ -66,13 +69,8 @@ def render(name: str, /, **facts: object) -> str:
     return _environment().get_template(f"pages/{name}.html").render(facts, most_diffs=_MOST_DIFFS)
 
 
-def title_of(report: Report) -> str:
-    """The reply's verdict, without its markup."""
-    return re.sub(r"[\\\u200b]", "", headline(report, Place(repo=report.repo)).split("**")[1])
-
-
 def report_page(report: Report) -> str:
-    return render("report", reports=[(title_of(report), report)], ticket=None)
+    return render("report", views=[view_of(report, Place(repo=report.repo))], ticket=None)
 
 
 def diff_page(diff: Diff) -> str:

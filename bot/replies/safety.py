@@ -1,6 +1,7 @@
 """Make strangers' text inert in a GitHub comment: it cannot ping, command a bot, leave its fence or become markup."""
 
 import re
+from collections.abc import Mapping
 
 from runner.formats.text import tidy
 
@@ -24,14 +25,19 @@ def literal(text: str, limit: int = 200) -> str:
     """One line in which nothing is markup, a link or a reference."""
     text = inert(" ".join(text.split())[:limit]).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     text = re.sub(r"([\\`*_\[\]|~$])", r"\\\1", text)
-    return re.sub(r"(#(?=\d)|:(?=//)|www(?=\.)|@(?!\u200b))", rf"\1{_BREAK}", text)
+    return re.sub(r"((?i:\bGH)(?=-\d)|#(?=\d)|:(?=//)|www(?=\.)|@(?!\u200b))", rf"\1{_BREAK}", text)
 
 
-def prose(text: str, limit: int = 2500) -> str:
-    """One of our sentences: its code spans stay, and everything else is literal."""
+def prose(text: str, limit: int = 2500, links: Mapping[str, str] | None = None) -> str:
+    """One of our sentences: its code spans stay, as links where `links` has them, and everything else is literal."""
+
+    def span(part: str) -> str:
+        address = (links or {}).get(part[1:-1])
+        return f"[{inert(part)}]({address})" if address else inert(part)
+
     parts = re.split(r"(`[^`]+`)", " ".join(text.split())[:limit])
     return "".join(
-        inert(part) if at % 2 else re.sub(r"\S.*\S|\S", lambda m: literal(m[0], limit), part)
+        span(part) if at % 2 else re.sub(r"\S.*\S|\S", lambda m: literal(m[0], limit), part)
         for at, part in enumerate(parts)
     )
 

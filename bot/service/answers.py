@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from bot.replies import safety
-from bot.replies.comment import LARGEST_BYTES, Place, notice, reply
+from bot.replies.comment import LARGEST_BYTES, notice, reply
+from bot.replies.view import Place
 from bot.service.ticket_store import Answer, Row
 from bot.settings import Settings
 from runner.formats.report import Report
@@ -35,7 +36,7 @@ class Answers:
         page = f"{(settings.public_url or '').rstrip('/')}/jobs/{ticket.id}" if has_page else None
         return Place(f"{repo}#{ticket.number}", repo, f"{settings.web_url}/{repo}", page, settings.web_url)
 
-    def of_text(self, ticket: Row, text: str, conclusion: str | None) -> Answer:
+    def of_text(self, ticket: Row, text: str, conclusion: str | None, *, is_running: bool = False) -> Answer:
         """With no `conclusion`, the check run is still going."""
         text = redact(text, self._secrets)
         if ticket.kind == "comment":
@@ -45,7 +46,7 @@ class Answers:
             "head_sha": ticket.request["head"],
             "output": {"title": first_line(text), "summary": text},
         }
-        status = "completed" if conclusion else "in_progress" if text.startswith("**Running") else "queued"
+        status = "completed" if conclusion else "in_progress" if is_running else "queued"
         return Answer(text, check | {"status": status} | ({"conclusion": conclusion} if conclusion else {}))
 
     def of_message(self, ticket: Row, title: str, text: str, conclusion: str = "neutral") -> Answer:

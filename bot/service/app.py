@@ -13,6 +13,8 @@ import sqlalchemy as sa
 from flask.typing import ResponseReturnValue
 
 from bot.replies import page
+from bot.replies.view import view_of
+from bot.service.answers import Answers
 from bot.service.fleet import Fleet
 from bot.service.request import request_in
 from bot.service.tables import OPEN, RUNS, replies, tickets
@@ -104,7 +106,9 @@ def create_app(settings: Settings, store: TicketStore, fleet: Fleet, wake: Calla
             )
             return say("no_such_job"), 401 if challenge else 404, challenge
         return page.render(
-            "report", ticket=ticket, reports=[(page.title_of(report), report) for report in store.reports_of(number)]
+            "report",
+            ticket=ticket,
+            views=[view_of(report, Answers(settings).place(ticket)) for report in store.reports_of(number)],
         )
 
     @app.errorhandler(sa.exc.SQLAlchemyError)

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 from dbos import DBOS, WorkflowStatus
+from pydantic import ValidationError
 
-from bot.replies.comment import notice
+from bot.replies.comment import notice, provisional
 from bot.service.answers import Answers, first_line
 from bot.service.fleet import Fleet, best_queue
 from bot.service.tables import jobs, tickets
 from bot.service.ticket_store import Row, TicketStore, new_workflow
 from bot.settings import Settings
+from runner.formats.events import Progress
 from runner.formats.job import Job
 from runner.formats.problem import Problem
 from runner.formats.report import Report
@@ -31,11 +33,13 @@ _EDIT_EVERY_S = 10  # GitHub limits how often an App may write
 class Standing:
     """Where a ticket's first unfinished job is."""
 
-    running: bool = False
     position: int = 0
     runners: int = 0
-    progress: str = ""
-    narrowed: tuple[str, ...] = ()
+    progress: Progress | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.progress is not None
 
 
 class Dispatcher:
@@ -174,12 +178,18 @@ class Dispatcher:
             )
             rounds = math.ceil(standing.position / max(standing.runners, 1)) + 0.5
             minutes = math.ceil(rounds * sum(row.seconds for row in recent) / len(recent) / 60) if recent else None
-            text = notice("progress", plans=plans, label=plans[0].label, estimate_min=minutes, **vars(standing))
-            self._store.move(ticket, "queued", self._answers.of_text(ticket, text, None), first_line(text))
+            so_far = provisional(standing.progress, self._answers.place(ticket))
+            text = notice(
+                "progress", plans=plans, label=plans[0].label, estimate_min=minutes, so_far=so_far, **vars(standing)
+            )
+            answer = self._answers.of_text(ticket, text, None, is_running=standing.running)
+            self._store.move(ticket, "queued", answer, first_line(text))
             self._shown[ticket_id] = standing, time.monotonic()
 
 
-def _running(progress: object) -> Standing:
-    told = progress if isinstance(progress, dict) else {}
-    narrowed = told.get("narrowed") if isinstance(told.get("narrowed"), list) else None
-    return Standing(running=True, progress=str(told.get("stage", "")), narrowed=tuple(map(str, narrowed or ())))
+def _running(stored: object) -> Standing:
+    """What a runner stored is not trusted to be well-formed."""
+    try:
+        return Standing(progress=Progress.model_validate(stored))
+    except ValidationError:
+        return Standing(progress=Progress())

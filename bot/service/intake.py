@@ -107,10 +107,15 @@ class Intake:
     def _last_plans(self, ticket: Row) -> list[Plan]:
         if any(not _is_after(other, ticket) for other in self._open_runs(ticket)):
             raise Problem("still_running")
-        earlier = (self._store.plans_of(other.id) for other in self._store.in_thread(ticket) if other.verb in RUNS)
-        if not (plans := next(filter(None, earlier), None)):
-            raise Problem("nothing_to_retry")
-        return plans
+        earlier = [
+            other for other in self._store.in_thread(ticket) if other.verb in RUNS and not _is_after(other, ticket)
+        ]
+        for other in sorted(earlier, key=_when_written, reverse=True):
+            if plans := self._store.plans_of(other.id):
+                return plans
+            if other.state == "cancelled":  # before its thread was read
+                raise Problem("cancelled_unread")
+        raise Problem("nothing_to_retry")
 
     def _check_limits(self, ticket: Row) -> None:
         """Only tickets ahead of this one count, so that two handled at once cannot turn each other away."""
@@ -134,12 +139,6 @@ class Intake:
         except Problem as problem:
             self._say(ticket, "title_not_started", str(problem))
             return
-        # Deliveries come in any order, so the cancel may have been here first.
-        if cancel := next(
-            (o for o in self._store.in_thread(ticket) if o.verb == "cancel" and _is_after(o, ticket)), None
-        ):
-            self._say(ticket, "title_cancelled", say("cancelled_by", user=cancel.user), "cancelled", "cancelled")
-            return
         limit_s = self._settings.timeout_s
         capped = [
             replace(
@@ -147,7 +146,16 @@ class Intake:
             )
             for p in plans
         ]
-        self._store.move(ticket, "queued", summary="Queued", plans=capped)
+        # Deliveries come in any order, so the cancel may have been here first. The jobs are kept for a `retry`.
+        if cancel := next(
+            (o for o in self._store.in_thread(ticket) if o.verb == "cancel" and _is_after(o, ticket)), None
+        ):
+            answer = self._answers.of_message(
+                ticket, "title_cancelled", say("cancelled_by", user=cancel.user), "cancelled"
+            )
+            self._store.move(ticket, "cancelled", answer, first_line(answer.comment), capped)
+        else:
+            self._store.move(ticket, "queued", summary="Queued", plans=capped)
 
     def _pull_request(self, ticket: Row, request: Request, api: Repo) -> None:
         """Deliveries may be late or out of order, so each is held against the PR as it is now."""
@@ -196,8 +204,12 @@ class Intake:
             )
 
 
+def _when_written(ticket: Row) -> tuple[str, int]:
+    """Deliveries arrive in any order. Of two in one second, a comment's own number tells which is later."""
+    return ticket.request["at"] or "", ticket.request["comment"]["id"] if ticket.kind == "comment" else ticket.id
+
+
 def _is_after(one: Row, other: Row) -> bool:
-    """By when they were written, not by when they arrived."""
     if one.kind == other.kind == "comment":
-        return bool(one.request["comment"]["id"] > other.request["comment"]["id"])
-    return bool((one.request["at"] or "", one.id) > (other.request["at"] or "", other.id))
+        return _when_written(one)[1] > _when_written(other)[1]
+    return (_when_written(one)[0], one.id) > (_when_written(other)[0], other.id)

@@ -1,12 +1,11 @@
 """From an approved request to jobs. Only what its sender could see when they approved it is taken."""
 
-import re
 from dataclasses import replace
 from datetime import datetime
 
 from bot.github import links
 from bot.github.client import GitHub, Json, Repo
-from bot.planning import Sources, job_for
+from bot.planning import Sources, job_for, with_repro_of_fixed_issue
 from bot.service import suites
 from bot.service.request import Request
 from bot.service.ticket_store import Plan
@@ -18,9 +17,7 @@ from runner.formats.job import Repro
 from runner.formats.problem import Problem
 from templates import say
 
-_FIXES = re.compile(
-    r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?):? +(?:#|https?://\S+/issues/)(\d{1,9})\b", re.IGNORECASE
-)
+_PLAIN = Order(verb="repro")
 
 
 class NothingToRun(Exception):
@@ -44,7 +41,7 @@ class Planner:
         self._api = github.repo(request.repo)
         self._sources = Sources(settings, github, request.repo, self._refuse_unseen_pushes)
 
-    def _reading(self, issue: Json, overrides: Overrides) -> Reading:
+    def _reading(self, issue: Json, order: Order = _PLAIN) -> Reading:
         """The thread up to the command. A label has no comment of its own, so an empty one stands for it."""
         request = self._request
         comments = list(self._api.pages(f"/issues/{issue['number']}/comments"))
@@ -59,28 +56,18 @@ class Planner:
         return read(
             thread,
             len(thread.posts) - 1,
-            overrides,
+            order,
             lambda link: links.fetch(link, self._github, request.repo, request.at),
         )
 
     def _with_repro_of_fixed_issue(self, reading: Reading) -> Reading:
-        numbers = (
-            _FIXES.findall(self._request.issue.get("body") or "")[:3] if reading.change and not reading.repro else []
-        )
-        for number in numbers:
+        def read_issue(number: int) -> Reading | None:
             issue = self._api.find(f"/issues/{number}")
             if issue and _is_later(issue.get("updated_at"), self._request.at):
-                reading = replace(reading, remarks=(*reading.remarks, say("issue_changed", number=number)))
-            elif issue and (other := self._reading(issue, Overrides())).repro:
-                origin = say("place_in_issue", place=other.origin, number=number)
-                return replace(
-                    reading,
-                    repro=other.repro,
-                    origin=origin,
-                    question="fix",
-                    about_compile_time=other.about_compile_time,
-                )
-        return reading
+                raise Problem("issue_changed", number=number)
+            return self._reading(issue) if issue else None
+
+        return with_repro_of_fixed_issue(reading, read_issue)
 
     def _refuse_unseen_pushes(self, api: Repo, pull: Json) -> None:
         """A comment names no commit, so a stranger's open PR runs only if nothing was pushed to its fork since."""
@@ -88,12 +75,12 @@ class Planner:
         if _is_later(pushed, at) and _is_later(pull.get("updated_at", pushed), at) and not is_trusted(api, pull):
             raise Problem("pushed_later", label=f"#{pull['number']}", sha=pull["head"]["sha"])
 
-    def _plan(self, reading: Reading, *, whole_range: bool = False) -> Plan:
+    def _plan(self, reading: Reading) -> Plan:
         try:
             if not reading.repro:
                 raise Problem("no_repro")
             resolver = self._sources.resolver(self._request.repo)
-            job = job_for(reading, resolver, self._sources.other, whole_range=whole_range, approved=self._request.head)
+            job = job_for(reading, resolver, self._sources.other, approved=self._request.head)
         except Problem as problem:
             raise NothingToRun(problem, reading) from problem
         return Plan(job, reading.origin, reading.overrides.gpu)
@@ -101,11 +88,11 @@ class Planner:
     def for_command(self, order: Order) -> list[Plan]:
         if self._request.body_may_be_newer:
             raise Problem("missed_and_changed")
-        reading = self._with_repro_of_fixed_issue(self._reading(self._request.issue, order.overrides))
-        return [self._plan(reading, whole_range=order.verb == "bisect")]
+        reading = self._with_repro_of_fixed_issue(self._reading(self._request.issue, order))
+        return [self._plan(reading)]
 
     def for_label(self, pull: Json) -> list[Plan]:
-        reading = self._reading(self._request.issue, Overrides())
+        reading = self._reading(self._request.issue)
         declared = suites.parse(self._api.file(suites.PATH) or b"")  # the default branch's, never the PR's
         labels = [*(label["name"] for label in pull.get("labels") or ()), self._request.label or ""]
         changed: list[str] = []

@@ -108,7 +108,7 @@ class TicketStore:
             if not db.execute(still_open.values(state=state, summary=summary[:300])).rowcount:
                 return False
             for plan in plans:
-                row = {"origin": plan.origin, "label": plan.label, "job": plan.job.model_dump(mode="json")}
+                row = {"origin": plan.origin, "label": plan.label, "job": plan.job.document()}
                 db.execute(jobs.insert().values(ticket=ticket.id, workflow=new_workflow(ticket.id), **row))
             if answer:
                 is_own = ticket.kind == "comment"  # a labelled PR has one comment for all its tickets

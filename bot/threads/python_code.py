@@ -37,7 +37,7 @@ _TIMEIT = """def _timeit(label, statement):
 
 
 """
-_LARGEST_SCRIPT = 200_000
+_LARGEST_SCRIPT, _MOST_MENDED_LINES = 200_000, 100
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,18 @@ def _without_magics(lines: list[str]) -> tuple[list[str], list[str]]:
     return kept, shell
 
 
+def _without_typography(lines: list[str]) -> tuple[list[str], ast.Module | SyntaxError]:
+    """Mend the lines on which Python stumbles over a word processor's quote or dash. Other lines keep theirs."""
+    lines = list(lines)
+    for _ in range(_MOST_MENDED_LINES):
+        tree = _parsed("\n".join(lines))
+        at = (tree.lineno or 1) - 1 if isinstance(tree, SyntaxError) else len(lines)
+        if at >= len(lines) or (mended := straightened(re.sub("[–—]", "-", lines[at]))) == lines[at]:
+            break
+        lines[at] = mended
+    return lines, tree
+
+
 def script_of(block: str) -> Script | None:
     """None unless the block is Python that does or defines something."""
     if len(block) > _LARGEST_SCRIPT or is_generated(block) or not re.search(r"\(|import ", block):
@@ -139,9 +151,7 @@ def script_of(block: str) -> Script | None:
     ):  # a here-document can parse as Python
         return None
     lines, shell = _without_magics(_without_prompts(textwrap.dedent(block).split("\n")))
-    tree = _parsed("\n".join(lines))
-    if isinstance(tree, SyntaxError) and (mended := straightened("\n".join(lines))) != "\n".join(lines):
-        lines, tree = mended.split("\n"), _parsed(mended)
+    lines, tree = _without_typography(lines)
     # Output, or the command, may be pasted below the script. A line that looks like code is a real error.
     at = (tree.lineno or 1) - 1 if isinstance(tree, SyntaxError) else 0
     if 3 <= at < len(lines) and not re.match(r"\s|(def|class|for|with|if)\b|[\w.]+(\(| = )", lines[at]):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from bot.threads.blocks import Block, blocks_of
-from bot.threads.commands import Overrides, order_in
+from bot.threads.commands import Order, Overrides, Verb, order_in
 from bot.threads.ends import Ends, ends_of
 from bot.threads.references import references
 from bot.threads.repro import Gathered, gather
@@ -33,6 +33,9 @@ _COMPILE_TIME = re.compile(
     re.I,
 )
 _COMMIT_PAGE = re.compile(r"(?:^From|^commit|· commit) ([0-9a-f]{7,40})\b", re.MULTILINE)
+_FIXES = re.compile(
+    r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?):? +(?:#|https?://\S+/issues/)(\d{1,9})\b", re.IGNORECASE
+)
 _MOST_LINKS = 5
 
 
@@ -51,16 +54,18 @@ class Reading:
     links: tuple[str, ...]  # that might hold a repro, and were not followed
     remarks: tuple[str, ...]
     overrides: Overrides
+    verb: Verb
+    fixes: tuple[int, ...]  # the issues that a PR says it fixes
 
 
-def last_order(thread: Thread, name: str = "perfbot") -> tuple[int | None, Overrides]:
+def last_order(thread: Thread, name: str = "perfbot") -> tuple[int | None, Order]:
     """For a thread read outside the service: the last comment that asks for a run."""
     for at in range(len(thread.posts) - 1, -1, -1):
         with suppress(Problem):
             order = None if thread.posts[at].is_bot else order_in(thread.posts[at].body, name)
             if order and order.verb in ("repro", "bisect"):
-                return at, order.overrides
-    return None, Overrides()
+                return at, order
+    return None, Order(verb="repro")
 
 
 def _visible(thread: Thread, asked_at: int | None) -> tuple[list[int], list[str]]:
@@ -143,9 +148,9 @@ def _are_like(ends: Ends, good: str | None, bad: str | None) -> bool:
     return all(end and end.partition(".")[0] in majors for end in (good, bad)) or good == ends.good or bad == ends.bad
 
 
-def read(thread: Thread, asked_at: int | None, overrides: Overrides, fetch: Fetch | None = None) -> Reading:
+def read(thread: Thread, asked_at: int | None, order: Order, fetch: Fetch | None = None) -> Reading:
     """`asked_at` is the post that gave the command: nothing added or edited after it is taken."""
-    visible, remarks = _visible(thread, asked_at)
+    (visible, remarks), overrides = _visible(thread, asked_at), order.overrides
     author = thread.posts[0].author
     posts = [(at, blocks_of(thread.posts[at].body), thread.posts[at].author == author) for at in visible]
     offered: list[tuple[int, Sequence[Block], bool]] = list(posts)
@@ -154,6 +159,8 @@ def read(thread: Thread, asked_at: int | None, overrides: Overrides, fetch: Fetc
     if not gathered:
         gathered, links, problems = _with_links(offered, gather(offered), fetch)
         remarks += problems
+    if gathered.offer and gathered.offer.left_out:
+        remarks.append(say("lines_left_out", lines=gathered.offer.left_out))
     if not gathered.offer and gathered.undefined:
         remarks.append(say("script_incomplete", names=gathered.undefined[:5]))
 
@@ -199,4 +206,6 @@ def read(thread: Thread, asked_at: int | None, overrides: Overrides, fetch: Fetc
         links=tuple(links),
         remarks=tuple(remarks[:10]),
         overrides=overrides,
+        verb=order.verb,
+        fixes=tuple(map(int, _FIXES.findall(opening)[:3])),
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from bot.threads.blocks import Block
 from bot.threads.python_code import Script, is_generated, joined, script_of
-from bot.threads.shell_code import Session, session_of
+from bot.threads.shell_code import Session, is_launch, session_of
 from runner.formats.job import Repro, is_inside
 from runner.repros import shell
 from runner.repros.localise import scripts_named
@@ -37,6 +37,7 @@ class Offer:
     post: int
     rank: int
     explicit: bool = True  # its author typed the command
+    left_out: tuple[str, ...] = ()  # lines beside it that will not run
 
 
 @dataclass
@@ -123,18 +124,23 @@ class _Post:
     files: dict[str, str] = field(default_factory=dict)
     commands: list[tuple[Command, ...]] = field(default_factory=list)
     set_up: list[Command] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
 
     def add_session(self, session: Session, gathered: Gathered) -> None:
         self.files |= session.files
         gathered.requirements += session.requirements
+        self.left_out += session.left_out
         if launches := session.launches:
             best = max(_rank([launch], self.files) for launch in launches)
             tests = [launch for launch in launches if best and not _rank([launch], self.files)]
             commands = [command for command in session.commands if command not in tests]
+            self.left_out += map(str, tests)
             self.commands.append((*(c for c in self.set_up if c not in commands), *commands))
         else:
-            self.set_up += [replace(c, end="\n") for c in session.commands if c.program in ("export", "cd", "")][
-                : 20 - len(self.set_up)
+            self.set_up += [
+                replace(c, end="\n")
+                for c in session.commands[: 20 - len(self.set_up)]
+                if shell.is_plain(session.commands)
             ]
 
     def add_script(self, name: str | None, script: Script) -> None:
@@ -164,7 +170,7 @@ def _read(blocks: Sequence[Block], gathered: Gathered) -> _Post:
                     post.add_script(name if name and name.endswith(".py") else None, script)
                 post.add_session(session_of(script.shell), gathered)
             else:
-                session = session_of(block.text)
+                session = session_of(block.text, is_script=block.info in ("sh", "bash", "shell", "zsh"))
                 if name and not name.endswith(".py") and not any(name in str(launch) for launch in session.launches):
                     post.files[name] = text
                 post.add_session(session, gathered)
@@ -230,8 +236,10 @@ def gather(posts: Sequence[tuple[int, Sequence[Block], bool]]) -> Gathered:
         ):
             gathered.files[wanted[0]] = gathered.files[DEFAULT_NAME]
         is_better = best and (not current or corrects or best.rank > current.rank or (names_script and wanted))
-        if is_better and not keeps_command:
-            gathered.offer = best
+        if best and is_better and not keeps_command:
+            others = (str(c) for offer in offers for c in offer.commands if is_launch(c) and offer.explicit)
+            unused = [line for line in (*post.left_out, *others) if line not in map(str, best.commands)]
+            gathered.offer = replace(best, left_out=tuple(dict.fromkeys(unused)))
         elif current and corrects and not best:
             gathered.offer = _amended(current, prose)
         if post.files and len(gathered.files) < 200:

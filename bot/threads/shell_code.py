@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from runner.formats.job import is_inside
 from runner.repros import shell
@@ -26,11 +26,57 @@ _LAUNCHERS = {
     "py-spy", "accelerate", "vllm", "tune", "lm_eval", "bash", "sh", "make", "uv", "poetry", "pixi", "tox",
 }  # fmt: skip
 _SET_UP = {"cd", "export", "unset", "mkdir", "ulimit", "pushd", "popd", "for", "while", "done", "if", "fi"}
-_NOT_A_BENCHMARK = re.compile(
-    r"collect_env|setup\.py|--version\b|^\S+ -V$|-m (?:pip|venv|build|ensurepip)\b|\b(?:install|download|prepare"
-    r"|convert|build|setup)\w*\.(?:py|sh)\b"
-    r"|^make\b(?!.*(?:bench|perf))|^(?:uv|poetry|pixi) (?!run)|^accelerate (?!launch)|^vllm (?!bench)|^perf (?!stat)"
+_FILE_TOOLS = {
+    "cp", "mv", "rm", "ln", "touch", "sed", "awk", "echo", "printf", "cat", "head", "tail", "tar", "unzip", "gunzip",
+    "chmod", "dd", "truncate", "source", ".", "set", "exit", "true", "[", "[[", "test", "sleep", "elif", "seq",
+}  # fmt: skip
+_DISPLAYS = {
+    "echo",
+    "printf",
+    "cat",
+    "head",
+    "tail",
+    "ls",
+    "pwd",
+    "nvidia-smi",
+    "lscpu",
+    "uname",
+    "which",
+    "grep",
+    "clear",
+}
+_COMMON_WORDS = {
+    "is",
+    "are",
+    "was",
+    "the",
+    "it",
+    "but",
+    "gives",
+    "takes",
+    "shows",
+    "and",
+    "me",
+    "we",
+    "this",
+    "that",
+    "now",
+}
+_SHOWS_VERSIONS = re.compile(
+    r"collect_env|--version\b|^\S+ -V$|pip3? (?:list|show|freeze)|^git (?:log|status|rev-parse|show|diff)\b"
     r"|-c .{0,120}print\([\w.]*(?:__version__|is_available|__config__|version\.|get_device_name)"
+)
+_ENVIRONMENT = re.compile(
+    r"setup\.py|-m (?:pip|venv|build|ensurepip)\b|\b(?:install|download|build|setup)\w*\.(?:py|sh)\b|activate\b"
+    r"|^make\b|^(?:source|\.) [~/$]|^python\S*$"
+)
+_NOT_A_BENCHMARK = re.compile(
+    rf"{_SHOWS_VERSIONS.pattern}|setup\.py|-m (?:pip|venv|build|ensurepip)\b"
+    r"|\b(?:install|download|prepare|convert|build|setup)\w*\.(?:py|sh)\b"
+    r"|^make\b(?!.*(?:bench|perf))|^(?:uv|poetry|pixi) (?!run)|^accelerate (?!launch)|^vllm (?!bench)|^perf (?!stat)"
+)
+_SURELY_SHELL = re.compile(
+    r"(?:git|conda|mamba|wget|curl|docker|apt|apt-get|sudo|cmake|ninja|huggingface-cli|hf) +[a-z-]"
 )
 _ARGUMENT = re.compile(r"-|\S*[/=]|\S+\.(?:py|sh)\b")
 
@@ -42,6 +88,7 @@ class Session:
     commands: list[Command] = field(default_factory=list)  # to run, and the set-up for it
     files: dict[str, str] = field(default_factory=dict)
     requirements: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # commands that cannot run in a sandbox
 
     @property
     def launches(self) -> list[Command]:
@@ -84,9 +131,11 @@ def _is_set_up(command: Command) -> bool:
     )
 
 
+def _is_install(command: Command) -> bool:
+    return "install" in command.argv[:5] and any(re.fullmatch(r"pip[\d.]*", word) for word in command.argv[:3])
+
+
 def _requirements(argv: list[str]) -> list[str]:
-    if "install" not in argv[:5] or not any(re.fullmatch(r"pip[\d.]*", word) for word in argv[:3]):
-        return []
     words = argv[argv.index("install") + 1 :]
     valued = {"-r", "-e", "-i", "-f", "-c", "--index-url", "--extra-index-url", "--find-links", "--target"}
     names = [word for before, word in zip(["", *words], words, strict=False) if before not in valued]
@@ -118,19 +167,49 @@ def _entries(lines: list[str], prompted: bool) -> Iterator[str]:
         yield text
 
 
-def _take(command: Command, session: Session) -> None:
-    words = command.words
-    if command.heredoc is not None and command.program in ("cat", "tee"):
-        names = [word.lstrip(">") for word in words[1:] if not word.startswith(("<<", "-")) and word.strip(">")]
-        if names and is_inside(name := names[0] if is_inside(names[0]) else names[0].rpartition("/")[2]):
-            session.files[name.removeprefix("./")] = command.heredoc
-    elif is_launch(command):
-        if not any(command.words == earlier.words for earlier in session.launches[-20:]):
-            session.commands.append(_without_display(command))
-    elif _is_set_up(command):
-        session.commands.append(command)
-    else:
-        session.requirements += _requirements(command.argv)
+def _take(commands: list[Command], session: Session, *, is_sure: bool) -> None:
+    """One line's commands. `is_sure` says that the line is shell, and cannot be output or prose."""
+    is_shell = is_sure or any(is_launch(command) or _is_set_up(command) for command in commands)
+    for command in commands:
+        if command.heredoc is not None and command.program in ("cat", "tee"):
+            names = [
+                word.lstrip(">") for word in command.words[1:] if not word.startswith(("<<", "-")) and word.strip(">")
+            ]
+            if names and is_inside(name := names[0] if is_inside(names[0]) else names[0].rpartition("/")[2]):
+                session.files[name.removeprefix("./")] = command.heredoc
+        elif is_launch(command):
+            if not any(command.words == earlier.words for earlier in session.launches[-20:]):
+                session.commands.append(_without_display(command))
+        elif _is_install(command):
+            session.requirements += _requirements(command.argv)
+            _mend_list(session, command)
+        elif _is_set_up(command) or (is_shell and _prepares_work(command)):
+            session.commands.append(command)
+        elif is_shell:
+            session.left_out += [] if _only_shows(command) else [str(command)]
+            _mend_list(session, command)
+
+
+def _mend_list(session: Session, dropped: Command) -> None:
+    """The command before a dropped one must not be joined by `||` or `&&` to whatever comes next."""
+    if session.commands and session.commands[-1].end in ("&&", "||") and dropped.end not in ("&&", "||"):
+        session.commands[-1] = replace(session.commands[-1], end=dropped.end)
+
+
+def _prepares_work(command: Command) -> bool:
+    """Whether it can change what the repro does, and can run in a sandbox. perfbot makes the environment itself."""
+    text = " ".join(command.words)
+    is_local = (
+        command.program in _FILE_TOOLS or bool(_PYTHON.fullmatch(command.program)) or command.program in ("bash", "sh")
+    )
+    return is_local and not _only_shows(command) and not _ENVIRONMENT.search(text[:1000])
+
+
+def _only_shows(command: Command) -> bool:
+    is_redirected = any(word.startswith(">") or word in ("|", "-i") for word in command.raw)
+    return (command.program in _DISPLAYS and not is_redirected) or bool(
+        _SHOWS_VERSIONS.search(" ".join(command.argv)[:1000])
+    )
 
 
 def _without_display(command: Command) -> Command:
@@ -140,7 +219,8 @@ def _without_display(command: Command) -> Command:
     return Command(tuple(raw[:end]), command.end, command.heredoc)
 
 
-def session_of(text: str, *, in_prose: bool = False) -> Session:
+def session_of(text: str, *, in_prose: bool = False, is_script: bool = False) -> Session:
+    """`is_script` says that the block is marked as shell, so that what stands above its command is no output."""
     lines = straightened(text).split("\n")
     if not in_prose and not any(
         re.match(r"\s*(?:\S+=\S* +)*(?:python|pytest|torchrun|bash|\./)", line) for line in lines
@@ -161,36 +241,24 @@ def session_of(text: str, *, in_prose: bool = False) -> Session:
     for entry in _entries(lines, any(prompts) and not in_prose):
         if in_prose:
             entry = re.sub(r"^(?:[A-Za-z]+ ){0,3}[A-Za-z]+: +", "", entry)
-        if not re.match(r"[\w./$~]", entry) or (in_prose and not re.match(r"[a-z./~]|[A-Z_\d]+=", entry)):
+        if not re.match(r"[\w./$~]|\[\[? [-!\"$]", entry) or (in_prose and not re.match(r"[a-z./~]|[A-Z_\d]+=", entry)):
             continue
         try:
             commands = shell.parse(entry)
         except shell.Unclosed:
             continue
         if not (in_prose and any(map(_reads_as_a_sentence, commands))):
-            for command in commands:
-                _take(command, session)
-    while session.launches and session.commands[-1].program in ("cd", "export", "popd", "unset", "mkdir", ""):
+            is_known = bool(_SURELY_SHELL.match(entry) or (commands and _prepares_work(commands[0])))
+            is_above = is_script and not session.launches and entry[0].islower()
+            _take(commands, session, is_sure=not in_prose and (any(prompts) or is_known or is_above))
+    while (
+        session.launches
+        and not is_launch(last := session.commands[-1])
+        and last.program not in ("done", "fi", "exit", "true")
+    ):
         session.commands.pop()
     return session
 
 
 def _reads_as_a_sentence(command: Command) -> bool:
-    common = {
-        "is",
-        "are",
-        "was",
-        "the",
-        "it",
-        "but",
-        "gives",
-        "takes",
-        "shows",
-        "and",
-        "me",
-        "we",
-        "this",
-        "that",
-        "now",
-    }
-    return bool(common & set(command.raw)) or (command.program in ("for", "while", "if") and command.end != ";")
+    return bool(_COMMON_WORDS & set(command.raw)) or (command.program in ("for", "while", "if") and command.end != ";")

@@ -34,7 +34,8 @@ _BEFORE: dict[Stance, re.Pattern[str]] = {
         r"|mentioned|context|as in|same as|part of|opened|filed|sent|put up"
         r"|(?:checkout|built|build|tested|testing|running|am|'m|using|version|head|main)(?: is| was)?(?: at| on"
         r"| from|:)?(?: commit)? *$"
-        r"|(?:good|base|baseline|parent|fast|fine|affected|reference|old|new|bad)(?: \w+){0,2}:? *$|between)"
+        r"|(?:good|base|baseline|parent|fast|fine|affected|reference|old|new|bad)(?: \w+){0,2}:? *$|between"
+        r"|slow(?:er)?(?: (?:at|on)(?: commit)?|:) *$)"
     ),
 }
 _AFTER: dict[Stance, re.Pattern[str]] = {

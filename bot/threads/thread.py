@@ -86,7 +86,7 @@ def load(path: Path) -> Thread:
     if len(data) > 4 * LARGEST_THREAD:
         raise Problem("thread_too_large", limit=LARGEST_THREAD, posts=MOST_POSTS)
     text = decode(data)
-    if "\0" in text[:2000]:
+    if "\0" in text[:2000] or (data.strip() and not re.search("[ -~]", text)):
         raise Problem("bad_thread_file", path=path, error="it is not text")
     if path.suffix.lower() != ".json" and not re.match(r'\s*\{\s*"', text):
         if len(text) > LARGEST_THREAD:

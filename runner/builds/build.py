@@ -35,6 +35,9 @@ class Build:
     wheel: str | None = None
     exact: bool = True
 
+    def with_layers(self, layers: tuple[Path, ...]) -> "Build":
+        return replace(self, key=digest(self.key, layers), layers=(*self.layers, *layers)) if layers else self
+
     def edited(self, edits: Mapping[str, Entry | None]) -> "Build":
         """With files replaced, or removed where the edit is None."""
         if not edits:

@@ -1,21 +1,24 @@
 """Read a git repository without ever changing it, and keep one cached clone of each remote one."""
 
 import base64
-import fcntl
 import hashlib
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.formats.job import Source
-from runner.formats.problem import Problem
-from runner.formats.text import tail
+from packaging.version import Version
 
-_TIMEOUT_S = 3600  # a first clone of PyTorch on a slow line
+from runner.formats.job import Source
+from runner.formats.problem import Check, Problem, never_stop
+from runner.formats.text import tail
+from runner.sandboxes.folders import wait_for_lock
+from runner.sandboxes.programs import run_program
+
+_MOST_RELEASES = 40  # several years of PyTorch's
+_RELEASE_TAG = re.compile(r"(?:v|[\w.-]+-)?(\d+(?:\.\d+)+) +(\w+)")
 _BATCH = 2000  # blobs held in memory at once
 _PYTHON_HEADINGS = r"diff.default.xfuncname=^[ 	]*((class|(async[ 	]+)?def)[ 	].*)$"
 _TRAILER = re.compile(r"^Pull[ -]Request(?: resolved)?: *\S*?(?:/pull/|#)(\d+)\s*$", re.MULTILINE | re.IGNORECASE)
@@ -48,18 +51,17 @@ class Commit:
         return int(mark[1] or mark[2]) if mark else None
 
 
-def git(*args: str | Path, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+def git(
+    *args: str | Path, stdin: bytes = b"", env: Mapping[str, str] | None = None, check: Check = never_stop
+) -> bytes:
     inherited = {key: value for key, value in os.environ.items() if key not in ("GIT_DIR", "GIT_WORK_TREE")}
+    argv = ["git", "-c", "core.quotePath=false", "-c", "log.showSignature=false", "-c", "color.ui=never", *args]
     try:
-        done = subprocess.run(
-            ["git", "-c", "core.quotePath=false", "-c", "log.showSignature=false", "-c", "color.ui=never", *args],
-            input=stdin,
-            capture_output=True,
-            env={**inherited, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **(env or {})},
-            timeout=_TIMEOUT_S,
+        done = run_program(
+            argv, {**inherited, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **(env or {})}, check, stdin
         )
-    except (FileNotFoundError, subprocess.TimeoutExpired) as error:
-        raise Problem("git_failed", error=type(error).__name__) from error
+    except FileNotFoundError as error:
+        raise Problem("no_git") from error
     if done.returncode:
         raise Problem("git_failed", error=tail(done.stderr.decode(errors="replace"), lines=3))
     return done.stdout
@@ -91,8 +93,22 @@ class Repository:
         tags = (f"refs/tags/{prefix}{name}" for name in names for prefix in ("v", "", "release-", f"{self.path.stem}-"))
         return next(filter(None, map(self.resolve, tags)), None)
 
-    def nearest_tag(self, commit: str) -> str | None:
-        return self._answer("describe", "--tags", "--abbrev=0", "--match=*[0-9].[0-9]*", "--exclude=*/*", commit)
+    def releases(self) -> dict[Version, str]:
+        """The commit of each tag that names a final release, oldest release first."""
+        lines = self.text("for-each-ref", "--format=%(refname:strip=2) %(*objectname) %(objectname)", "refs/tags")
+        tags = (_RELEASE_TAG.match(line) for line in lines.split("\n"))
+        return dict(sorted((Version(tag[1]), tag[2]) for tag in tags if tag))
+
+    def nearest_release(self, commit: str) -> Version | None:
+        """The release that left the commit's history last. PyTorch tags on branches, so ancestry cannot tell."""
+        distances = {}
+        for version, tagged in list(self.releases().items())[-_MOST_RELEASES:]:
+            if base := self.merge_base(tagged, commit):
+                distances[version] = int(self.text("rev-list", "--count", f"{base}..{commit}"))
+        return min(distances, key=distances.__getitem__, default=None)
+
+    def is_shallow(self) -> bool:
+        return self._answer("rev-parse", "--is-shallow-repository") == "true"
 
     def merge_base(self, one: str, other: str) -> str | None:
         return self._answer("merge-base", "--end-of-options", one, other)
@@ -104,8 +120,8 @@ class Repository:
     def origin(self) -> str | None:
         return self._answer("config", "remote.origin.url")
 
-    def log(self, *args: str) -> list[Commit]:
-        records = git("-C", self.path, "log", "-z", "--format=%H %P%n%B", *args, "--").decode(errors="replace")
+    def log(self, *args: str, paths: Iterable[str] = ()) -> list[Commit]:
+        records = git("-C", self.path, "log", "-z", "--format=%H %P%n%B", *args, "--", *paths).decode(errors="replace")
         parts = (record.partition("\n") for record in records.split("\0") if record)
         return [Commit(head.split()[0], tuple(head.split()[1:]), message.strip()) for head, _, message in parts]
 
@@ -154,6 +170,12 @@ class Repository:
                 yield data[at : at + int(header[2])]
                 at += int(header[2]) + 1
 
+    def texts(self, commit: str, paths: Iterable[str]) -> dict[str, bytes]:
+        """A file that the commit lacks is empty."""
+        tree, found = self.files(commit), dict.fromkeys(paths, b"")
+        present = [path for path in found if path in tree and tree[path].mode != SUBMODULE]
+        return found | dict(zip(present, self.blobs(tree[path].sha for path in present), strict=True))
+
     def read(self, blob: Blob | None) -> bytes:
         return next(self.blobs([blob.sha])) if blob and blob.mode != SUBMODULE else b""
 
@@ -177,7 +199,9 @@ def uncommitted(location: str) -> list[str]:
     return [os.fsencode(entry[3:]).decode(errors="replace") for entry in entries.split("\0")[:-1]]
 
 
-def open_repository(source: Source, data_dir: Path, token: str | None = None, have: Iterable[str] = ()) -> Repository:
+def open_repository(
+    source: Source, data_dir: Path, token: str | None = None, have: Iterable[str] = (), check: Check = never_stop
+) -> Repository:
     """A local repository as it is, or the cached clone of a remote one, fetched unless it holds all of `have`."""
     if not is_remote(source.location):
         try:
@@ -189,11 +213,11 @@ def open_repository(source: Source, data_dir: Path, token: str | None = None, ha
     clone = Repository(data_dir / "repos" / hashlib.sha256(identity.encode()).hexdigest()[:16] / f"{stem}.git")
     clone.path.parent.mkdir(parents=True, exist_ok=True)
     with open(clone.path.parent / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        wait_for_lock(lock.fileno(), check)
         wanted = list(have)
         if not (wanted and clone.path.exists() and all(map(clone.resolve, wanted))):
             try:
-                _fetch(clone, source, wanted, _credentials(token))
+                _fetch(clone, source, wanted, _credentials(token), check)
             except Problem as error:
                 location = re.sub(r"//[^/]*@", "//", source.location)
                 raise Problem("cannot_fetch", location=location, error=str(error)) from error
@@ -209,9 +233,20 @@ def _credentials(token: str | None) -> dict[str, str]:
     return env
 
 
-def _fetch(clone: Repository, source: Source, wanted: list[str], env: dict[str, str]) -> None:
+def _fetch(clone: Repository, source: Source, wanted: list[str], env: dict[str, str], check: Check) -> None:
     def fetch(*refspecs: str) -> None:
-        git("-C", clone.path, "fetch", "--quiet", "--force", "--end-of-options", source.location, *refspecs, env=env)
+        git(
+            "-C",
+            clone.path,
+            "fetch",
+            "--quiet",
+            "--force",
+            "--end-of-options",
+            source.location,
+            *refspecs,
+            env=env,
+            check=check,
+        )
 
     if clone.path.exists():
         for stale in (*clone.path.glob("*.lock"), *clone.path.glob("refs/**/*.lock")):  # left by a killed fetch
@@ -220,7 +255,7 @@ def _fetch(clone: Repository, source: Source, wanted: list[str], env: dict[str, 
     else:
         partial = clone.path.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
-        git("clone", "--quiet", "--bare", "--", source.location, partial, env=env)
+        git("clone", "--quiet", "--bare", "--", source.location, partial, env=env, check=check)
         partial.rename(clone.path)
     for refspec in (*(f"{ref}:{ref}" for ref in source.refs), *(f"{sha}:refs/kept/{sha}" for sha in wanted)):
         if refspec.startswith("refs/") or not clone.resolve(refspec.partition(":")[0]):

@@ -3,7 +3,6 @@
 import html
 import os
 import re
-import subprocess
 import sys
 import tempfile
 from collections.abc import Collection, Iterable
@@ -23,11 +22,11 @@ from runner.formats.digest import digest
 from runner.formats.problem import Problem
 from runner.formats.settings import RunnerSettings
 from runner.formats.text import redact, tail
+from runner.sandboxes.programs import run_program
 
 _PUBLIC_INDEX = "https://pypi.org/simple"
 # Gigabytes each, and part of what is measured: only a direct pin of the package under test may replace them.
 _HEAVY = ("torch", "triton", "pytorch-triton")
-_TIMEOUT_S = 3600
 
 
 def unmet(requirements: Iterable[str], environment: Environment) -> list[Requirement]:
@@ -120,9 +119,9 @@ class Index:
                 *("--python", sys.executable, "--python-version", self._environment.markers["python_version"]),
                 *("--excludes", f"{scratch}/excluded.txt", "--", *requirements),
             ]
-            done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=_TIMEOUT_S)
+            done = run_program(command, env, self._store.check)
         if done.returncode:
-            log = redact(tail(done.stderr), self._settings.secrets())
+            log = redact(tail(done.stderr.decode(errors="replace")), self._settings.secrets())
             raise Problem("install_failed", requirements=requirements, log=log)
         for script in (folder / "bin").glob("*"):
             first, _, rest = script.read_bytes().partition(b"\n")

@@ -14,7 +14,7 @@ _NATIVE = re.compile(
     r"\.(c|cc|cpp|cxx|h|hh|hpp|inl|ipp|cu|cuh|hip|mm|metal|pyx|pxd|rs|f90|S|td|cmake)(\.in)?$"
     r"|(^|/)(CMakeLists\.txt|meson\.build|Cargo\.(toml|lock))$"
     r"|^(extern|external|vendor|deps)/[^/.]+$|ci_commit_pins/triton"  # a submodule, or the compiler that is pinned
-    r"|^(aten|c10|third_party|cmake|torchgen|tools/autograd)/"  # PyTorch generates or vendors native code there
+    r"|^(aten|c10|cmake|torchgen|tools/autograd)/|^third_party/(?!.*\.py$)"  # PyTorch generates or vendors it there
 )
 _NEVER_BUILT = re.compile(r"(^|/)(tests?|docs?|examples?|benchmarks?|android|ios)/|\.(md|rst)$")
 # Projects whose name on the index is not their repository's, and whose setup.py computes it.

@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from runner.sandboxes.folders import remove
+from runner.formats.problem import Check, never_stop
+from runner.sandboxes.folders import remove, wait_for_lock
 
 
 def size_of(folder: Path) -> int:
@@ -17,8 +18,8 @@ def size_of(folder: Path) -> int:
 class Store:
     """An entry is filled under another name and then renamed. A job holds a shared lock on each one that it uses."""
 
-    def __init__(self, folder: Path, limit_bytes: float) -> None:
-        self._folder, self._limit_bytes = folder, limit_bytes
+    def __init__(self, folder: Path, limit_bytes: float, check: Check = never_stop) -> None:
+        self._folder, self._limit_bytes, self.check = folder, limit_bytes, check
         self._held: dict[str, IO[str]] = {}
 
     def entry(self, key: str, fill: Callable[[Path], None]) -> Path:
@@ -31,7 +32,7 @@ class Store:
             fcntl.flock(use, fcntl.LOCK_SH)
             os.utime(use.name)
             with open(self._folder / f"{key}.size", "a+") as size:
-                fcntl.flock(size, fcntl.LOCK_EX)
+                wait_for_lock(size.fileno(), self.check)
                 if not path.exists():
                     remove(partial)
                     partial.mkdir()

@@ -43,9 +43,10 @@ class Tree:
             del self._folders[folder]
         self._write(root, {p: e for p, e in wanted.items() if p not in self._files and is_inside(p)})
 
-    def restore(self, root: Path, paths: list[str]) -> None:
-        """Write these files again if a run changed them."""
-        known = {path: self._files[path] for path in paths if path in self._files}
+    def restore(self, root: Path) -> None:
+        """Undo all that a run did to the tree."""
+        self.sweep(root)
+        known = dict(self._files)
         self._forget_damaged(root, list(known))
         self._write(root, {path: entry for path, entry in known.items() if path not in self._files})
 

@@ -1,139 +1,186 @@
 """Find the cause of a measured change, making the profiled runs that the question needs and no others."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
-from runner.causes.host import Growth, dynamo_cause, grown_functions, grown_phase
-from runner.causes.kernels import MOVED, could_be_timed, held_up_side, kernel_cause, kernel_times
+from runner.causes import thresholds
+from runner.causes.finding import Finding
+from runner.causes.host import Growth, dynamo_cause, grown_functions, grown_phase, share_of
+from runner.causes.kernels import could_be_timed, held_up_side, kernel_cause, kernel_times
 from runner.causes.launches import relaunched
-from runner.compare.comparison import Comparison, profile_both
-from runner.formats.report import Cause, Diff, KernelChange
+from runner.compare.comparison import Comparison
+from runner.compare.measure import profile_request, with_profiles
+from runner.formats.message import Message
+from runner.formats.report import KernelChange
 from runner.formats.units import in_us
-from runner.kernels.capture import Profile
+from runner.kernels.capture import Function
 from runner.kernels.changes import Change, changes_between
 from runner.metrics.values import PEAK_MEMORY, PROCESS_TIME
-from runner.runs.lab import Lab, RunFailed
-from runner.runs.run import Run
-from templates import say
-
-_MOST_REPEATS = 3
+from runner.runs.request import RunRequest
+from runner.runs.runs import RunFailed, Runs
 
 
 @dataclass(frozen=True)
 class Explanation:
-    diff: Diff
-    profile: Run | None = None  # of the slow side's Python functions, which also hints at the culprit
+    kernels: tuple[KernelChange, ...]
+    finding: Finding | None = None
+    profile: tuple[Function, ...] = ()  # of the slow side's Python, which also hints at the culprit
     grown: tuple[Growth, ...] = ()
 
 
-def _steadied(lab: Lab, comparison: Comparison) -> tuple[Comparison, list[Change]]:
+def unexplained(comparison: Comparison) -> Explanation:
+    """What can be shown without any further run."""
+    return Explanation(_shown(changes_between(*comparison.captures)))
+
+
+def explain(runs: Runs, comparison: Comparison, edited: Collection[str]) -> Explanation:
+    """`edited` are the files that differ between the sides."""
+    if _is_about_compiling(comparison):
+        dynamo = _dynamo_finding(comparison)
+        return replace(unexplained(comparison), finding=dynamo) if dynamo else _in_python(runs, comparison, edited)
+    if any(run.capture.used_torch for run in comparison.first):
+        comparison = _with_steady_profiles(runs, comparison)
+    return next(filter(None, _in_kernels(runs, comparison)), None) or _in_python(runs, comparison, edited)
+
+
+def _shown(changes: list[Change]) -> tuple[KernelChange, ...]:
+    return tuple(change.shown for change in changes)
+
+
+def _is_about_compiling(comparison: Comparison) -> bool:
+    return comparison.deciding[comparison.lead].plan.mode == "cold"
+
+
+def _quick_and_slow(comparison: Comparison) -> tuple[int, int]:
+    return (0, 1) if comparison.size > 0 else (1, 0)
+
+
+def _dynamo_finding(comparison: Comparison) -> Finding | None:
+    quick, slow = (comparison.captures[side] for side in _quick_and_slow(comparison))
+    return dynamo_cause(quick, slow, slower=comparison.size > 0)
+
+
+def _with_steady_profiles(runs: Runs, comparison: Comparison) -> Comparison:
     """Profile a side again while it looks held up, and keep its quickest profile: load only ever adds time."""
-    changes = changes_between(*comparison.captures)
-    for _ in range(_MOST_REPEATS):
+    comparison = with_profiles(runs, comparison)
+    for _ in range(thresholds.MOST_PROFILES_AGAIN):
+        changes = changes_between(*comparison.captures)
         side = held_up_side(comparison.captures, changes, comparison.metrics[comparison.lead])
         if side is None or not comparison.profiled:
             break
         try:
-            again = lab.profiled(comparison.builds[side], per_call=comparison.plan.per_call)
+            (again,) = runs.round([profile_request(comparison, side, per_call=comparison.plan.per_call)])
         except RunFailed:
             break
         other = replace(
             comparison, profiled=(comparison.profiled[0], again) if side else (again, comparison.profiled[1])
         )
-        others = changes_between(*other.captures)
-        if 0 < kernel_times(others)[side] < kernel_times(changes)[side]:
-            comparison, changes = other, others
-    return comparison, changes
+        if 0 < kernel_times(changes_between(*other.captures))[side] < kernel_times(changes)[side]:
+            comparison = other
+    return comparison
 
 
-def _outside_the_graphs(lab: Lab, comparison: Comparison, changes: list[Change]) -> Diff | None:
-    """A changed hand-written kernel may have a loop of its own, which the times so far leave out or drown."""
-    names = tuple(
-        kernel.name
-        for change in changes
-        for kernel in (*change.before, *change.after)
-        if kernel.resources and change.shown.status != "same"
+def _in_kernels(runs: Runs, comparison: Comparison) -> Iterator[Explanation | None]:
+    """Each way in which the kernels or the graphs may account for the change, the cheapest first."""
+    changes, dynamo = changes_between(*comparison.captures), _dynamo_finding(comparison)
+    yield None if dynamo else _more_launches(comparison, _shown(changes))
+    # Another graph brings kernels of its own, so beside one only those on both sides can be a cause by themselves.
+    own = [change for change in changes if not dynamo or len(change.before) == len(change.after)]
+    finding = kernel_cause(
+        own, comparison.captures, comparison.metrics[comparison.lead], comparison.metrics.get(PEAK_MEMORY)
     )
-    if not names or comparison.plan.handwritten:
-        return None
-    profiled = profile_both(lab, comparison.builds, per_call=False) if comparison.plan.per_call else comparison.profiled
-    captures = replace(comparison, profiled=profiled, plan=replace(comparison.plan, handwritten=names)).captures
-    changes, lead = changes_between(*captures), comparison.metrics[comparison.lead]
-    if not could_be_timed(changes, lead):
-        return None
-    cause = kernel_cause(changes, captures, lead, comparison.metrics.get(PEAK_MEMORY))
-    return Diff(kernels=tuple(change.shown for change in changes), cause=cause) if cause else None
+    if dynamo and finding:
+        finding = Finding(dynamo.kind, Message("two_sentences", first=dynamo.message, second=finding.message))
+    yield Explanation(_shown(changes), finding or dynamo) if finding or dynamo else None
+    yield _outside_the_graphs(runs, comparison, changes)
 
 
-def _more_launches(
-    quick: Profile | None, slow: Profile | None, ratio: float, kernels: tuple[KernelChange, ...], *, slower: bool
-) -> Diff | None:
+def _more_launches(comparison: Comparison, kernels: tuple[KernelChange, ...]) -> Explanation | None:
+    quick, slow = (comparison.captures[side].profile for side in _quick_and_slow(comparison))
+    ratio, slower = comparison.metrics[comparison.lead].cost_ratio, comparison.size > 0
     if not (quick and slow and (found := relaunched(quick, slow, max(ratio, 1 / ratio)))):
         return None
-    findings = {(more.name,): (say("found_launches", factor=more.factor, slower=slower),) for more in found}
+    findings = {(more.name,): (str(Message("found_launches", factor=more.factor, slower=slower)),) for more in found}
     marked = [
         kernel.model_copy(update={"status": "changed", "findings": findings[kernel.after]})
         if kernel.status == "same" and kernel.after in findings
         else kernel
         for kernel in kernels
     ]
-    summary = say("cause_launches", found=found[:3], slower=slower, share=min(sum(m.share for m in found[:3]), 1))
     marked.sort(key=lambda kernel: kernel.after not in findings)
-    return Diff(kernels=tuple(marked), cause=Cause(kind="kernels", summary=summary))
+    share = min(sum(more.share for more in found[:3]), 1)
+    return Explanation(
+        tuple(marked), Finding("kernels", Message("cause_launches", found=found[:3], slower=slower, share=share), share)
+    )
 
 
-def explain(lab: Lab, comparison: Comparison, edited: Collection[str]) -> Explanation:
-    if comparison.verdict not in ("slower", "faster"):
-        return Explanation(Diff(kernels=tuple(change.shown for change in changes_between(*comparison.captures))))
-    comparison, changes = _steadied(lab, comparison)
-    captures, lead = comparison.captures, comparison.metrics[comparison.lead]
-    kernels = tuple(change.shown for change in changes)
-    slower = comparison.verdict == "slower"
-    quick, slow = (0, 1) if slower else (1, 0)
-    is_compile = comparison.trial.kind == "cold"
-    dynamo = dynamo_cause(captures[quick], captures[slow], slower=slower)
-    profiles = captures[quick].profile, captures[slow].profile
-    if not (is_compile or dynamo) and (diff := _more_launches(*profiles, lead.cost_ratio, kernels, slower=slower)):
-        return Explanation(diff)
-    # Another graph brings kernels of its own, so beside one only those on both sides can be a cause by themselves.
-    own = [change for change in changes if not dynamo or len(change.before) == len(change.after)]
-    cause = None if is_compile else kernel_cause(own, captures, lead, comparison.metrics.get(PEAK_MEMORY))
-    if dynamo and cause:
-        cause = Cause(kind=dynamo.kind, summary=f"{dynamo.summary} {cause.summary}")
-    if cause := cause or dynamo:
-        return Explanation(Diff(kernels=kernels, cause=cause))
-    if not is_compile and (diff := _outside_the_graphs(lab, comparison, changes)):
-        return Explanation(diff)
+def _outside_the_graphs(runs: Runs, comparison: Comparison, changes: list[Change]) -> Explanation | None:
+    """A changed hand-written kernel may have a loop of its own, which the times so far leave out or drown."""
+    edited = (change for change in changes if change.shown.status != "same")
+    names = tuple(kernel.name for change in edited for kernel in (*change.before, *change.after) if kernel.resources)
+    if not names or comparison.plan.handwritten:
+        return None
+    main = replace(comparison.series[0], plan=replace(comparison.plan, handwritten=names))
+    captures = replace(with_profiles(runs, comparison, per_call=False), series=(main,)).captures
+    changes, lead = changes_between(*captures), comparison.metrics[comparison.lead]
+    finding = (
+        kernel_cause(changes, captures, lead, comparison.metrics.get(PEAK_MEMORY))
+        if could_be_timed(changes, lead)
+        else None
+    )
+    return Explanation(_shown(changes), finding) if finding else None
 
-    compiles = all(capture.compile_s for capture in captures)
-    scopes = ["calls", "script"] if comparison.plan.per_call else ["script"]
-    scopes = ["compile"] if is_compile and compiles else ["process"] if comparison.lead == PROCESS_TIME else scopes
-    profile, grown = None, []
+
+def _python_profiles(
+    runs: Runs, comparison: Comparison, edited: Collection[str]
+) -> tuple[tuple[Function, ...], list[Growth]]:
+    """The slow side's functions and those that grew, over the narrowest scope that holds the timed code."""
+    lead, tuning = comparison.metrics[comparison.lead], comparison.series[0].tuning
+    scopes = (
+        ["process"]
+        if comparison.lead == PROCESS_TIME
+        else ["calls", "script"]
+        if comparison.plan.per_call
+        else ["script"]
+    )
+    if _is_about_compiling(comparison) and all(run.capture.compile_s for run in comparison.first):
+        scopes = ["compile"]
     for scope in scopes:
+        requests = [
+            RunRequest(comparison.sides[side], "functions", tuning, scope) for side in _quick_and_slow(comparison)
+        ]
         try:
-            fast, profile = (
-                lab.functions(build, scope) for build in (comparison.builds[quick], comparison.builds[slow])
-            )
+            quick, slow = (runs.once(request).capture for request in requests)
         except RunFailed:
             break
-        grown = grown_functions(
-            fast.capture, profile.capture, edited, in_us(abs(lead.after - lead.before), lead.unit) / 1e6
+        if slow.functions:
+            return slow.functions, grown_functions(
+                quick, slow, edited, in_us(abs(lead.after - lead.before), lead.unit) / 1e6
+            )
+    return (), []
+
+
+def _in_python(runs: Runs, comparison: Comparison, edited: Collection[str]) -> Explanation:
+    profile, grown = _python_profiles(runs, comparison, edited)
+    changes, (quick, slow), slower = (
+        changes_between(*comparison.captures),
+        _quick_and_slow(comparison),
+        comparison.size > 0,
+    )
+    times = found if all(found := kernel_times(changes)) else None
+    phase = grown_phase(comparison.captures[quick], comparison.captures[slow])
+    if _is_about_compiling(comparison) and (phase or grown):
+        finding = Finding(
+            "compile",
+            Message("cause_compile", phase=phase, grown=grown, slower=slower),
+            share_of(grown) if grown else None,
         )
-        if profile.capture.functions:
-            break
-    times = kernel_times(changes)
-    on_gpu = bool(captures[1].profile and captures[1].profile.on_gpu)
-    kernels_moved = all(times) and times[slow] > (1 + MOVED[on_gpu]) * times[quick]
-    phase = grown_phase(captures[quick], captures[slow]) if is_compile else None
-    if is_compile and (phase or grown):
-        cause = Cause(kind="compile", summary=say("cause_compile", phase=phase, grown=grown, slower=slower))
     elif grown:
-        per_call = bool(profile and profile.capture.profiled_calls)
-        facts = {"times": times if all(times) else None, "moved": kernels_moved, "per_call": per_call}
-        cause = Cause(kind="host", summary=say("cause_host", grown=grown, slower=slower, **facts))
-    else:
-        changed = sum(kernel.status != "same" for kernel in kernels)
-        cause = Cause(
-            kind="unknown", summary=say("cause_unknown", changed=changed, times=times if all(times) else None)
+        moved = bool(times and times[slow] > (1 + thresholds.MOVED[comparison.on_gpu]) * times[quick])
+        finding = Finding(
+            "host", Message("cause_host", grown=grown, slower=slower, times=times, moved=moved), share_of(grown)
         )
-    return Explanation(Diff(kernels=kernels, cause=cause), profile, tuple(grown))
+    else:
+        changed = sum(change.shown.status != "same" for change in changes)
+        finding = Finding("unknown", Message("cause_unknown", changed=changed, times=times))
+    return Explanation(_shown(changes), finding, profile, tuple(grown))

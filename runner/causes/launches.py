@@ -2,12 +2,9 @@
 
 from dataclasses import dataclass
 
+from runner.causes import thresholds
 from runner.kernels.capture import KernelTime, Profile
 from runner.kernels.inventory import short_name, steady_kernels
-
-_MORE_OFTEN = 1.15  # above what a script's warm-up rounds can make of the counts
-_ONE_LOOP = 0.8  # of the time from the first launch of either kernel to the last
-_MOST = 0.5  # of the slowdown
 
 
 @dataclass(frozen=True)
@@ -20,7 +17,7 @@ class Relaunched:
 
 def _share_a_loop(one: KernelTime, other: KernelTime) -> bool:
     starts, ends = zip(one.during_us, other.during_us, strict=True)
-    return min(ends) - max(starts) >= _ONE_LOOP * (max(ends) - min(starts))
+    return min(ends) - max(starts) >= thresholds.ONE_LOOP * (max(ends) - min(starts))
 
 
 def relaunched(quick: Profile, slow: Profile, slowdown: float) -> list[Relaunched]:
@@ -33,8 +30,8 @@ def relaunched(quick: Profile, slow: Profile, slowdown: float) -> list[Relaunche
     for kernel in common:
         ratios = [other.launches / before[other.name] for other in common if _share_a_loop(kernel, other)]
         rounds = 1 if 1 in ratios else min(1, *ratios)  # a loop that runs for a fixed time makes fewer when slower
-        if (factor := kernel.launches / before[kernel.name] / rounds) >= _MORE_OFTEN:
+        if (factor := kernel.launches / before[kernel.name] / rounds) >= thresholds.MORE_OFTEN:
             busy = kernel.us * kernel.launches / (kernel.during_us[1] - kernel.during_us[0])
             share = busy * (1 - 1 / factor) / (1 - 1 / slowdown)
             found.append(Relaunched(short_name(kernel.name), factor, kernel.us, share))
-    return sorted(found, key=lambda more: -more.share) if sum(more.share for more in found) >= _MOST else []
+    return sorted(found, key=lambda more: -more.share) if sum(more.share for more in found) >= thresholds.HALF else []

@@ -6,15 +6,16 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from runner.causes.finding import Finding
 from runner.causes.kernels import kernel_cause, untimed_cause
+from runner.formats.message import Message
 from runner.formats.problem import Problem
-from runner.formats.report import Cause, Diff
+from runner.formats.report import Diff
 from runner.formats.text import decode, tidy
 from runner.kernels.capture import Capture, Choice, KernelTime, Module, Profile, Tuning
 from runner.kernels.changes import changes_between
 from runner.kernels.kernel import Kernel
 from runner.kernels.modules import kernels_of
-from templates import say
 
 _LARGEST_FILE = 64 * 2**20
 
@@ -73,6 +74,6 @@ def diff(before: Capture, after: Capture) -> Diff:
     changes = changes_between(before, after)
     cause = untimed_cause(changes)
     if before.profile and after.profile:
-        at_no_cost = cause and Cause(kind="unknown", summary=say("cause_no_cost"))
+        at_no_cost = cause and Finding("unknown", Message("cause_no_cost"))
         cause = kernel_cause(changes, (before, after), None, None) or at_no_cost
-    return Diff(kernels=tuple(change.shown for change in changes), cause=cause)
+    return Diff(kernels=tuple(change.shown for change in changes), cause=cause.as_cause() if cause else None)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from runner.compare import thresholds
 from runner.formats.report import Metric
 from runner.formats.units import in_us
 from runner.kernels import loops
@@ -10,13 +11,6 @@ from runner.kernels.capture import Capture
 from runner.kernels.changes import changes_between
 from runner.kernels.inventory import short_name
 from runner.runs.run import Run
-
-_HOST_BOUND = 0.5  # of the printed time, spent on the device
-_DEVICE_BOUND = 0.1  # how far the device's work may lie from the printed time
-_SHOULD_SHOW = 0.1  # of the printed time: twice what `no_change` allows
-_ONE_ROUND = 2  # periods; a longer printed time is the sum of several rounds, or of another loop
-# For the GPU's work to count as having risen: with other kernels, and with the same ones, whose inputs may be random.
-_RISEN, _RISEN_UNCHANGED = 1.05, 1.5
 
 
 @dataclass(frozen=True)
@@ -29,15 +23,15 @@ class DeviceShare:
 
     @property
     def is_host_bound(self) -> bool:
-        return bool(self.printed_us and max(self.before_us, self.after_us) < _HOST_BOUND * self.printed_us)
+        return bool(self.printed_us and max(self.before_us, self.after_us) < thresholds.HOST_BOUND * self.printed_us)
 
     @property
     def hides_a_rise(self) -> bool:
         """Whether the printed time had room to take up the GPU's extra work."""
         if not (self.rose and self.printed_us):
             return False
-        had_room = self.before_us < _HOST_BOUND * self.printed_us
-        return had_room or self.after_us - self.before_us > _SHOULD_SHOW * self.printed_us
+        had_room = self.before_us < thresholds.HOST_BOUND * self.printed_us
+        return had_room or self.after_us - self.before_us > thresholds.SHOULD_SHOW * self.printed_us
 
 
 def is_device_bound(profiled: Run, key: str) -> bool:
@@ -45,19 +39,22 @@ def is_device_bound(profiled: Run, key: str) -> bool:
     loop, printed = loops.busiest(profiled.capture), profiled.values.get(key)
     if not (loop and printed):
         return False
-    return math.isclose(sum(loops.work_us(loop).values()), in_us(printed.value, printed.unit), rel_tol=_DEVICE_BOUND)
+    return math.isclose(
+        sum(loops.work_us(loop).values()), in_us(printed.value, printed.unit), rel_tol=thresholds.DEVICE_BOUND
+    )
 
 
 def device_share(captures: tuple[Capture, Capture], metric: Metric, profiled_us: float) -> DeviceShare | None:
     """`profiled_us` is what the first capture's run printed: no timing, but it tells how many rounds are timed."""
     before, after = map(loops.busiest, captures)
-    if not (before and after) or loops.stray_us(captures[0]) > _HOST_BOUND * profiled_us > 0:
+    if not (before and after) or loops.stray_us(captures[0]) > thresholds.HOST_BOUND * profiled_us > 0:
         return None
     old, new = loops.work_us(before), loops.work_us(after)
-    is_one_round = 0 < profiled_us < _ONE_ROUND * before.period_us
+    is_one_round = 0 < profiled_us < thresholds.ONE_ROUND * before.period_us
     printed_us = in_us(min(metric.before, metric.after), metric.unit) if is_one_round else None
     old_us, new_us = sum(old.values()), sum(new.values())
-    rose = new_us > _RISEN_UNCHANGED * old_us or (
-        new_us > _RISEN * old_us and any(change.shown.status != "same" for change in changes_between(*captures))
+    rose = new_us > thresholds.RISEN_UNCHANGED * old_us or (
+        new_us > thresholds.RISEN * old_us
+        and any(change.shown.status != "same" for change in changes_between(*captures))
     )
     return DeviceShare(old_us, new_us, short_name(max(new, key=new.__getitem__)), printed_us, rose)

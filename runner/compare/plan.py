@@ -1,36 +1,60 @@
-"""What decides a comparison, chosen from the cold runs before anything is timed."""
+"""What decides a comparison. It is chosen from each side's first run, before anything is timed."""
 
 import difflib
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from runner.formats.job import Job
-from runner.formats.problem import Problem, Side
+from runner.compare.statistics import Rule
+from runner.formats.job import Better
+from runner.formats.message import Message
+from runner.formats.problem import Problem
 from runner.formats.report import Role
-from runner.formats.units import dimension, plain
-from runner.metrics import values
+from runner.formats.units import plain
+from runner.metrics import roles as labels
 from runner.metrics.values import BUILT_IN, COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCESS_TIME, Value, Values
-from templates import say
+from runner.runs.request import Mode
+from runner.runs.run import Run
 
-RunKind = Literal["warm", "cold", "profiled"]
+Purpose = Literal[
+    "main",  # the series that the verdict comes from
+    "alarm",  # it can make the verdict `slower` or `faster`, but it cannot hold back `no_change`
+    "info",  # it is only shown
+    "retuned",  # it repeats a result under a second autotuning
+]
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What the job says about judging."""
+
+    rule: Rule
+    metric: str | None = None
+    better: Better | None = None
+    about_compile_time: bool = False
 
 
 class MissingMetric(Exception):
-    def __init__(self, side: Side, name: str) -> None:
-        super().__init__(say("metric_missing", name=name))
-        self.side = side
+    def __init__(self, side: int, run: Run, name: str) -> None:
+        self.side, self.message = side, missing_from(run, name)
+
+
+def missing_from(run: Run, name: str) -> Message:
+    if text := run.not_numbers.get(name):
+        return Message("printed_no_number", name=name, text=text)
+    return Message("metric_missing", name=name)
 
 
 @dataclass(frozen=True)
 class Plan:
     metrics: dict[str, Value]  # by key: each one's name, unit and direction
     roles: dict[str, Role]
-    kind: RunKind  # of the runs that the deciding metrics come from
-    one_sided: tuple[str, ...] = ()  # would have decided, but only one side printed them
-    watched: tuple[str, ...] = ()  # printed times that do not decide, but stand in the way of `no_change`
-    notes: tuple[str, ...] = ()
+    mode: Mode  # of the runs that the deciding metrics come from
+    rule: Rule
+    family: int = 1  # how many metrics could raise an alarm
+    purpose: Purpose = "main"
+    one_sided: tuple[str, ...] = ()  # the names of those that would have decided, had both sides printed them
+    watched: tuple[str, ...] = ()  # the keys of printed speeds that do not decide, but must not get slower unnoticed
     handwritten: tuple[str, ...] = ()  # the kernels that the deciding metrics time, outside any graph
     device_bound: bool = False  # the first profiles showed that the GPU's work fills every deciding time
 
@@ -42,6 +66,18 @@ class Plan:
     @property
     def deciding(self) -> list[str]:
         return [key for key, role in self.roles.items() if role == "decides"]
+
+    @property
+    def scope(self) -> str:
+        return "calls" if self.mode == "kernels" else "process" if PROCESS_TIME in self.deciding else ""
+
+    def only(self, key: str) -> "Plan":
+        """The plan for a series in which this metric alone decides."""
+        return replace(self, roles=_with_deciding(self.roles, [key]), one_sided=(), watched=())
+
+
+def _with_deciding(roles: dict[str, Role], deciding: list[str]) -> dict[str, Role]:
+    return {key: "decides" if key in deciding else "info" if role == "decides" else role for key, role in roles.items()}
 
 
 def _asked_for(wanted: str, metrics: dict[str, Value]) -> list[str]:
@@ -60,50 +96,77 @@ def _names_triton(value: Value) -> bool:
     return "triton" in words and not re.search("compil|inductor", words)
 
 
-def plan_for(before: Values, after: Values, job: Job, handwritten: Collection[str], *, has_graphs: bool) -> Plan:
-    """`handwritten` are the Triton kernels that the repro launched outside any graph."""
-    printed = [{key: value for key, value in side.items() if key not in BUILT_IN} for side in (before, after)]
-    # A bare number that is the same on both sides is a result, not a timing.
-    results = {key for key, value in printed[0].items() if not value.sure and printed[1].get(key) == value}
-    printed = [{key: value for key, value in side.items() if key not in results} for side in printed]
-    metrics = {key: value for key, value in printed[0].items() if key in printed[1]}
-    either = values.roles(printed[0] | printed[1], about_compile_time=job.about_compile_time)
-    one_sided = [key for key, role in either.items() if role == "decides" and key not in metrics]
-    if one_sided and not job.metric and not any(either[key] == "decides" for key in metrics):
-        side: Side = "after" if one_sided[0] in before else "before"
-        raise MissingMetric(side, (printed[0] | printed[1])[one_sided[0]].name)
+def _printed(first: tuple[Run, Run]) -> list[Values]:
+    """A bare number that is the same on both sides is a result, not a timing."""
+    before, after = ({key: value for key, value in run.values.items() if key not in BUILT_IN} for run in first)
+    results = {key for key, value in before.items() if not value.sure and after.get(key) == value}
+    return [{key: value for key, value in side.items() if key not in results} for side in (before, after)]
 
-    roles = {key: either[key] for key in metrics}
-    notes = []
-    metrics |= {key: before[key] for key in BUILT_IN if key in before and key in after}
-    if has_graphs:
-        metrics[DEVICE_TIME] = Value(name=DEVICE_TIME, value=1, unit="us", better="lower")
-    roles |= {key: "info" for key in metrics if key in BUILT_IN}
-    deciding = [key for key in metrics if roles[key] == "decides"]
-    compiling = {key for key, value in metrics.items() if values.is_about_compiling(value)}
-    timings = [key for key in printed[0] if key in metrics and dimension(metrics[key].unit)[0] == "time"]
-    watched = [key for key in timings if roles[key] == "info" and key not in compiling]
-    if job.metric:
-        deciding, one_sided, watched = _asked_for(job.metric, metrics), [], []
-    elif job.about_compile_time and COMPILE_TIME in metrics and compiling.isdisjoint(deciding):
-        deciding = [COMPILE_TIME]
-    elif not deciding:
-        deciding, notes = [PROCESS_TIME], [say("timing_the_process")]
-    if zeros := [
-        key for key in deciding if 0 in (before.get(key, metrics[key]).value, after.get(key, metrics[key]).value)
-    ]:
-        if len(zeros) == len(deciding):
-            raise Problem("metric_is_zero", name=metrics[zeros[0]].name)
-        deciding, one_sided = [key for key in deciding if key not in zeros], [*one_sided, *zeros]
-    if job.better:
-        metrics |= {key: metrics[key].model_copy(update={"better": job.better, "sure": True}) for key in deciding}
-    roles = {
-        key: "decides" if key in deciding else "info" if role == "decides" else role for key, role in roles.items()
+
+def _deciding(first: tuple[Run, Run], metrics: dict[str, Value], roles: dict[str, Role], asked: Asked) -> list[str]:
+    """`roles` covers what either side printed, and `metrics` what both did."""
+    if asked.metric:
+        return _asked_for(asked.metric, metrics)
+    wanted = [key for key, role in roles.items() if role == "decides"]
+    deciding = [key for key in wanted if key in metrics]
+    if wanted and not deciding:
+        side = int(wanted[0] in first[0].values)
+        raise MissingMetric(side, first[side], first[1 - side].values[wanted[0]].name)
+    if (
+        asked.about_compile_time
+        and COMPILE_TIME in metrics
+        and not any(labels.is_about_compiling(metrics[key]) for key in deciding)
+    ):
+        return [COMPILE_TIME]
+    for side, run in enumerate(first):
+        if run.not_numbers and not deciding:
+            raise MissingMetric(side, run, next(iter(run.not_numbers)))
+    return deciding or [PROCESS_TIME]
+
+
+def plan_for(first: tuple[Run, Run], asked: Asked) -> Plan:
+    before, after = _printed(first)
+    either = {**after, **before}
+    roles = labels.roles(either, about_compile_time=asked.about_compile_time)
+    metrics = {
+        key: value
+        for key, value in first[0].values.items()
+        if key in after or (key in BUILT_IN and key in first[1].values)
     }
-    is_cold = compiling.issuperset(deciding)
-    kind: RunKind = "profiled" if deciding == [DEVICE_TIME] else "cold" if is_cold else "warm"
-    names = tuple((printed[0] | printed[1])[key].name for key in one_sided)
-    timed = tuple(sorted(handwritten)) if all(_names_triton(metrics[key]) for key in deciding) else ()
-    if timed and has_graphs:  # the graphs are a control, so their device time must not decide either
-        del metrics[DEVICE_TIME], roles[DEVICE_TIME]
-    return Plan(metrics, roles, kind, names, tuple(watched), tuple(notes), timed)
+    if has_graphs := all(run.capture.modules for run in first):
+        metrics[DEVICE_TIME] = Value(name=DEVICE_TIME, value=1, unit="us", better="lower")
+    chosen = _deciding(first, metrics, roles, asked)
+    if not (deciding := [key for key in chosen if all(run.values.get(key, metrics[key]).value for run in first)]):
+        raise Problem("metric_is_zero", name=metrics[chosen[0]].name)
+    if asked.better:
+        metrics |= {key: metrics[key].model_copy(update={"better": asked.better, "sure": True}) for key in deciding}
+    handwritten = tuple(sorted({name for run in first for name in run.capture.handwritten}))
+    handwritten = handwritten if all(_names_triton(metrics[key]) for key in deciding) else ()
+    if handwritten and has_graphs:  # the graphs are a control, so their device time must not decide either
+        del metrics[DEVICE_TIME]
+    one_sided = [either[key].name for key, role in roles.items() if role == "decides" and key not in deciding]
+    one_sided += [name for run in first for name in run.not_numbers]
+    is_cold = all(labels.is_about_compiling(metrics[key]) for key in deciding)
+    return Plan(
+        metrics=metrics,
+        roles=_with_deciding({key: roles.get(key, "info") for key in metrics}, deciding),
+        mode="kernels" if deciding == [DEVICE_TIME] else "cold" if is_cold else "timed",
+        rule=asked.rule,
+        family=len(deciding),
+        one_sided=() if asked.metric or deciding == [COMPILE_TIME] else tuple(dict.fromkeys(one_sided)),
+        watched=() if asked.metric else _watched({key: metrics[key] for key in metrics if key in roles}, roles),
+        handwritten=handwritten,
+    )
+
+
+def _watched(printed: Values, roles: dict[str, Role]) -> tuple[str, ...]:
+    """A control may move on its own only beside a label that names the code under test. So may a ratio to it."""
+    trusted = labels.has_subject(printed)
+    return tuple(
+        key
+        for key, value in printed.items()
+        if (roles[key] == "info" or (roles[key] == "control" and not trusted))
+        and not (labels.is_about_compiling(value) or labels.is_memory(value) or value.unit in ("x", "%"))
+        and (value.sure or value.better == "lower")
+        and not (value.mean_of and roles.get(value.mean_of) == "control")
+    )

@@ -1,42 +1,146 @@
-"""A series of shuffled pairs of runs."""
+"""A series: shuffled pairs of runs of two sides, and what they say about each metric."""
 
-import random
-from collections.abc import Callable
-from typing import Generic, TypeVar
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-Result = TypeVar("Result")
-_MOST_REPEATS_IN_A_ROW = 2
+from runner.compare import statistics, thresholds
+from runner.compare.plan import Plan, missing_from
+from runner.formats.events import Measured
+from runner.formats.message import Message
+from runner.formats.problem import Stopped
+from runner.formats.report import Metric, Verdict
+from runner.metrics.values import Value
+from runner.runs.request import RunRequest, Side
+from runner.runs.run import Run
+from runner.runs.runs import RunFailed, Runs
+from runner.sandboxes.machine import is_disturbed
+
+Pair = tuple[Run, Run]
+_WIDEST = 50  # in logs; keeps an interval from overflowing
 
 
-class Series(Generic[Result]):
-    def __init__(
-        self,
-        before: Callable[[], Result],
-        after: Callable[[], Result],
-        is_disturbed: Callable[[Result, Result], bool],
-        rng: random.Random,
-    ) -> None:
-        """`is_disturbed` must look only at the machine, never at what was measured."""
-        self._before, self._after, self._is_disturbed, self._rng = before, after, is_disturbed, rng
-        self._after_first = False
-        self._calm_lead = 0  # calm pairs less disturbed ones
-        self.pairs: list[tuple[Result, Result]] = []
-        self.repeated = 0
+def cost(run: Run, key: str, like: Value) -> float | None:
+    """A metric's value in logs, signed so that higher is worse."""
+    if (found := run.values.get(key)) is None or found.value <= 0:
+        return None
+    return math.log(found.to(like.unit)) * (1 if like.better == "lower" else -1)
 
-    def add(self) -> None:
-        # A random order, then its opposite: a steady drift then cancels, which independent coins do not promise.
-        self._after_first = not self._after_first if len(self.pairs) % 2 else self._rng.random() < 0.5
-        for attempt in range(_MOST_REPEATS_IN_A_ROW + 1):
-            first, second = (self._after(), self._before()) if self._after_first else (self._before(), self._after())
-            is_disturbed = self._is_disturbed(first, second)
-            self._calm_lead += -1 if is_disturbed else 1
-            # Where most pairs are disturbed, a repeat would be too, and its runs are better spent on a further pair.
-            may_repeat = attempt < _MOST_REPEATS_IN_A_ROW and self.repeated < 1 + len(self.pairs) // 2
-            if not (is_disturbed and may_repeat and self._calm_lead >= -1):
-                break
-            self.repeated += 1
-        self.pairs.append((second, first) if self._after_first else (first, second))
 
-    def extend(self, is_done: Callable[[], bool], most: int) -> None:
-        while len(self.pairs) < most and not (self.pairs and is_done()):
-            self.add()
+@dataclass(frozen=True)
+class Series:
+    sides: tuple[Side, Side]
+    plan: Plan
+    tuning: int = 0
+    expected: float = 0  # the change, in logs, that earlier runs suggest. It only sets how much disturbance matters
+    pairs: tuple[Pair, ...] = ()
+    repeated: int = 0  # pairs that were thrown away because the machine was disturbed
+    calm_lead: int = 0  # calm pairs less disturbed ones
+    after_ran_first: bool = False  # in the last pair
+    is_cut_short: bool = False  # the job was stopped before the series was settled
+
+    def costs(self, key: str) -> list[tuple[float, float]]:
+        like = self.plan.metrics[key]
+        costs = ((cost(before, key, like), cost(after, key, like)) for before, after in self.pairs)
+        return [(before, after) for before, after in costs if before is not None and after is not None]
+
+    def ratios(self, key: str) -> list[float]:
+        return [after - before for before, after in self.costs(key)]
+
+    def rounding(self, key: str) -> float:
+        """How far rounding may have moved the ratio, in logs. Noise that spans three printed values cancels it out."""
+        error = 0.0
+        for side in zip(*self.pairs, strict=True):
+            values = [value for run in side if (value := run.values.get(key)) and value.value > 0]
+            if 0 < len({value.value for value in values}) < 3:
+                error -= math.log1p(-min(0.5, *(value.step / value.value / 2 for value in values)))
+        return error
+
+    @property
+    def is_settled(self) -> bool:
+        plan, keys = self.plan, self.plan.deciding
+        if len(self.pairs) < min(statistics.least_pairs(plan.family), plan.rule.max_pairs):
+            return False
+        return statistics.is_settled([*map(self.ratios, keys)], plan.family, plan.rule, [*map(self.rounding, keys)])
+
+    @functools.cached_property
+    def metrics(self) -> dict[str, Metric]:
+        return {key: found for key in self.plan.roles if (found := self._metric(key))}
+
+    @property
+    def verdict(self) -> Verdict:
+        return statistics.overall(self.metrics[key].verdict for key in self.plan.deciding if key in self.metrics)
+
+    def _metric(self, key: str) -> Metric | None:
+        if not (costs := self.costs(key)):
+            return None
+        like, role, rounding = self.plan.metrics[key], self.plan.roles[key], self.rounding(key)
+        sign, ratios = 1 if like.better == "lower" else -1, [after - before for before, after in costs]
+        found = statistics.estimate(ratios) if len(ratios) > 1 else None
+        change = found.mean if found else ratios[0]
+        level = math.exp(sign * sorted(before for before, _ in costs)[(len(costs) - 1) // 2])
+        ends = (found.interval[0] - rounding, found.interval[1] + rounding) if found else (0, 0)
+        low, high = sorted(math.exp(sign * max(-_WIDEST, min(end, _WIDEST))) for end in ends)
+        family = self.plan.family if role == "decides" else max(len(self.plan.watched), 1)
+        return Metric(
+            name=like.name,
+            unit=like.unit,
+            better=like.better,
+            before=float(f"{level:.12g}"),
+            after=float(f"{level * math.exp(sign * change):.12g}"),
+            ratio=math.exp(sign * change),
+            interval=(low, high) if found else None,
+            verdict=statistics.judge(ratios, family, self.plan.rule, final=True, rounding=rounding),
+            role=role,
+            pairs=tuple((float(f"{math.exp(sign * b):.9g}"), float(f"{math.exp(sign * a):.9g}")) for b, a in costs),
+        )
+
+
+def settle(runs: Runs, series: Series, most: int | None = None) -> Series:
+    """Add pairs until the series is settled, has `most` of them, or the job is stopped."""
+    had, rule = len(series.pairs), series.plan.rule
+    try:
+        while len(series.pairs) < min(most or rule.max_pairs, rule.max_pairs) and not series.is_settled:
+            series = _with_pair(runs, series)
+    except Stopped:
+        return replace(series, is_cut_short=True)
+    if len(series.pairs) > had:
+        before, after = (side.label for side in series.sides)
+        runs.tell(
+            Measured(Message("measured", metric=series.metrics[series.plan.deciding[0]], before=before, after=after))
+        )
+    return series
+
+
+def _with_pair(runs: Runs, series: Series) -> Series:
+    # A random order, then its opposite: a steady drift then cancels, which independent coins do not promise.
+    after_first = not series.after_ran_first if len(series.pairs) % 2 else runs.rng.random() < 0.5
+    plan, order, repeated, calm_lead = series.plan, -1 if after_first else 1, series.repeated, series.calm_lead
+    requests = [RunRequest(side, plan.mode, series.tuning, plan.scope) for side in series.sides]
+    for attempt in range(thresholds.MOST_REPEATS_IN_A_ROW + 1):
+        before, after = runs.round(requests[::order])[::order]
+        _check_printed(series, (before, after))
+        was_disturbed = _was_disturbed(series, (before, after))
+        calm_lead += -1 if was_disturbed else 1
+        # Where most pairs are disturbed, a repeat would be too, and its runs are better spent on a further pair.
+        may_repeat = attempt < thresholds.MOST_REPEATS_IN_A_ROW and repeated < 1 + len(series.pairs) // 2
+        if not (was_disturbed and may_repeat and calm_lead >= -1):
+            break
+        repeated += 1
+    pairs = (*series.pairs, (before, after))
+    return replace(series, pairs=pairs, repeated=repeated, calm_lead=calm_lead, after_ran_first=after_first)
+
+
+def _check_printed(series: Series, pair: Sequence[Run]) -> None:
+    for side, run in zip(series.sides, pair, strict=True):
+        for key in series.plan.deciding:
+            if key not in run.values or run.values[key].value <= 0:
+                raise RunFailed(side, missing_from(run, series.plan.metrics[key].name), run.log)
+
+
+def _was_disturbed(series: Series, pair: Pair) -> bool:
+    """It looks only at the machine, never at what was measured."""
+    plan = series.plan
+    expected = math.inf if plan.mode == "timed" and plan.device_bound else series.expected  # any CPU speed will do
+    return plan.mode != "kernels" and is_disturbed(pair[0].conditions + pair[1].conditions, expected)

@@ -75,18 +75,21 @@ def least_pairs(family: int) -> int:
     return 4 + math.ceil(math.log(family, 4) - 1e-9)
 
 
-def judge(ratios: Sequence[float], family: int, rule: Rule, *, final: bool) -> Verdict:
-    """`family` is the number of metrics that could raise an alarm. Until `final`, a likely change is given time."""
+def judge(ratios: Sequence[float], family: int, rule: Rule, *, final: bool, rounding: float = 0) -> Verdict:
+    """`family` is the number of metrics that could raise an alarm. Until `final`, a likely change is given time.
+
+    `rounding` is how far the ratios may be off, in logs, because too few digits were printed.
+    """
     if len(ratios) < min(least_pairs(family), rule.max_pairs):
         return "inconclusive"
     found = estimate(ratios)
     if abs(found.mean) >= math.log1p(rule.worthwhile) and found.mean:
         looks = max(1, rule.max_pairs / Rule.max_pairs)
-        if abs(found.mean) > found.margin(_ALPHA_PER_LOOK / family / looks):
+        if abs(found.mean) > found.margin(_ALPHA_PER_LOOK / family / looks) + rounding:
             return "slower" if found.mean > 0 else "faster"
         if not final and abs(found.mean) > found.margin(_PROMISING):
             return "inconclusive"
-    low, high = found.interval
+    low, high = found.interval[0] - rounding, found.interval[1] + rounding
     return "no_change" if low >= math.log1p(-min(rule.band, 0.99)) and high <= math.log1p(rule.band) else "inconclusive"
 
 
@@ -102,11 +105,15 @@ def _is_refuted(found: Estimate, hunch: float) -> bool:
     return found.mean + found.margin(_HOPELESS) < hunch and found.mean < found.margin(_PROMISING)
 
 
-def is_settled(series: Sequence[Sequence[float]], family: int, rule: Rule) -> bool:
-    """Whether more pairs could still change the job's verdict. One series per deciding metric."""
+def is_settled(series: Sequence[Sequence[float]], family: int, rule: Rule, roundings: Sequence[float]) -> bool:
+    """Whether more pairs are of no use. There is one series of ratios, and one rounding, for each deciding metric."""
     if rule.hunch and len(series[0]) >= least_pairs(family) and _is_refuted(estimate(series[0]), rule.hunch):
         return True
-    verdicts = [judge(ratios, family, rule, final=False) for ratios in series]
+    most = math.log1p(rule.band) / 2  # no number of pairs makes up for coarser rounding
+    verdicts = [
+        judge(ratios, family, rule, final=False, rounding=min(rounding, most))
+        for ratios, rounding in zip(series, roundings, strict=True)
+    ]
     if overall(verdicts) != "faster":
         return overall(verdicts) != "inconclusive"
     return all(estimate(ratios).interval[1] <= math.log1p(rule.band) for ratios in series)

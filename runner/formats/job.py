@@ -3,12 +3,13 @@
 from pathlib import PurePosixPath
 from typing import Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationError, computed_field, field_validator
 
-from runner.formats.stored import Document, Frozen, Migrations, upgraded
+from runner.formats.problem import Problem
+from runner.formats.stored import Document, Migrations, Strict, unchanged, upgraded
 
-FORMAT = 1
-MIGRATIONS: Migrations = {}
+FORMAT = 2
+MIGRATIONS: Migrations = {1: unchanged}
 Better = Literal["lower", "higher"]
 Question = Literal["regression", "fix", "change"]
 
@@ -19,7 +20,7 @@ def is_inside(name: str) -> bool:
     return bool(parts) and "\0" not in name and parts[0] not in ("/", "//") and not {"..", ".git"} & set(parts)
 
 
-class Repro(Frozen):
+class Repro(Strict):
     command: str
     files: dict[str, str] = Field(default_factory=dict)
     requirements: tuple[str, ...] = ()
@@ -33,7 +34,7 @@ class Repro(Frozen):
         return files
 
 
-class Revision(Frozen):
+class Revision(Strict):
     """A commit, a released version, or a version with the commit of its tag."""
 
     commit: str | None = Field(default=None, pattern="^[0-9a-f]{40,64}$")
@@ -44,7 +45,14 @@ class Revision(Frozen):
         return self.version or (self.commit or "")[:7]
 
 
-class Span(Frozen):
+class Variant(Strict):
+    """One way to run the repro. The empty variant is the repro as it was written."""
+
+    label: str = ""
+    command: str | None = None
+
+
+class Span(Strict):
     before: Revision
     after: Revision
 
@@ -54,21 +62,20 @@ class Suspect(Span):
     pr: int | None = None
 
 
-class Source(Frozen):
+class Source(Strict):
     location: str  # a path or a git URL
     name: str | None = None  # owner/name
     refs: tuple[str, ...] = ()  # to fetch beside the branches and tags, such as refs/pull/7/head
 
 
-class Held(Frozen):
+class Held(Strict):
     """A second repository that stays at one commit, and in which the repro runs."""
 
     source: Source
     commit: str
 
 
-class Job(Frozen):
-    format: int = FORMAT
+class Job(Strict):
     source: Source
     repro: Repro
     ends: Span | None = None
@@ -81,7 +88,21 @@ class Job(Frozen):
     about_compile_time: bool = False
     timeout_s: float | None = None
     notes: tuple[str, ...] = ()
+    variants: tuple[Variant, Variant] | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def format(self) -> int:
+        """The oldest format that holds this job, so that an older runner refuses only what it would misread."""
+        return 2 if self.variants else 1
+
+    def document(self) -> Document:
+        return self.model_dump(mode="json", exclude_defaults=True)
 
     @classmethod
     def load(cls, document: Document) -> Self:
-        return cls.model_validate(upgraded(document, FORMAT, MIGRATIONS))
+        fields = {key: value for key, value in upgraded(document, FORMAT, MIGRATIONS).items() if key != "format"}
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise Problem("unreadable_job", key=".".join(map(str, error.errors()[0]["loc"]))) from error

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from runner.formats.job import Better, Question, Repro
-from runner.formats.problem import Side
+from runner.formats.problem import SideName, StopReason
 from runner.formats.stored import Document, Frozen, Migrations, upgraded
 
 FORMAT = 1
@@ -65,6 +65,8 @@ class KernelChange(Frozen):
 class Cause(Frozen):
     kind: CauseKind
     summary: str
+    share: float | None = None  # of the measured change, where that is known
+    commit: str | None = None  # the culprit that it was found for; None if it was found between the two ends
 
 
 class Hunk(Frozen):
@@ -81,6 +83,8 @@ class Culprit(Frozen):
     narrowed: bool = False  # undoing the hunks alone was seen to restore the speed
     hunk_share: float | None = None  # of this commit's slowdown
     patch: str = ""  # undoes the hunks
+    parent: str | None = None
+    metric: str | None = None  # the name of the one that `ratio` is of
 
 
 class Range(Frozen):
@@ -99,7 +103,7 @@ class Range(Frozen):
 
 
 class BuildUsed(Frozen):
-    side: Side
+    side: SideName
     kind: BuildKind
     commit: str | None = None
     version: str | None = None
@@ -108,7 +112,7 @@ class BuildUsed(Frozen):
 
 
 class Failure(Frozen):
-    side: Side | Literal["both"] | None
+    side: SideName | Literal["both"] | None
     message: str
     log: str = ""
 
@@ -144,6 +148,8 @@ class Report(Frozen):
     failure: Failure | None = None
     runs: int = 0
     reason: str | None = None  # why it is inconclusive, and what would settle it
+    objections: tuple[str, ...] = ()  # the kinds of those that `reason` puts into words
+    stopped: StopReason | None = None  # why the job ended before its work did
     host_bound: bool = False  # no change was seen, and the GPU works for under half of the printed time
     question: Question = "regression"
     repo: str | None = None

@@ -89,6 +89,11 @@ def dimension(unit: str | None) -> tuple[str, float]:
     return _DIMENSIONS.get(unit or "", (unit or "value", 1.0))
 
 
+def factor(unit: str | None, to: str | None) -> float:
+    """What to multiply a value by to express it in another unit of its dimension."""
+    return dimension(unit)[1] / dimension(to)[1]
+
+
 def in_us(value: float, unit: str | None) -> float:
     """0 for anything but a time."""
     kind, size = dimension(unit)

@@ -1,229 +1,157 @@
-"""The order of a job's work: the ends, the cause, the suspects, and then the search."""
+"""The order of a job's work: compare the ends, find the cause and the culprits, and test every suspect."""
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Literal
 
-from runner.builds.build import Build
-from runner.builds.wheel import Wheels
-from runner.causes.explain import Explanation, explain
-from runner.compare.comparison import Comparer, Failed
-from runner.compare.second_tuning import after_second_tuning, may_be_luck
-from runner.formats.job import Job, Revision, Span, Suspect
-from runner.formats.problem import Problem, Side
-from runner.formats.report import BuildUsed, Culprit, Method, Report, SuspectOutcome
-from runner.investigation.builder import Builder
-from runner.investigation.ends import Ends, compare_ends
-from runner.runs.budget import Stages
-from runner.search.culprits import Found, Hunt
-from runner.search.trials import Gauge, Unconfirmed, step_of
-from templates import say
+from runner.causes.explain import Explanation
+from runner.compare.measure import Failed
+from runner.compare.objections import NotAllTested
+from runner.formats.job import Span, Suspect
+from runner.formats.message import Message
+from runner.formats.problem import Problem
+from runner.formats.report import SuspectOutcome
+from runner.investigation.blame import Blame, left_unexplained
+from runner.investigation.ends import Ends, EndsComparer
+from runner.investigation.findings import Findings
+from runner.search.found import OpenRange
+from runner.search.landings import other_landing
 
-_SIDES: tuple[Side, Side] = ("before", "after")
-_MOST_OF_IT = 0.7  # of the slowdown, in logs: once culprits explain this much, the other suspects are cleared
-_RANK = {"slower": 0, "inconclusive": 1, "faster": 2, "no_change": 3}
-
-
-def _used(builds: Sequence[Build]) -> tuple[BuildUsed, ...]:
-    return tuple(
-        BuildUsed(side=side, kind=build.kind, wheel=build.wheel, exact=build.exact, **build.revision.model_dump())
-        for side, build in zip(_SIDES, builds, strict=False)
-    )
+_WORST_FIRST = ("slower", "inconclusive", "faster", "no_change")
 
 
 class Investigation:
-    def __init__(
-        self, job: Job, builder: Builder, comparer: Comparer, stages: Stages, tell: Callable[[str], None]
-    ) -> None:
-        self._job, self._builder, self._comparer, self._stages, self._tell = job, builder, comparer, stages, tell
-        self._notes: list[str] = []
-        self._tested: dict[str, str] = {}  # suspect -> its own verdict
-        self._searched: list[Span] = []
+    """It writes each finding into `findings` as soon as it has it, so it can be stopped at any point."""
 
-    def report(self, sandbox: str) -> Report:
+    def __init__(self, comparer: EndsComparer, findings: Findings) -> None:
+        self._comparer, self._findings, self._blame = comparer, findings, Blame(comparer, findings)
+        self._job, self._repository, self._found = comparer.job, comparer.project.repository, findings.found
+        self._compared: dict[Span, Ends] = {}
+        self._explained: dict[Span, Explanation] = {}
+        self._errors: dict[Span, Problem | Failed] = {}
+
+    def run(self) -> None:
         try:
-            with self._stages.timing("ends"):
-                ends = self._main_comparison()
-            ends, explanation, found = self._cause_and_culprits(ends)
-        except Failed as failed:
-            return Report(
-                verdict="failed", failure=failed.failure, builds=_used(failed.builds), notes=tuple(self._notes)
-            )
-        comparison, span = ends.comparison, ends.span
-        if comparison.verdict == "faster" and self._job.question == "regression" and self._is_backwards(span):
-            self._notes.append(say("perhaps_swapped", before=span.before.label, after=span.after.label))
-        culprits = sorted(map(self._with_pr, found.culprits), key=found.cost_left, reverse=True)
-        order = {"decides": 0, "control": 1, "info": 2}
-        lead = comparison.metrics[comparison.lead]
-        metrics = sorted(
-            comparison.metrics.values(), key=lambda m: (m is not lead, order[m.role], m.verdict != "slower")
-        )
-        self._notes += dict.fromkeys(found.notes)
-        self._notes += [say("also_open", range=other) for other in found.ranges[1:3]]
-        series = comparison.trial.series
-        return Report(
-            verdict=comparison.verdict,
-            metrics=tuple(metrics),
-            kernels=explanation.diff.kernels,
-            cause=explanation.diff.cause,
-            culprits=tuple(culprits),
-            range=next(iter(found.ranges), None),
-            builds=_used(comparison.builds),
-            reason=comparison.reason,
-            host_bound=comparison.host_bound,
-            suspects=tuple(self._outcome(suspect, ends, found) for suspect in self._job.suspects),
-            notes=(*comparison.notes, *self._notes),
-            logs={side: run.log for side, run in zip(_SIDES, comparison.cold, strict=True)},
-            method=Method(
-                machine=self._comparer.lab.machine.name,
-                sandbox=sandbox,
-                pairs=len(series.pairs),
-                repeated_pairs=series.repeated,
-                cold=comparison.trial.kind == "cold",
-                seconds=self._stages.seconds(),
-            ),
-        )
+            if self._job.ends:
+                self._investigate(self._job.ends)
+            for suspect in self._job.suspects:
+                if not any(self._holds(suspect, known.commit.sha) for known in self._found.everyone):
+                    self._investigate(suspect)
+        finally:
+            self._sum_up()
 
-    def _compare(self, span: Span, wheel_version: str | None = None) -> Ends:
-        self._tell(say("comparing", before=span.before.label, after=span.after.label))
-        ends = compare_ends(self._builder, self._comparer, span, wheel_version)
-        if not may_be_luck(ends.comparison) or (span is self._job.ends and self._will_confirm_a_commit(ends)):
-            return ends
-        return self._retuned(ends)
-
-    def _retuned(self, ends: Ends) -> Ends:
-        return replace(ends, comparison=after_second_tuning(self._comparer, ends.comparison))
-
-    def _will_confirm_a_commit(self, ends: Ends) -> bool:
-        """Those runs can be the ends' second tuning, which saves a whole series."""
-        if ends.comparison.verdict != "slower" or not self._job.search or self._job.suspects:
-            return False
-        return not isinstance(ends.recipe, Wheels) and not self._is_one_commit(ends.span)
-
-    def _cause_and_culprits(self, ends: Ends) -> tuple[Ends, Explanation, Found]:
-        with self._stages.timing("cause"):
-            if ends.comparison.verdict != "no_change":
-                self._tell(say("explaining"))
-            explanation = explain(self._comparer.lab, ends.comparison, ends.edited)
-        if ends.comparison.verdict != "slower":
-            return ends, explanation, Found()
-        found = self._culprits(ends, explanation)
-        if not may_be_luck(ends.comparison):
-            return ends, explanation, found
-        if found.culprits:
-            self._notes += [say("confirmed_after_tuning")] if self._comparer.lab.has_retuned else []
-            return ends, explanation, found
-        had_time = not self._stages.out_of_time()
-        with self._stages.timing("ends"):
-            ends = self._retuned(ends)
-        if ends.comparison.verdict != "slower":
-            return ends, explain(self._comparer.lab, ends.comparison, ends.edited), Found() if had_time else found
-        if found.is_cut_short and not self._stages.out_of_time():
-            found = self._culprits(ends, explanation)
-        return ends, explanation, found
-
-    def _main_comparison(self) -> Ends:
-        """The ends if the thread gives them and they can be compared; else the suspect that fares worst."""
-        results: list[Ends] = []
-        errors: list[Problem | Failed] = []
-        spans = [*filter(None, [self._job.ends]), *self._job.suspects]
-        for span in spans:
-            try:
-                results.append(ends := self._compare(span))
-            except (Problem, Failed) as error:
-                errors.append(error)
-                if len(spans) > 1:
-                    self._notes.append(
-                        say("not_compared", before=span.before.label, after=span.after.label, error=str(error))
-                    )
-                continue
-            if isinstance(span, Suspect):
-                self._tested[span.label] = ends.comparison.verdict
-            if ends.comparison.verdict == "slower" or (
-                span is self._job.ends and ends.comparison.verdict != "inconclusive"
-            ):
-                return ends
-        if not results:
-            self._notes.clear()
-            raise errors[0]
-        worst = min(results, key=lambda ends: _RANK[ends.comparison.verdict])
-        if errors and worst.comparison.verdict != "inconclusive":
-            return replace(worst, comparison=worst.comparison.doubted(say("not_all_tested")))
-        return worst
-
-    def _culprits(self, ends: Ends, explanation: Explanation) -> Found:
-        hunt = Hunt(Gauge(self._comparer, ends.comparison), explanation, self._stages, self._tell)
-        repository, step = self._builder.repository, step_of(ends.comparison)
-        suspects = [suspect.after.commit or "" for suspect in self._job.suspects]
+    def _investigate(self, span: Span) -> None:
+        known = len(self._found.confirmed)
         try:
-            if isinstance(ends.recipe, Wheels):
-                for span in hunt.among_versions(ends.recipe, ends.span, step) if self._job.search else ():
-                    self._between_versions(span, hunt, suspects)
-            elif repository and (self._job.search or self._is_one_commit(ends.span)):
-                self._searched.append(ends.span)
-                hunt.among_commits(repository, ends.recipe, ends.span, step, suspects, narrow=self._job.search)
-        except Problem as problem:
-            hunt.leave_open(ends.span.before, ends.span.after, str(problem))
-        except Unconfirmed as unconfirmed:
-            hunt.leave_open(unconfirmed.before, unconfirmed.after, say("open_unconfirmed"))
-            hunt.found.is_cut_short = True
-        return hunt.found
-
-    def _is_one_commit(self, span: Span) -> bool:
-        assert self._builder.repository and span.after.commit
-        return self._builder.repository.commit(span.after.commit).parents[:1] == (span.before.commit,)
-
-    def _between_versions(self, versions: Span, outer: Hunt, suspects: list[str]) -> None:
-        """Search the commits between two neighbouring versions, with one wheel's native code held fixed."""
-        repository = self._builder.repository
-        good, bad = (self._builder.commit_of(end.version or "") for end in (versions.before, versions.after))
-        base = repository and good and bad and repository.merge_base(good.commit or "", bad.commit or "")
-        if not (repository and bad and base):
-            outer.leave_open(versions.before, versions.after, say("open_no_commits"))
-            return
-        span = Span(before=Revision(commit=base), after=bad)  # release tags are off the main line
-        try:
-            with self._stages.timing("ends"):
-                ends = self._compare(span, versions.after.version)
+            ends = self._note(span, self._comparer.compare(span))
+            is_searched = self._job.search or self._blame.is_one_commit(ends)
+            has_a_line = self._job.search and not (ends.are_versions or self._blame.is_one_commit(ends))
+            if has_a_line and ends.comparison.awaits_second_tuning and ends.comparison.measured == "slower":
+                ends = self._note(span, self._blame.retuned_by_a_search(ends, self._explanation(span)))
+            ends = self._note(span, self._blame.retuned(ends))
+            if ends.comparison.verdict != "slower":
+                del self._found.confirmed[known:]
+            if ends.comparison.verdict == "slower" and self._was_won_back(span):
+                self._findings.notes.append(
+                    Message("suspect_won_back", label=span.after.label, ratio=math.exp(ends.comparison.size))
+                )
+            elif ends.comparison.verdict == "slower" and is_searched:
+                self._blame.find_culprits(ends, self._explanation(span), known)
+            elif ends.comparison.verdict in ("slower", "faster") and ends is self._findings.ends:
+                self._explanation(span)
         except (Problem, Failed) as error:
-            outer.leave_open(versions.before, versions.after, say("open_commits_fail", error=str(error)))
+            self._compared.pop(span, None)
+            self._errors[span] = error
+        self._findings.unsearched = None
+
+    def _note(self, span: Span, ends: Ends) -> Ends:
+        self._compared[span] = ends
+        if self._job.search and not self._found.culprits:
+            self._findings.unsearched = OpenRange(ends.span.before, ends.span.after, None)
+        self._choose_main()
+        self._found.on_change()
+        self._comparer.runs.budget.check_stopped()
+        return ends
+
+    def _explanation(self, span: Span) -> Explanation:
+        if span not in self._explained:
+            self._explained[span] = self._blame.explain(self._compared[span].comparison, self._compared[span].edited)
+            self._choose_main()
+        return self._explained[span]
+
+    def _was_won_back(self, span: Span) -> bool:
+        """Whether this is a slower suspect between ends whose difference does not need it."""
+        ends = self._compared.get(self._job.ends) if self._job.ends else None
+        if not (ends and isinstance(span, Suspect) and self._holds(ends.span, span.after.commit)):
+            return False
+        is_explained = ends.comparison.verdict == "slower" and not left_unexplained(ends.comparison, self._found)
+        return is_explained or ends.comparison.verdict in ("no_change", "faster")
+
+    def _choose_main(self) -> None:
+        """The verdict comes from the ends if they show the slowdown, else from whatever fares worst."""
+
+        def rank(span: Span) -> tuple[int, bool, bool, float]:
+            comparison, is_ends = self._compared[span].comparison, span is self._job.ends
+            is_a_culprit = any(self._holds(span, culprit.commit.sha) for culprit in self._found.culprits)
+            is_settled = is_ends and comparison.verdict != "inconclusive"
+            order = _WORST_FIRST.index(comparison.verdict)
+            return min(order, 1) if is_settled else order, not is_ends, not is_a_culprit, -comparison.size
+
+        main = min((span for span in self._compared if not self._was_won_back(span)), key=rank, default=None)
+        self._findings.ends = self._compared[main] if main else None
+        self._findings.explanations.pop(None, None)
+        if main in self._explained:
+            self._findings.explanations[None] = self._explained[main]
+
+    def _sum_up(self) -> None:
+        findings = self._findings
+        self._check_history()
+        self._choose_main()
+        if not findings.ends:
+            findings.error = next(iter(self._errors.values()), None)
             return
-        if ends.comparison.verdict != "slower":
-            outer.leave_open(versions.before, versions.after, say("open_not_in_python", reason=ends.comparison.reason))
+        for span, error in self._errors.items():
+            findings.notes.append(
+                Message("not_compared", before=span.before.label, after=span.after.label, error=error.message)
+            )
+        has_own_ends = self._job.ends in self._compared
+        if not has_own_ends and len(self._compared) < len(self._job.suspects) + bool(self._job.ends):
+            findings.ends = replace(findings.ends, comparison=findings.ends.comparison.with_objections(NotAllTested()))
+        span = findings.ends.span
+        is_backwards = span.before != span.after and self._is_ancestor(span.after.commit, span.before.commit)
+        if findings.ends.comparison.verdict == "faster" and self._job.question == "regression" and is_backwards:
+            findings.notes.append(Message("perhaps_swapped", before=span.before.label, after=span.after.label))
+        findings.suspects = [SuspectOutcome(label=s.label, outcome=self._outcome(s)) for s in self._job.suspects]
+
+    def _check_history(self) -> None:
+        """What git alone says of each culprit: its PR, its other landings, and whether it has been reverted since."""
+        if not self._repository:
             return
-        hunt = Hunt(
-            Gauge(self._comparer, ends.comparison),
-            explain(self._comparer.lab, ends.comparison, ends.edited),
-            self._stages,
-            self._tell,
-        )
-        hunt.found = outer.found
-        self._searched.append(span)
-        hunt.among_commits(repository, ends.recipe, span, step_of(ends.comparison), suspects)
+        tip = (self._job.ends and self._job.ends.after.commit) or self._repository.resolve("HEAD")
+        for culprit in reversed(self._found.culprits):
+            sha = culprit.commit.sha
+            culprit.pr = culprit.pr or next((s.pr for s in self._job.suspects if s.pr and self._holds(s, sha)), None)
+            has_landed = self._is_ancestor(sha, tip)
+            self._found.notes += filter(
+                None, [other_landing(self._repository, culprit.commit, (has_landed and tip) or sha)]
+            )
+            if tip and has_landed and not self._job.ends and culprit.change.is_reverted_at(self._repository, tip):
+                culprit.later = Message("reverted_since", culprit=sha[:7], ratio=math.exp(culprit.step.size.mean))
+                culprit.share_left = 0 if self._found.culprits[1:] else 1  # alone, it still is what the thread saw
+
+    def _outcome(self, suspect: Suspect) -> Literal["culprit", "cleared", "unknown"]:
+        if any(self._holds(suspect, culprit.commit.sha) for culprit in self._found.culprits):
+            return "culprit"
+        own = self._compared.get(suspect)
+        if own and own.comparison.verdict == "slower":
+            is_gone = self._was_won_back(suspect) or any(
+                self._holds(suspect, known.commit.sha) for known in self._found.everyone
+            )
+            return "unknown" if is_gone else "culprit"
+        return "cleared" if own and own.comparison.verdict in ("no_change", "faster") else "unknown"
+
+    def _is_ancestor(self, one: str | None, other: str | None) -> bool:
+        return bool(self._repository and one and other and self._repository.is_ancestor(one, other))
 
     def _holds(self, span: Span, commit: str | None) -> bool:
-        repository, before, after = self._builder.repository, span.before.commit, span.after.commit
-        if not (repository and commit and before and after):
-            return False
-        return repository.is_ancestor(commit, after) and not repository.is_ancestor(commit, before)
-
-    def _is_backwards(self, span: Span) -> bool:
-        repository, before, after = self._builder.repository, span.before.commit, span.after.commit
-        return bool(repository and before and after and before != after and repository.is_ancestor(after, before))
-
-    def _with_pr(self, culprit: Culprit) -> Culprit:
-        """The commits of an open or a rebased PR do not name it."""
-        numbers = (suspect.pr for suspect in self._job.suspects if self._holds(suspect, culprit.commit))
-        return culprit.model_copy(update={"pr": culprit.pr or next(filter(None, numbers), None)})
-
-    def _outcome(self, suspect: Suspect, ends: Ends, found: Found) -> SuspectOutcome:
-        verdict, culprits = self._tested.get(suspect.label), found.culprits
-        if verdict == "slower" or any(self._holds(suspect, culprit.commit) for culprit in culprits):
-            return SuspectOutcome(label=suspect.label, outcome="culprit")
-        if any(self._holds(suspect, commit) for commit in found.shares_left):
-            return SuspectOutcome(label=suspect.label, outcome="unknown")
-        whole = math.log(ends.comparison.metrics[ends.comparison.lead].cost_ratio)
-        is_explained = verdict is None and culprits and sum(map(found.cost_left, culprits)) >= _MOST_OF_IT * whole
-        was_searched = any(self._holds(span, suspect.after.commit) for span in self._searched)
-        is_cleared = (is_explained and was_searched) or verdict in ("no_change", "faster")
-        return SuspectOutcome(label=suspect.label, outcome="cleared" if is_cleared else "unknown")
+        return self._is_ancestor(commit, span.after.commit) and not self._is_ancestor(commit, span.before.commit)

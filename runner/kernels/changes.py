@@ -39,7 +39,8 @@ def _status(before: Sequence[Kernel], after: Sequence[Kernel]) -> Status:
         return "changed"
     if old.key == new.key and old.launches == new.launches and old.resources == new.resources:
         return "retuned" if old.tuning and new.tuning and old.tuning.choice != new.tuning.choice else "same"
-    nests = new.traits.loop_nests - old.traits.loop_nests - len(new.traits.copies) + len(old.traits.copies)
+    nests = new.traits.loop_nests - old.traits.loop_nests
+    nests = 0 if nests == len(new.traits.copies) - len(old.traits.copies) else nests  # a copy is no part of the work
     return "split" if nests > 0 else "fused" if nests < 0 else "changed"
 
 
@@ -94,7 +95,7 @@ def changes_between(before: Capture, after: Capture) -> list[Change]:
             after_us=_time(new),
             before_bytes=moved_bytes(old),
             after_bytes=moved_bytes(new),
-            findings=() if status == "same" else tuple(findings(old, new)),
+            findings=() if status == "same" else tuple(map(str, findings(old, new))),
             source_line=next((kernel.source_line for kernel in both if kernel.source_line), None),
             group=groups.number(status, old, new, diff),
         )

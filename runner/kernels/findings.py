@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from runner.formats.message import Message
 from runner.kernels.capture import Choice
 from runner.kernels.kernel import Kernel, Traits
-from templates import say
 
 
 def total(kernels: Sequence[Kernel], part: Callable[[Traits], int | None]) -> int | None:
@@ -34,7 +34,7 @@ def choice_text(choice: Choice) -> str:
     return ", ".join([*blocks, *([f"{choice['num_warps']} warps"] if "num_warps" in choice else []), *stages])
 
 
-def findings(before: Sequence[Kernel], after: Sequence[Kernel]) -> Iterator[str]:
+def findings(before: Sequence[Kernel], after: Sequence[Kernel]) -> Iterator[Message]:
     """The likeliest to matter first."""
     if not before or not after:
         return
@@ -45,53 +45,57 @@ def findings(before: Sequence[Kernel], after: Sequence[Kernel]) -> Iterator[str]
         return
     if is_resized(before, after):
         sizes = [(name, a, b) for (name, a), (_, b) in zip(old.traits.sizes, new.traits.sizes, strict=False) if a != b]
-        yield say("found_sizes", sizes=sizes[:3])
+        yield Message("found_sizes", sizes=sizes[:3])
     elif len(before) == len(after) == 1:
         yield from _body_findings(old, new)
     else:
         written = [total(side, lambda traits: traits.written_bytes) for side in (before, after)]
         if written[0] is not None and written[1] is not None and written[0] != written[1]:
-            yield say("found_written", extra=written[1] - written[0])
+            yield Message("found_written", extra=written[1] - written[0])
     if len(before) == len(after) == 1 and old.tuning and new.tuning and old.tuning.choice != new.tuning.choice:
-        yield say("found_choice", before=choice_text(old.tuning.choice), after=choice_text(new.tuning.choice))
+        yield Message("found_choice", before=choice_text(old.tuning.choice), after=choice_text(new.tuning.choice))
 
 
 def _library_findings(
     before: Sequence[Kernel], after: Sequence[Kernel], libraries: list[list[Kernel]]
-) -> Iterator[str]:
+) -> Iterator[Message]:
     generated = [[kernel for kernel in side if kernel.language != "library"] for side in (before, after)]
     launches = [sum(kernel.launches for kernel in side) for side in libraries]
     if launches[0] > launches[1] and generated[1]:
-        yield say("found_replaced", before=libraries[0][0].name, after=generated[1][0].name, library_first=True)
+        yield Message("found_replaced", before=libraries[0][0].name, after=generated[1][0].name, library_first=True)
     elif launches[1] > launches[0] and generated[0]:
-        yield say("found_replaced", before=generated[0][0].name, after=libraries[1][0].name, library_first=False)
+        yield Message("found_replaced", before=generated[0][0].name, after=libraries[1][0].name, library_first=False)
     elif launches[0] != launches[1]:
-        yield say("found_count", what="calls", before=launches[0], after=launches[1])
+        yield Message("found_count", what="calls", before=launches[0], after=launches[1])
     elif before[0].key != after[0].key:
-        yield say("found_other_library_kernel")
+        yield Message("found_other_library_kernel")
 
 
-def _body_findings(old: Kernel, new: Kernel) -> Iterator[str]:
+def _body_findings(old: Kernel, new: Kernel) -> Iterator[Message]:
     a, b = old.traits, new.traits
     if (copies := len(b.copies) - len(a.copies)) and copies == b.loop_nests - a.loop_nests:
-        yield say("found_copies", count=copies, bytes=max((*a.copies, *b.copies)))
+        yield Message("found_copies", count=copies, bytes=max((*a.copies, *b.copies)))
     elif a.loop_nests != b.loop_nests:
-        yield say("found_nests", before=a.loop_nests, after=b.loop_nests, buffer=b.largest_write, was=a.largest_write)
+        yield Message(
+            "found_nests", before=a.loop_nests, after=b.loop_nests, buffer=b.largest_write, was=a.largest_write
+        )
+    elif copies:
+        yield Message("found_copy_changed", now_computes=copies < 0)
     if a.vector_width != b.vector_width:
-        yield say("found_vector_width", before=a.vector_width, after=b.vector_width)
+        yield Message("found_vector_width", before=a.vector_width, after=b.vector_width)
     if a.parallel != b.parallel:
-        yield say("found_threads", parallel=b.parallel)
+        yield Message("found_threads", parallel=b.parallel)
     if a.kind and b.kind and a.kind != b.kind:
-        yield say("found_kind", before=a.kind.replace("_", " "), after=b.kind.replace("_", " "))
+        yield Message("found_kind", before=a.kind.replace("_", " "), after=b.kind.replace("_", " "))
     if a.dtypes != b.dtypes:
-        yield say("found_dtypes", before=sorted(a.dtypes), after=sorted(b.dtypes))
+        yield Message("found_dtypes", before=sorted(a.dtypes), after=sorted(b.dtypes))
     counts = [("launches per call", old.launches, new.launches)]
     if a.loop_nests == b.loop_nests:
         counts += [("loads", a.loads, b.loads), ("stores", a.stores, b.stores)]
     if old.resources and new.resources and None not in (old.resources.registers, new.resources.registers):
         x, y = old.resources, new.resources
         if old.key != new.key or x != y:
-            yield say("found_resources", before=x, after=y, is_same=x == y.model_copy(update={"source": x.source}))
+            yield Message("found_resources", before=x, after=y, is_same=x == y.model_copy(update={"source": x.source}))
     for what, was, now in counts:
         if was != now:
-            yield say("found_count", what=what, before=was, after=now)
+            yield Message("found_count", what=what, before=was, after=now)

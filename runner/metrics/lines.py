@@ -49,6 +49,7 @@ class Study:
     counter: slice | None = None
     heading: Spans | None = None
     bare: slice | None = None  # a line that is one number and nothing else
+    is_cut: bool = False  # it has more numbers than are read
 
 
 def text_of(line: str, spans: Spans) -> str:
@@ -87,8 +88,7 @@ def _meaning(masked: str, number: re.Match[str], label: str) -> tuple[Meaning | 
         unit = None  # the next number's label: `tps: 5432 tflops: 314`
     end = unit.end() if unit else number.end()
     near = " ".join(plain(re.split(r"0[^A-Za-z]*+(?=[A-Za-z]{3})", local[-120:])[-1]).split()[-3:])
-    is_part = re.search(r"0 ?(?:h|m|min) ?$", label[-8:])  # of "1m 12s"
-    if is_part or _SPREAD.search(label[-8:]) or (JUNK.search(near) and "mean" not in near):
+    if _SPREAD.search(label[-8:]) or (JUNK.search(near) and "mean" not in near):
         return None, end
     if unit:
         name = units.canonical(unit[0])
@@ -140,7 +140,8 @@ def study(masked: str) -> Study:
             text = _blank(text, start + found.start(), start + found.end())
     places: list[tuple[int, re.Match[str], int, Meaning]] = []
     since = start
-    for number in list(_NUMBER.finditer(text))[:_MOST_NUMBERS]:
+    numbers = list(_NUMBER.finditer(text))
+    for number in numbers[:_MOST_NUMBERS]:
         if number.start() >= since:
             meaning, end = _meaning(text, number, text[since : number.start()])
             if meaning:
@@ -149,7 +150,8 @@ def study(masked: str) -> Study:
                 since = end
     if places:
         starts = {number.start() for _, number, _, _ in places}
-        return Study(_named(_without_changing_parts(text, counter is not None, starts), places), counter)
+        finds = _named(_without_changing_parts(text, counter is not None, starts), places)
+        return Study(finds, counter, is_cut=len(numbers) > _MOST_NUMBERS and len(finds) > 1)
     if re.fullmatch(r"0+\.0+(?:e-0+)?", masked.strip()):
         return Study(bare=slice(start, len(masked.rstrip())))
     is_heading = len(masked) - start <= _LONGEST_HEADING and not re.search(r"0[.,]0|://", masked[start:]) and not bar

@@ -9,7 +9,7 @@ from runner.formats import units
 from runner.formats.problem import Problem
 from runner.formats.text import tidy
 from runner.formats.units import Meaning
-from runner.metrics import lines, records, tables
+from runner.metrics import durations, lines, records, tables
 from runner.metrics.readings import Readings
 
 LARGEST_OUTPUT = 16 * 2**20
@@ -18,6 +18,8 @@ _MOST_STUDIES = 50_000
 _MASK = bytes.maketrans(b"123456789", b"000000000")
 _COMPARE_TITLE = re.compile(r"\[-{2,} ?(.*?) ?-{2,}\]")
 _TIMER_VALUE = re.compile(r"\s+(?:Median: +)?0[0.,]* [mµun]?s\s*")
+_A_TIME = re.compile(r"0 ?[mµun]?s\b")
+_NOT_A_NUMBER = re.compile(r"(?i)(?<![^\s:=])-?(nan|inf)\b ?(\S*)")
 _JSON = json.JSONDecoder()
 _UNREADABLE = (ValueError, RecursionError, SyntaxError, MemoryError, TypeError)
 
@@ -58,13 +60,24 @@ class _Reader:
         if masked[-1] == "}" and self._is_record(line):
             return
         if len(line) > _LONGEST_LINE:
+            if _A_TIME.search(masked):
+                self.found.limits.add("line_length")
             return
+        if lost := _NOT_A_NUMBER.search(line):
+            self._note_not_a_number(lost)
         if self._table and (row := self._table.row(masked)):
             if not (self._header and self._opens_table(line, masked)):  # a line between two rows may head a new table
                 self._header = None
                 self._add_row(line, row)
         elif not self._is_special(line, masked):
             self._ordinary(line, masked)
+
+    def _note_not_a_number(self, lost: re.Match[str]) -> None:
+        """The line is studied with a number in that place, to learn whether it would have been a metric."""
+        line = lost.string[: lost.start()] + "0.0" + lost.string[lost.end(1) :]
+        for find in lines.study(line.encode().translate(_MASK).decode()).finds:
+            if find.value.start == lost.start() and len(self.found.not_numbers) < _MOST_STUDIES:
+                self.found.not_numbers[lines.text_of(line, find.name) or "time"] = lost[1]
 
     def _is_record(self, line: str) -> bool:
         text = line[line.find("{") :]
@@ -151,6 +164,8 @@ class _Reader:
                 self._section = lines.text_of(line, study.heading)
 
     def _add_finds(self, line: str, study: lines.Study) -> None:
+        if study.is_cut:
+            self.found.limits.add("numbers_in_a_line")
         count = int(line[study.counter].replace(",", "")) if study.counter else None
         for find in study.finds:
             name = lines.text_of(line, find.name) if find.fixed_name is None else find.fixed_name
@@ -173,9 +188,10 @@ def read(text: str) -> Readings:
         start = 0
         while start < len(text):  # in pieces, to keep no second copy of the whole
             end = text.find("\n", start + 2**18) + 1 or len(text)
-            reader.take(text[start:end])
+            reader.take(durations.in_seconds(text[start:end]))
             start = end
     found = reader.found if len(reader.found) else reader.bare
+    found.not_numbers, found.limits = reader.found.not_numbers, reader.found.limits
     found.finish()
     return found
 

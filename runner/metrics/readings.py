@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from itertools import compress
 from typing import NamedTuple
 
+from runner.formats.message import Message
 from runner.formats.problem import Problem
 from runner.formats.units import Meaning, dimension
-from templates import say
 
 MOST_VALUES = 2_000_000
 NUMBER = (
@@ -28,6 +28,14 @@ class Reading(NamedTuple):
     meaning: Meaning
 
 
+def _last_place(written: str, value: float) -> int:
+    decimals = written.partition(".")[2]
+    if decimals.isdigit() and "." not in decimals:
+        return -min(len(decimals), 300)
+    digits = re.sub(r"\D", "", re.split("[eE]", written)[0]).lstrip("0")
+    return max(round(math.log10(value / float(digits[:300]))), -300) if value else 0
+
+
 class Readings:
     """Kept in columns, since ten megabytes of output can hold a million numbers."""
 
@@ -36,8 +44,10 @@ class Readings:
         self.sections: list[str] = []
         self.meanings: list[Meaning] = []
         self.values = array("d")
-        self.coarse: set[int] = set()  # printed with one significant digit or none
-        self.warnings: list[str] = []
+        self.last_places = array("h")  # the power of ten that each value's last printed digit stands for
+        self.warnings: list[Message] = []
+        self.not_numbers: dict[str, str] = {}  # labels that had `nan` or `inf` in place of their value
+        self.limits: set[str] = set()  # those that kept a part of the output from being read
         self._ambiguous: list[int] = []
         self._decimal_marks: set[str] = set()
 
@@ -54,11 +64,6 @@ class Readings:
                 self._decimal_marks.add(".")
         except ValueError:
             value = self._with_separators(written, meaning)
-        if 0 <= value < 1 and len(written.lstrip("0.,")) < 2:
-            self.coarse.add(len(self.names))
-        self.add_exact(name, section, value, meaning)
-
-    def add_exact(self, name: str, section: str, value: float, meaning: Meaning) -> None:
         if not 0 <= value < math.inf:
             return
         if len(self.names) >= MOST_VALUES:
@@ -67,6 +72,7 @@ class Readings:
         self.sections.append(section)
         self.meanings.append(meaning)
         self.values.append(value)
+        self.last_places.append(_last_place(written, value))
 
     def _with_separators(self, written: str, meaning: Meaning) -> float:
         text = re.sub("[ '’_]", "", written)
@@ -92,8 +98,9 @@ class Readings:
         if self._ambiguous and self._decimal_marks == {","}:
             for at in self._ambiguous:
                 self.values[at] /= 1000
+                self.last_places[at] = -3
         elif self._ambiguous and self._decimal_marks != {"."}:
-            self.warnings.append(say("ambiguous_comma", value=f"{self.values[self._ambiguous[0]]:,.0f}"))
+            self.warnings.append(Message("ambiguous_comma", value=f"{self.values[self._ambiguous[0]]:,.0f}"))
 
     def _settle_names(self) -> None:
         """A name gets its heading, or its dimension, only where it would otherwise stand for two things."""

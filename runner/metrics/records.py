@@ -37,7 +37,7 @@ def add_values(found: Readings, value: Any, path: str = "", inherited: Meaning |
     if kind is float or kind is int:
         is_clock = value > 1e9 and inherited and inherited.unit is None and path.endswith("time")
         if inherited and not is_clock and abs(value) < 1e300:
-            found.add_exact(path, "", value, inherited)
+            found.add(path, "", repr(value), inherited)
     elif kind is str:
         written = _WITH_UNIT.fullmatch(value) if inherited else None
         if written and (meaning := units.with_unit(units.canonical(written[2]), path)):

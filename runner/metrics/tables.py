@@ -9,7 +9,9 @@ from runner.formats.units import COUNTER, JUNK, PARAMETER, UNIT, Meaning, plain
 from runner.metrics.readings import NUMBER, SPACED_NUMBER
 
 Splitter = Callable[[str], list[slice]]
-RULE = re.compile(r"[-=+|:_~ \t\u2500-\u257f]+|\s*\\(?:hline|\w+rule|begin|end).*|\s*(?:</?t\w+>\s*)+|\{\|.*|\|[+}].*")
+RULE = re.compile(
+    r"[-=+|:_~,;–— \t\u2500-\u257f]+|\s*\\(?:hline|\w+rule|begin|end).*|\s*(?:</?t\w+>\s*)+|\{\|.*|\|[+}].*"
+)
 _CELL = re.compile(
     rf"\**({SPACED_NUMBER}|{NUMBER})(?: ?(?:±|\+/-) ?{NUMBER})?(?: ?({UNIT.pattern}))?\**", re.IGNORECASE
 )

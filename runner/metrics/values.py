@@ -1,17 +1,18 @@
-"""One value per metric and run, and which metrics decide."""
+"""One value for each metric of a run."""
 
 import re
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from runner.formats import units
 from runner.formats.job import Better
-from runner.formats.report import Role
 from runner.formats.stored import Frozen
 from runner.metrics.readings import Readings
 
 MOST_METRICS = 2000
-_FEW_REPEATS = 12
+_FEW_REPEATS = 12  # up to this many values under one label may be different things, such as a loop over shapes
 PROCESS_TIME, DEVICE_TIME, COMPILE_TIME, PEAK_MEMORY = (
     "process time",
     "device time per call",
@@ -19,15 +20,10 @@ PROCESS_TIME, DEVICE_TIME, COMPILE_TIME, PEAK_MEMORY = (
     "peak memory",
 )
 BUILT_IN = (PROCESS_TIME, DEVICE_TIME, COMPILE_TIME, PEAK_MEMORY)
-_CONTROL = re.compile(r"\b(eager|baseline|reference|ref|uncompiled|numpy|cublas|naive|control|(no|without) compile)\b")
-_PLAIN_TORCH = re.compile(r"\b(py)?torch\b(?! (compile|inductor))")
-_TOOK = r"(\w+ )?(time|latency|took|s|ms|seconds)"
-_COMPILING = re.compile(rf"\b(compil(er|ing) {_TOOK}|compilation|cold start|tracing)\b")
-_PERHAPS_COMPILING = re.compile(rf"\b((?<!torch )compile {_TOOK}|compile took)\b")
-_QUICKEST_COMPILE_US = 100_000
-_SIDELINE = re.compile(
-    r"\b(warm ?up|first (call|run|iter\w*|step)|load(ing|ed)? (model|time|weights)|model load\w*|time to load|set ?up|"
-    r"min|max|minimum|maximum|p 9\d+|user|system|ops)$|\bwarm ?up\b|\btime to load\b"
+_SIZE = re.compile(
+    r"(?i)(?<![\w.])((?!block)(?:[a-z]+[ _-])?"
+    r"(?:batch(?:[ _-]?size)?|bs|size|shape|seq[ _-]?len(?:gth)?|dim|numel|dtype))"
+    r" ?[:=] ?(\d+(?:x\d+)*(?![.\d]| ?[kmg]i?b)|[(\[][\d, ]+[)\]]|(?:torch\.)?b?(?:float|fp|f|int)\d+)"
 )
 
 
@@ -36,15 +32,23 @@ class Value(Frozen):
     value: float
     unit: str | None
     better: Better
-    sure: bool = True
-    coarse: bool = False
-    repeats: tuple[float, ...] = ()  # each printed value, where there are few enough to be different things
+    sure: bool = True  # False where the direction is only assumed
+    step: float = 0  # between two values that can be printed with this many digits
+    repeats: tuple[float, ...] = ()  # the first few values, where the label was printed more than once
+    is_logged: bool = False  # it was printed on stderr
+    mean_of: str | None = None  # the key of the metric whose many values this is the mean of
 
     def to(self, unit: str | None) -> float:
-        return self.value * (units.dimension(self.unit)[1] / units.dimension(unit)[1])
+        return self.value if unit == self.unit else self.value * units.factor(self.unit, unit)
 
 
 Values = Mapping[str, Value]
+
+
+class _Sample(NamedTuple):
+    value: float
+    meaning: units.Meaning
+    last_place: int
 
 
 def typical(samples: list[float], better: Better) -> float:
@@ -54,61 +58,42 @@ def typical(samples: list[float], better: Better) -> float:
 
 
 def summarise(outputs: Iterable[Readings]) -> dict[str, Value]:
-    """By a key that ignores numbers in a name wherever the name is unique without them: some change with each run."""
-    samples: dict[str, list[tuple[float, units.Meaning, bool]]] = defaultdict(list)
+    """The key of a metric leaves out the numbers in its name, if it is unique without them: some change every run."""
+    samples: dict[str, list[_Sample]] = defaultdict(list)
     for readings in outputs:
-        for at, reading in enumerate(readings):
-            if reading.name in samples or len(samples) < MOST_METRICS:
-                samples[reading.name].append((reading.value, reading.meaning, at in readings.coarse))
+        for (name, value, meaning), last_place in zip(readings, readings.last_places, strict=True):
+            if name in samples or len(samples) < MOST_METRICS:
+                samples[name].append(_Sample(value, meaning, last_place))
+            else:
+                readings.limits.add("metrics")
     masks = {name: re.sub(r"(?<![\w.])\d[\d.,]*", "#", name) for name in samples}
     uses = Counter(masks.values())
-    values = {}
+    values: dict[str, Value] = {}
     for name, found in samples.items():
-        unit, better, sure = found[-1][1]
-        scaled = [value * (units.dimension(meaning.unit)[1] / units.dimension(unit)[1]) for value, meaning, _ in found]
         shown = f"{name} (printed)" if name in BUILT_IN else name
-        values[masks[name] if uses[masks[name]] == 1 and name == shown else shown] = Value(
-            name=shown,
-            value=typical(scaled, better),
-            unit=unit,
-            better=better,
-            sure=sure,
-            coarse=found[-1][2],
-            repeats=tuple(scaled) if 1 < len(scaled) <= _FEW_REPEATS else (),
-        )
+        values |= _summary(masks[name] if uses[masks[name]] == 1 and name == shown else shown, shown, found)
     return values
 
 
-def is_about_compiling(value: Value) -> bool:
-    """People also write `compile time: 1.2 ms` and `torch.compile time` for the time of the compiled code."""
-    words, is_brief = units.plain(value.name), 0 < units.in_us(value.value, value.unit) < _QUICKEST_COMPILE_US
-    return bool(_COMPILING.search(words) or (_PERHAPS_COMPILING.search(words) and not is_brief))
+def _summary(key: str, name: str, samples: list[_Sample]) -> dict[str, Value]:
+    """The typical value. A long series also gives its mean, since a median hides a slowdown of every fourth step."""
+    unit, better, sure = samples[-1].meaning
+    scaled = [sample.value * units.factor(sample.meaning.unit, unit) for sample in samples]
+    step = min(10.0**sample.last_place * units.factor(sample.meaning.unit, unit) for sample in samples[-_FEW_REPEATS:])
+    repeats = tuple(scaled[:_FEW_REPEATS]) if len(scaled) > 1 else ()
+    value = Value(
+        name=name, value=typical(scaled, better), unit=unit, better=better, sure=sure, step=step, repeats=repeats
+    )
+    if len(scaled) <= _FEW_REPEATS:
+        return {key: value}
+    mean = statistics.fmean(scaled[1:]) if better == "lower" else statistics.harmonic_mean(scaled[1:])
+    facts = {"name": f"{name} (mean)", "value": mean, "repeats": (), "mean_of": key}
+    return {key: value, f"{key} (mean)": value.model_copy(update=facts)}
 
 
-def roles(values: Values, *, about_compile_time: bool = False) -> dict[str, Role]:
-    """The most direct measures of speed decide. Controls never do, unless nothing else is printed."""
-    words = {key: units.plain(value.name.rpartition(" / ")[2] + " " + value.name) for key, value in values.items()}
-    controls = {key for key in values if _CONTROL.search(words[key]) and not re.search(r"speed ?up| vs ", words[key])}
-    if any(re.search(r"\b(triton|compiled?|inductor|fused)\b", text) for text in words.values()):
-        columns = {key: units.plain(value.name.rpartition(" / ")[2]) for key, value in values.items()}
-        controls |= {key for key in values if _PLAIN_TORCH.search(columns[key]) and "compile" not in columns[key]}
-    controls = {key for key in controls if values[key].unit != "x"}
-
-    def rank(key: str) -> int:
-        value = values[key]
-        if is_about_compiling(value):
-            return -1 if about_compile_time else 4
-        if units.dimension(value.unit)[0] == "memory" or (value.unit is None and units.MEMORY.search(words[key])):
-            return 6
-        if _SIDELINE.search(units.plain(value.name)) or "compression" in words[key]:
-            return 5
-        if not value.sure:
-            return 3
-        is_ratio = value.unit in ("x", "%") or re.search(r"speed ?up", words[key])
-        return 2 if is_ratio else 0 if value.better == "lower" or value.unit not in ("GB/s", "TFLOPS") else 1
-
-    ranks = {key: rank(key) for key in values if key not in controls}
-    if min(ranks.values(), default=9) > 4 and controls:
-        ranks, controls = {key: rank(key) for key in values}, set()
-    best = min(ranks.values(), default=0)
-    return {key: "control" if key in controls else "decides" if ranks[key] == best else "info" for key in values}
+def sizes_in(text: str) -> dict[str, str]:
+    """What the start of an output says about the size of the work, such as `batch_size=32`."""
+    sizes: dict[str, str] = {}
+    for found in _SIZE.finditer(text[:20_000]):
+        sizes.setdefault(units.plain(found[1]), found[0])
+    return sizes

@@ -9,12 +9,14 @@ import socket
 import sys
 import threading
 import time
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import sqlalchemy as sa
 from dbos import DBOS
 
+from runner.formats.events import Event, Progress
 from runner.formats.job import Job
+from runner.formats.message import Message
 from runner.formats.problem import Problem, Stopped
 from runner.formats.report import Report
 from runner.formats.settings import RunnerSettings
@@ -24,7 +26,6 @@ from runner.queue.connection import runners
 from runner.sandboxes.choose import open_sandbox
 from runner.sandboxes.folders import try_lock
 from runner.sandboxes.machine import Machine
-from templates import say
 
 log = logging.getLogger(__name__)
 _MOST_RECOVERIES = 3  # a job that keeps killing its runner is given up after this many more tries
@@ -38,44 +39,40 @@ class Worker:
         self.name = _unused_name(settings, name or "-".join([socket.gethostname(), *self._machine.gpus]))
         self._queue = connection.queue_for(settings.labels, len(self._machine.gpus))
         self._job: tuple[str, threading.Event] | None = None
-        self._progress: dict[str, Any] = {}
+        self._progress = Progress()
         self._one_at_a_time = threading.Lock()
         self._leaving = threading.Event()
 
-    def _tell(self, sentence: str) -> None:
-        narrowed = [*self._progress.get("narrowed", []), *[sentence] * sentence.startswith("Narrowed")][-30:]
-        is_stage = not sentence.startswith(("Run ", "Narrowed"))
-        self._progress = {"stage": sentence if is_stage else self._progress.get("stage", ""), "narrowed": narrowed}
+    def _tell(self, event: Event) -> None:
+        self._progress = self._progress.after(event)
 
     def run(self, document: Document) -> Document:
         from runner.run_job import run_job  # SciPy and the rest stay out of an idle runner's memory
 
         name, stop = DBOS.workflow_id or "", threading.Event()
         with self._one_at_a_time:
-            self._job, self._progress = (name, stop), {}
+            self._job, self._progress = (name, stop), Progress()
             log.info("job started", extra={"job": name})
             try:
-                report = run_job(Job.load(document), self._settings, self._tell, stop, name=name.replace("/", "-"))
-            except Stopped:
-                report = None
+                report = run_job(Job.load(document), self._settings, self._tell, stop)
             except Problem as problem:
                 report = Report.failed(str(problem))
             except Exception as error:
                 log.exception("job crashed", extra={"job": name})
-                report = Report.failed(say("runner_bug", error=type(error).__name__))
+                report = Report.failed(str(Message("runner_bug", error=type(error).__name__)))
             finally:
                 self._job = None
-        log.info("job ended", extra={"job": name, "verdict": report and report.verdict})
-        if report:
+        log.info("job ended", extra={"job": name, "verdict": report.verdict})
+        if report.stopped != "cancelled":
             return report.model_dump(mode="json")
         if self._leaving.is_set():
             threading.Event().wait()  # until the process ends: the job must stay unfinished for the next runner
-        raise Stopped
+        raise Stopped("cancelled")
 
     def _write(self, engine: sa.Engine, beat: int | None) -> None:
         job = self._job
         row = {"queue": self._queue, "machine": self._machine.name, "gpus": len(self._machine.gpus), "beat": beat}
-        row |= {"job": job and job[0], "progress": self._progress}
+        row |= {"job": job and job[0], "progress": self._progress.model_dump(mode="json") if job else {}}
         with engine.begin() as db:
             if not db.execute(runners.update().where(runners.c.name == self.name).values(row)).rowcount:
                 db.execute(runners.insert().values(name=self.name, **row))

@@ -3,14 +3,16 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from runner.formats.job import Repro
+from runner.formats.message import Message
 from runner.repros import shell
-from templates import say
 
 _DEVICE_CHOICE = re.compile(r"(CUDA|HIP|ROCR)_VISIBLE_DEVICES=['\"]?[\dG]")
 _HOME = re.compile(r"(~|\$HOME|\$\{HOME\}|/home|/Users|/root|/data|/workspace|/mnt|/scratch|/opt|/content)(/|$)")
+_RESULT_FILE = re.compile(r"^(-[\w-]+=|>>?)?[~/](?:[\w./-]*/)?([\w.-]+\.(?:csv|json))$")
+_OUTPUT_OPTION = re.compile(r"^(?:-o$|>|tee$|-.*(?:out|save|result|export|report|log))")
 _OWN_MACHINE = ("taskset", "numactl", "sudo", "with-proxy")
 _PROCESSES = re.compile(r"--(?:nproc[-_]per[-_]node|num[-_]gpus|num[-_]processes)[= ]+(\d{1,4})")
 
@@ -43,8 +45,10 @@ def _without_placement(command: shell.Command) -> list[str]:
     return [] if kept == ["export"] else kept
 
 
-def localise(repro: Repro, paths: Collection[str]) -> tuple[Repro, list[str]]:
-    """`paths` are the files of the tree that the command will run in."""
+def localise(
+    repro: Repro, paths: Collection[str], exists: Callable[[str], bool] = lambda _: False
+) -> tuple[Repro, list[Message]]:
+    """`paths` are the files of the tree that the command will run in. `exists` asks the sandbox's machine."""
     try:
         commands = shell.parse(repro.command) if repro.from_thread else []
     except shell.Unclosed:
@@ -64,7 +68,10 @@ def localise(repro: Repro, paths: Collection[str]) -> tuple[Repro, list[str]]:
                 words = [] if target == cwd else ["cd", shlex.quote(posixpath.relpath(target, cwd))]
             cwd = target
         else:
-            words = [_mapped_word(word, files, cwd) for word in words]
+            words = [
+                word if _is_input(before, word, exists) else _mapped_word(word, files, cwd)
+                for before, word in zip(["", *words], words, strict=False)
+            ]
         if words != list(command.raw):
             changed.append(" ".join(word for word in command.raw if word not in words or word == "cd"))
         if len(launches) > 1 and command in launches:  # so that like-named results of two programs stay apart
@@ -74,8 +81,14 @@ def localise(repro: Repro, paths: Collection[str]) -> tuple[Repro, list[str]]:
     if not changed and len(launches) < 2:
         return repro, []
     return repro.model_copy(update={"command": shell.join(mapped)}), [
-        say("localised", parts=changed)
+        Message("localised", parts=changed)
     ] if changed else []
+
+
+def _is_input(before: str, word: str, exists: Callable[[str], bool]) -> bool:
+    """Whether a word names a data file that is here to be read, as against one that the command will write."""
+    found = _RESULT_FILE.fullmatch(word)
+    return bool(found and not _OUTPUT_OPTION.search(found[1] or before) and exists(word.removeprefix(found[1] or "")))
 
 
 def _mapped_word(word: str, files: Collection[str], cwd: str) -> str:
@@ -85,7 +98,7 @@ def _mapped_word(word: str, files: Collection[str], cwd: str) -> str:
     if _HOME.match(path) and (found := _known_suffix(path, files)):
         return shlex.quote(posixpath.relpath(found, cwd))
     # Results are read from the tree, where each run also starts without the last one's.
-    return re.sub(r"^(-[\w-]+=)?[~/][\w./-]*/([\w.-]+\.(?:csv|json))$", r"\1\2", word)
+    return _RESULT_FILE.sub(r"\1\2", word)
 
 
 def scripts_named(command: str) -> list[str]:

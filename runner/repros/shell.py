@@ -122,12 +122,30 @@ def is_plain(commands: list[Command]) -> bool:
 
 
 def failing_fast(script: str) -> str:
-    """`sh -e` lets a failure pass inside an `&&` list that more commands follow. On lines of their own, it cannot."""
+    """`sh -e` lets a failure pass on the left of `&&`. That is right for a guard, but not for a benchmark."""
     try:
         commands = parse(script)
     except Unclosed:
         return script
-    ends = [command.end for command in commands[:-1]]
-    if not is_plain(commands) or "&&" not in ends or set(ends[ends.index("&&") :]) == {"&&"}:
-        return script
-    return "\n".join(map(str, commands))
+    guarded = [
+        Command(("{", *command.raw, "||", "exit;", "}"), "&&")
+        if command.end == "&&" and _must_succeed(command) and not any(c.end == "||" for c in _list_from(commands, at))
+        else command
+        for at, command in enumerate(commands)
+    ]
+    is_one_list = all(command.end == "&&" for command in commands[:-1])
+    return script if guarded == commands or is_one_list else join(guarded)
+
+
+def _must_succeed(command: Command) -> bool:
+    is_whole = command.raw[0] not in ("do", "then", "else") and not {"(", ")"} & {
+        command.raw[0][0],
+        command.raw[-1][-1],
+    }
+    return is_whole and bool(re.match(r"(python|pytest|torchrun|bash$|sh$|cd$)|.*\.(py|sh)$", command.program))
+
+
+def _list_from(commands: list[Command], start: int) -> list[Command]:
+    """The commands from this one to the end of its `&&` and `||` list."""
+    end = next((at for at in range(start, len(commands)) if commands[at].end not in ("&&", "||")), len(commands))
+    return commands[start:end]

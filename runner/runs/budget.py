@@ -1,38 +1,57 @@
-"""Where a job's time went, and whether its budget is spent."""
+"""A job's deadline, its cancellation, and where its time went."""
 
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from runner.formats.problem import Stopped, StopReason
 
-class Stages:
-    def __init__(self, budget_s: float) -> None:
-        self._since = time.monotonic()
-        self._deadline = self._since + budget_s
+SOURCE_BUILD = "build"  # the one stage that is not on the budget, since a single build can outlast it
+
+
+class Budget:
+    def __init__(self, seconds: float, cancel: threading.Event) -> None:
+        self._since, self._cancel = time.monotonic(), cancel
+        self._deadline = self._since + seconds
         self._open = ["set-up"]
         self._seconds: dict[str, float] = defaultdict(float)
+        self.stopped: StopReason | None = None  # set once a check has ended some work
 
-    def _book(self) -> None:
-        now = time.monotonic()
-        self._seconds[self._open[-1]] += now - self._since
-        self._since = now
+    def remaining_s(self) -> float:
+        return self._deadline + self.seconds().get(SOURCE_BUILD, 0) - time.monotonic()
+
+    def check(self) -> None:
+        self.check_cancelled()
+        if self._open[-1] != SOURCE_BUILD and self.remaining_s() < 0:
+            self.stopped = "budget"
+            raise Stopped(self.stopped)
+
+    def check_stopped(self) -> None:
+        """Go no further if earlier work was cut short. Unlike `check`, this lets a replay go on past the deadline."""
+        if self.stopped:
+            raise Stopped(self.stopped)
+
+    def check_cancelled(self) -> None:
+        """For the brief work without which a job could not even replay its journal."""
+        if self._cancel.is_set():
+            self.stopped = "cancelled"
+            raise Stopped(self.stopped)
 
     @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
+    def stage(self, name: str) -> Iterator[None]:
         """Time spent in a stage inside another counts for the inner one alone."""
-        self._book()
-        self._open.append(stage)
+        self.seconds()
+        self._open.append(name)
         try:
             yield
         finally:
-            self._book()
+            self.seconds()
             self._open.pop()
 
     def seconds(self) -> dict[str, float]:
-        self._book()
+        now = time.monotonic()
+        self._seconds[self._open[-1]] += now - self._since
+        self._since = now
         return {stage: round(seconds, 2) for stage, seconds in self._seconds.items()}
-
-    def out_of_time(self) -> bool:
-        """Compiling from source is not on the budget: one build can outlast it."""
-        return time.monotonic() > self._deadline + self._seconds.get("build", 0)

@@ -2,9 +2,8 @@
 
 import json
 import shlex
-import threading
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -12,9 +11,11 @@ from pydantic import ValidationError
 from runner.builds.environment import Environment
 from runner.formats.problem import Problem
 from runner.formats.text import tail
-from runner.runs.workspace import Workspace
+from runner.runs.budget import SOURCE_BUILD, Budget
+from runner.runs.run import failure_of
+from runner.runs.workspace import Slot, Workspace
 from runner.sandboxes.folders import open_folder
-from runner.sandboxes.sandbox import Exit, Launch, Sandbox
+from runner.sandboxes.sandbox import Launch, Sandbox
 
 _SURVEY_TIMEOUT_S = 300
 
@@ -23,23 +24,17 @@ _SURVEY_TIMEOUT_S = 300
 class Launcher:
     sandbox: Sandbox
     workspace: Workspace
-    stop: threading.Event
+    budget: Budget
     models: Path | None = None
     cores: tuple[int, ...] = ()
 
-    def run(
-        self,
-        command: str,
-        cwd: Path,
-        timeout_s: float,
-        env: Mapping[str, str] | None = None,
-        *,
-        layers: tuple[Path, ...] = (),
-        mounts: tuple[Path, ...] = (),
-    ) -> Exit:
+    def launch(
+        self, slot: Slot, command: str, timeout_s: float, env: Mapping[str, str], layers: tuple[Path, ...] = ()
+    ) -> Launch:
         space = self.workspace
+        slot.empty_out()
         common = {
-            "HOME": str(space.home),
+            "HOME": str(slot.home),
             "PYTHONPYCACHEPREFIX": str(space.bytecode_prefix),
             "PYTHONDONTWRITEBYTECODE": "",
             "PYTHONIOENCODING": "utf-8",
@@ -48,30 +43,30 @@ class Launcher:
         if self.models:
             common |= {"HF_HOME": f"{self.models}/huggingface", "TORCH_HOME": f"{self.models}/torch"}
             common |= {"HF_HUB_OFFLINE": "1", "MODELS_DIR": str(self.models)}
-        launch = Launch(
+        return Launch(
             command=command,
-            cwd=cwd,
-            env={**common, **(env or {})},
+            cwd=slot.home,
+            env={**common, **env},
             probe=space.probe,
-            out=space.out,
+            out=slot.out,
             timeout_s=timeout_s,
-            writable=space.writable,
-            readable=(space.programs, *layers, *mounts, *filter(None, [self.models])),
+            writable=(*slot.writable, space.toolchain),
+            readable=(space.programs, *layers, *filter(None, [self.models])),
             path=(space.programs, *(layer / "bin" for layer in layers)),
             cores=self.cores,
         )
-        return self.sandbox.run(launch, self.stop)
 
-    def build(self, command: str, checkout: Path, timeout_s: float) -> Exit:
+    def build(self, command: str, checkout: Path, timeout_s: float) -> None:
         """Other jobs will use what it makes, so it sees nothing that a run or another build could have written."""
-        space = self.workspace
-        space.empty_out()
-        open_folder(home := space.out / "home")
+        space, out = self.workspace, self.workspace.spare.out
+        space.spare.empty_out()
+        open_folder(home := out / "home")
         env, programs = {"HOME": str(home), "PB_PATH": ""}, (space.programs,)
-        launch = Launch(
-            command, checkout, env, space.probe, space.out, timeout_s, (checkout, space.out), programs, programs
-        )
-        return self.sandbox.run(launch, self.stop)
+        launch = Launch(command, checkout, env, space.probe, out, timeout_s, (checkout, out), programs, programs)
+        with self.budget.stage(SOURCE_BUILD):
+            ended = self.sandbox.run(launch, self.budget.check)
+        if failure := failure_of(ended, timeout_s):
+            raise Problem("build_failed", failure=failure, log=tail(ended.stdout + ended.stderr))
 
     def survey(
         self,
@@ -80,12 +75,14 @@ class Launcher:
         texts: Iterable[str] = (),
         layers: tuple[Path, ...] = (),
     ) -> Environment:
-        space = self.workspace
-        space.empty_out()
+        slot = self.workspace.spare
+        words = ("python", str(self.workspace.probe / "perfbot_probe" / "survey.py"), str(slot.out / "request"))
+        launch = self.launch(
+            slot, shlex.join(words), _SURVEY_TIMEOUT_S, {"PYTHONPYCACHEPREFIX": "", "PYTHONDONTWRITEBYTECODE": "1"}
+        )
         request = {"packages": [*packages], "modules": [*modules], "texts": [*texts], "layers": [*map(str, layers)]}
-        (space.out / "request").write_text(json.dumps(request))
-        words = ("python", str(space.probe / "perfbot_probe" / "survey.py"), str(space.out / "request"))
-        ended = self.run(shlex.join(words), space.home, _SURVEY_TIMEOUT_S, mounts=layers)
+        (slot.out / "request").write_text(json.dumps(request))
+        ended = self.sandbox.run(replace(launch, readable=(*launch.readable, *layers)), self.budget.check_cancelled)
         try:
             return Environment.model_validate_json(ended.stdout)
         except ValidationError as error:

@@ -6,21 +6,26 @@ import signal
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from pydantic import Field, ValidationError
 
+from runner.formats.message import Message
 from runner.formats.stored import Frozen
 from runner.kernels.capture import Capture, Module
 from runner.metrics.values import Value
 from runner.sandboxes import files
 from runner.sandboxes.machine import Conditions
 from runner.sandboxes.sandbox import OUTPUT_LIMIT, Exit
-from templates import say
 
 _LARGEST_FILE = 64 * 2**20
 _LARGEST_CAPTURE = 256 * 2**20
 _ERROR_LINE = re.compile(r"^(?:\[rank\d+\]: |E +)?([\w.]*(?:Error|Exception|Exit)\b.*)$", re.MULTILINE)
+_TRACEBACK = re.compile(
+    r"(?m)^(Exception ignored .*\n)?Traceback \(most recent call last\):\n(?: .*\n)++([\w.]{1,100})"
+)
+_MOST_ERRORS = 100
 _NEEDS_NETWORK = re.compile(r"huggingface\.co|LocalEntryNotFound|OfflineMode|name resolution|Network is unreachable")
 
 
@@ -29,9 +34,16 @@ class Run(Frozen):
     capture: Capture = Capture()
     conditions: tuple[Conditions, ...] = ()
     imported: tuple[str, ...] = ()  # the build's packages that it was seen to import
-    failure: str | None = None
+    used: frozenset[str] = frozenset()  # the files of the tree that it imported or opened; first runs only
+    modules: frozenset[str] = frozenset()  # every top-level module that it imported; first runs only
+    sizes: dict[str, str] = Field(default_factory=dict)  # what it printed about the size of its work
+    errors: frozenset[str] = frozenset()  # the exceptions whose tracebacks it printed, although it exited with 0
+    not_numbers: dict[str, str] = Field(default_factory=dict)  # labels that had `nan` or `inf` for a value
+    limits: frozenset[str] = frozenset()  # those that kept a part of its output from being read
+    warnings: tuple[Message, ...] = ()
+    failure: Message | None = None
     log: str = ""
-    warnings: tuple[str, ...] = ()
+    processes: int = 1  # of the repro, that were started to make it
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,8 @@ class Evidence:
     started: bool
     stopped: bool  # on purpose, once its code was generated
     imports: set[tuple[str, str]]  # package and origin
+    used: frozenset[str]
+    modules: frozenset[str]
 
 
 def read_evidence(out: Path, tree: str) -> Evidence:
@@ -65,11 +79,19 @@ def read_evidence(out: Path, tree: str) -> Evidence:
         capture = Capture(missing={"results": "unreadable"})
     kinds = {kind for kind, _, _ in events}
     imports = {(name, origin) for kind, name, origin in events if kind == "import"}
-    return Evidence(capture, "started" in kinds, "stopped" in kinds, imports)
+    used = frozenset(name.removeprefix(f"{tree}/") for kind, name, _ in events if kind == "used")
+    names = frozenset(name for kind, name, _ in events if kind == "module")
+    return Evidence(capture, "started" in kinds, "stopped" in kinds, imports, used, names)
 
 
 def _weight(fact: object) -> float:
     return fact if isinstance(fact, int | float) else len(fact) if isinstance(fact, list | dict) else 0
+
+
+def errors_in(text: str) -> frozenset[str]:
+    """The exceptions that end the tracebacks in an output. Those that Python ignores while it exits do no harm."""
+    found = _TRACEBACK.finditer(text) if "Traceback" in text else ()
+    return frozenset(islice((match[2] for match in found if not match[1]), _MOST_ERRORS))
 
 
 def missing_module(log: str) -> str | None:
@@ -77,17 +99,17 @@ def missing_module(log: str) -> str | None:
     return found[-1] if found else None
 
 
-def failure_of(ended: Exit, timeout_s: float) -> str | None:
+def failure_of(ended: Exit, timeout_s: float) -> Message | None:
     if ended.ok:
         return None
     if ended.ending != "exited":
-        return say(f"run_{ended.ending}", timeout_s=timeout_s, limit=OUTPUT_LIMIT)
+        return Message(f"run_{ended.ending}", timeout_s=timeout_s, limit=OUTPUT_LIMIT)
     text = ended.stderr[-20_000:] if ended.stderr.strip() else ended.stdout[-20_000:]
     if module := missing_module(text):
-        return say("run_lacks_module", module=module)
+        return Message("run_lacks_module", module=module)
     number = -ended.status if ended.status < 0 else ended.status - 128
     error = (_ERROR_LINE.findall(text) or text.strip().split("\n"))[-1]
-    return say(
+    return Message(
         "run_crashed",
         status=ended.status,
         signal=signal.Signals(number).name if 0 < number < 32 else None,
@@ -96,10 +118,10 @@ def failure_of(ended: Exit, timeout_s: float) -> str | None:
     )
 
 
-def foreign_import(imports: Iterable[tuple[str, str]], own: Iterable[Path]) -> str | None:
+def foreign_import(imports: Iterable[tuple[str, str]], own: Iterable[Path]) -> Message | None:
     """The failure of a run that imported a package under test from anywhere but its build."""
     places = tuple(f"{place}/" for place in own)
     stranger = next(
         ((name, at) for name, at in sorted(imports) if at.startswith("/") and not at.startswith(places)), None
     )
-    return say("run_foreign_import", package=stranger[0], origin=stranger[1]) if stranger else None
+    return Message("run_foreign_import", package=stranger[0], origin=stranger[1]) if stranger else None

@@ -3,7 +3,6 @@
 import os
 import resource
 import shutil
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +16,7 @@ from docker.models.containers import Container
 from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
 
 from runner.formats.digest import digest
-from runner.formats.problem import Problem, Stopped
+from runner.formats.problem import Check, Problem
 from runner.formats.settings import RunnerSettings
 from runner.sandboxes.sandbox import GRACE_S, Ending, Exit, Launch, collect
 
@@ -93,19 +92,19 @@ class DockerSandbox:
             "use_config_proxy": False,
         }
 
-    def run(self, launch: Launch, stop: threading.Event) -> Exit:
+    def run(self, launch: Launch, check: Check) -> Exit:
         try:
             container = self._client.containers.create(self._settings.image, **self._options(launch))
             try:
                 container.start()
-                ending = self._wait(container, launch, stop)
+                ending = self._wait(container, launch, check)
             finally:
                 container.remove(force=True)
         except _ENGINE_ERRORS as error:
             raise Problem("engine_failed", error=str(error)) from error
         return collect(launch.out, ending)
 
-    def _wait(self, container: Container, launch: Launch, stop: threading.Event) -> Ending | None:
+    def _wait(self, container: Container, launch: Launch, check: Check) -> Ending | None:
         deadline = time.monotonic() + launch.timeout_s + GRACE_S
         while True:
             with suppress(requests.ReadTimeout, requests.ConnectionError):  # both only mean "still running"
@@ -113,8 +112,7 @@ class DockerSandbox:
             container.reload()
             if not container.attrs["State"]["Running"]:
                 return "memory" if container.attrs["State"].get("OOMKilled") else None
-            if stop.is_set():
-                raise Stopped
+            check()
             if time.monotonic() > deadline:
                 return "timeout"
             if shutil.disk_usage(launch.out).free < _LEAST_FREE_BYTES:

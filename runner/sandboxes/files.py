@@ -24,6 +24,11 @@ def read(folder: Path, name: str, limit: int) -> bytes | None:
         os.close(descriptor)
 
 
+def text(folder: Path, name: str, limit: int) -> str:
+    """Runs are asked to write UTF-8."""
+    return (read(folder, name, limit) or b"").decode(errors="replace")
+
+
 def regular_files(folder: Path) -> Iterator[str]:
     if folder.is_symlink():
         return

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from runner.formats.problem import Stopped
+from runner.formats.problem import Check
 
 _KEEP_S = 24 * 3600  # older runs say too little about the machine as it is now
 
@@ -43,6 +43,12 @@ def try_lock(descriptor: int) -> bool:
     return True
 
 
+def wait_for_lock(descriptor: int, check: Check) -> None:
+    while not try_lock(descriptor):
+        check()
+        time.sleep(0.2)
+
+
 @contextmanager
 def _locked(folder: Path) -> Iterator[bool]:
     descriptor = os.open(folder, os.O_RDONLY)
@@ -69,19 +75,13 @@ def job_folder(jobs: Path, name: str) -> Iterator[Path]:
                 remove(old)
         except FileNotFoundError:
             continue
-    for folder in (
-        jobs / name,
-        jobs / f"{name}-{secrets.token_hex(3)}",
-    ):  # the second, if the same job runs twice at once
+    for folder in (jobs / name, jobs / f"{name}-{secrets.token_hex(3)}"):  # the same job may run twice at once
         folder.mkdir(mode=0o700, exist_ok=True)
         with _locked(folder) as is_ours:
             if is_ours:
                 try:
                     yield folder
-                except Stopped:  # as after an interrupt or a kill, the journal is of use
-                    raise
-                except Exception:
-                    remove(folder)
-                    raise
-                remove(folder)
+                finally:
+                    with suppress(OSError):  # it is not empty while it holds a journal to resume from
+                        folder.rmdir()
                 return

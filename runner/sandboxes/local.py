@@ -7,12 +7,11 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from runner.formats.problem import Problem, Stopped
+from runner.formats.problem import Check, Problem
 from runner.sandboxes.sandbox import GRACE_S, Exit, Launch, collect
 
 _TOOLCHAIN = re.compile(r"(PATH|LANG|LC_\w+|LD_LIBRARY_PATH|CC|CXX|TZ|(CUDA|NVIDIA|OMP|MKL|OPENBLAS|TRITON)_\w+)$")
@@ -38,7 +37,7 @@ class LocalSandbox:
         if gpus:
             self._env["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
 
-    def run(self, launch: Launch, stop: threading.Event) -> Exit:
+    def run(self, launch: Launch, check: Check) -> Exit:
         env = {**self._env, **launch.env, "PB_PYTHON": self._python, "HOME": self._env.get("HOME", launch.env["HOME"])}
         # The supervisor ends every descendant when its stdin closes, so even `kill -9` of the runner leaves none.
         supervisor = subprocess.Popen(
@@ -55,8 +54,7 @@ class LocalSandbox:
             assert supervisor.stdin and supervisor.stdout
             try:
                 while not select.select([supervisor.stdout], [], [], 0.25)[0]:
-                    if stop.is_set():
-                        raise Stopped
+                    check()
                     if time.monotonic() > deadline:
                         supervisor.kill()
             finally:

@@ -5,19 +5,17 @@ import os
 import platform
 import re
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pynvml
 
-from runner.formats.problem import Problem, Stopped
+from runner.formats.problem import Check, Problem
 from runner.formats.stored import Frozen
-from runner.sandboxes.folders import try_lock
-from templates import say
+from runner.sandboxes.folders import wait_for_lock
 
 # Readings of a quiet machine agree within about 10%; the two speeds of a shared one lie 1.5 to 2.5 times apart.
 _SPEED_TOLERANCE = 1.3
@@ -104,15 +102,12 @@ class Machine:
         return Conditions(loop_us=_loop_us(), load=os.getloadavg()[0] / (os.cpu_count() or 1), **gpu)
 
     @contextmanager
-    def reserved(self, tell: Callable[[str], None], stop: threading.Event) -> Iterator[None]:
+    def reserved(self, on_wait: Check) -> Iterator[None]:
         """Hold this machine's lock on each GPU, so that no other perfbot uses it meanwhile."""
         with ExitStack() as stack:
             for uuid in sorted(pynvml.nvmlDeviceGetUUID(handle) for handle in self._handles):
                 path = Path(tempfile.gettempdir(), f"perfbot-{uuid}.lock")
                 lock = os.open(path, os.O_RDONLY | (0 if path.exists() else os.O_CREAT), 0o644)
                 stack.callback(os.close, lock)
-                while not try_lock(lock):
-                    tell(say("waiting_for_gpu"))
-                    if stop.wait(1):
-                        raise Stopped
+                wait_for_lock(lock, on_wait)
             yield

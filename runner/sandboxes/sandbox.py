@@ -1,12 +1,11 @@
 """What every sandbox does: run one shell command under the supervisor, and leave no process behind."""
 
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-from runner.formats.text import decode
+from runner.formats.problem import Check
 from runner.sandboxes import files
 
 OUTPUT_LIMIT = 16 * 2**20  # bytes of each stream; past it a run counts as flooding
@@ -54,11 +53,11 @@ class Sandbox(Protocol):
     def isolated(self) -> bool:
         """Whether a job is kept from the machine's files, and so from other jobs' caches."""
 
-    def run(self, launch: Launch, stop: threading.Event) -> Exit: ...
+    def run(self, launch: Launch, check: Check) -> Exit: ...
 
 
 def collect(out: Path, ending: Ending | None = None) -> Exit:
-    stdout, stderr = (decode(files.read(out, name, 2 * OUTPUT_LIMIT) or b"") for name in ("stdout", "stderr"))
+    stdout, stderr = (files.text(out, name, 2 * OUTPUT_LIMIT) for name in ("stdout", "stderr"))
     endings: dict[bytes, Ending] = {b"exited": "exited", b"timeout": "timeout", b"flood": "flood", b"disk": "disk"}
     try:
         word, status, wall_s, peak_rss = (files.read(out, "exit", 200) or b"").split()

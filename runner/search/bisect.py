@@ -1,36 +1,32 @@
 """The search over a line of points, from a good one at 0 to a bad one at the end. It decides; `Trials` runs things."""
 
+import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
+from runner.search import thresholds
+from runner.search.belief import Belief
+from runner.search.levels import Levels, Step, looks_bad
 
-from runner.search.levels import Levels, Step
-
-_SURE = 0.9  # posterior at which a confirmation is worth its runs
-_SURE_LOG_ODDS = math.log(100)
-_DRIFT_SPLITS = 3  # a slowdown that is still spread out after three halvings has no one culprit
-_MOST_REFUTED = 4
-_LEAST_REMAINDER = math.log(1.04)
-Why = Literal["broken", "budget", "noise", "drift"]
+Why = Literal["broken", "stopped", "noise", "drift"]
+Marks = Callable[[int], Hashable]  # something exact about a point, such as its generated code. It may raise Broken
 
 
 class Broken(Exception):
+    """A point does not run."""
+
     def __init__(self, point: int) -> None:
         self.point = point
 
 
 class Trials(Protocol):
-    """Each raises Broken for a point that does not run."""
+    """Both methods may raise Broken, or Stopped."""
 
     def cost(self, point: int) -> float: ...
-    def fingerprint(self, point: int) -> str: ...
     def compare(self, before: int, after: int, expected: float, *, is_hunch: bool = False) -> Step: ...
-    def out_of_time(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -41,149 +37,123 @@ class Stretch:
     splits: int = 0
 
 
-@dataclass
-class Outcome:
-    confirmed: list[Stretch] = field(default_factory=list)  # neighbours
-    open: list[tuple[int, int, Why]] = field(default_factory=list)
+class Search:
+    """Whenever it is stopped, `confirmed` and `left_open` together cover all that it knows to be slower."""
+
+    def __init__(
+        self,
+        trials: Trials,
+        weights: Sequence[float],
+        on_narrowed: Callable[[int, int], None] = lambda *_: None,
+        on_confirmed: Callable[[Stretch], None] = lambda _: None,
+    ) -> None:
+        """`weights[i]` is how likely, from hints alone, the step between points i and i + 1 is."""
+        self._trials, self._weights, self._on_narrowed, self._on_confirmed = trials, weights, on_narrowed, on_confirmed
+        self._broken: set[int] = set()
+        self._costs: dict[int, list[float]] = defaultdict(list)
+        self._waiting: list[Stretch] = []
+        self._in_hand: list[tuple[int, int]] = []
+        self._given_up: list[tuple[int, int, Why]] = []
+        self.confirmed: list[Stretch] = []  # neighbours
 
     @property
     def left_open(self) -> list[tuple[int, int, Why]]:
-        """A drift is one range, and so is what the budget left: a part of either would mislead."""
-        ranges = [found for found in self.open if found[2] not in ("budget", "drift")]
-        for why in ("budget", "drift"):
-            if ends := [end for good, bad, other in self.open if other == why for end in (good, bad)]:
-                ranges.append((min(ends), max(ends), why))
-        return ranges
+        """A drift is one range, and so is what a stopped search left: a part of either would mislead."""
+        unfinished = [*self._in_hand, *((stretch.good, stretch.bad) for stretch in self._waiting)]
+        drifting = [(good, bad) for good, bad, why in self._given_up if why == "drift"]
+        joined: dict[Why, list[tuple[int, int]]] = {"stopped": unfinished, "drift": drifting}
+        ranges = [found for found in self._given_up if found[2] != "drift"]
+        ranges += [(min(parts)[0], max(bad for _, bad in parts), why) for why, parts in joined.items() if parts]
+        return list(dict.fromkeys(ranges))
 
+    def by_marks(self, ends: Step, mark_of: Marks) -> bool:
+        """One untimed run a step. A mark also changes harmlessly, so each new one is timed to place it.
 
-class Belief:
-    """The probability of each place for the step: `i` is the one between points `good + i` and `good + i + 1`."""
-
-    def __init__(self, good: int, weights: Sequence[float], broken: set[int]) -> None:
-        self._good, self._broken = good, broken
-        self._log = np.log(np.asarray(weights, dtype=float))
-
-    def observe(self, point: int, log_odds: float) -> None:
-        self._log[: max(point - self._good, 0)] += log_odds
-
-    def refute(self, before: int, after: int) -> None:
-        self._log[before - self._good : after - self._good] -= 50
-
-    def _cumulative(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """The points that run, and the probability that the step lies before each."""
-        mass = np.exp(self._log - self._log.max())
-        points = np.arange(len(mass) + 1) + self._good
-        works = ~np.isin(points, list(self._broken))
-        works[[0, -1]] = True
-        return points[works], np.concatenate([[0], np.cumsum(mass) / mass.sum()])[works]
-
-    def likeliest(self) -> tuple[int, int, float]:
-        points, cumulative = self._cumulative()
-        at = int(np.argmax(np.diff(cumulative)))
-        return int(points[at]), int(points[at + 1]), float(cumulative[at + 1] - cumulative[at])
-
-    def next_point(self) -> int:
-        points, cumulative = self._cumulative()
-        return int(points[1 + np.argmin(np.abs(cumulative[1:-1] - 0.5))])
-
-    def credible(self) -> tuple[int, int]:
-        """The stretch that holds the step at 99%."""
-        points, cumulative = self._cumulative()
-        return int(points[cumulative <= 0.005][-1]), int(points[cumulative >= 0.995][0])
-
-
-class Search:
-    def __init__(self, trials: Trials, weights: Sequence[float], narrowed: Callable[[int, int], None]) -> None:
-        """`weights[i]` is how likely, from hints alone, the step between points i and i + 1 is."""
-        self._trials, self._weights, self._narrowed = trials, weights, narrowed
-        self._broken: set[int] = set()
-        self._costs: dict[int, list[float]] = defaultdict(list)
-        self._outcome = Outcome()
-        self._waiting: list[Stretch] = []
-
-    def run(self, ends: Step, *, by_code: bool) -> Outcome:
-        whole = Stretch(0, len(self._weights), ends)
-        if not (by_code and whole.bad > 1 and self._by_code(whole)):
-            self._waiting.append(whole)
+        False if the marks did not lead to a slowdown.
+        """
+        whole, levels = Stretch(0, len(self._weights), ends), Levels(ends)
+        belief, self._in_hand = self._belief(whole), [(whole.good, whole.bad)]
+        try:
+            is_bad = {mark_of(whole.good): False, mark_of(whole.bad): True}
+        except Broken:
+            return False
+        while len(is_bad) > 1 and belief.likeliest()[2] < thresholds.SURE_BY_MARKS:
+            self._narrow(*belief.credible())
+            (point,) = belief.next_points()
+            try:
+                if (mark := mark_of(point)) not in is_bad:
+                    if (verdict := looks_bad(levels, functools.partial(self._measure, point))) is None:
+                        return False
+                    is_bad[mark] = verdict
+                belief.observe(point, thresholds.MARK_LOG_ODDS * (1 if is_bad[mark] else -1))
+            except Broken as broken:
+                self._broken.add(broken.point)
+        step = self._confirm(whole, *belief.likeliest()[:2]) if len(is_bad) > 1 else None
         self._work_off()
-        return self._outcome
+        return step is not None and step.verdict == "slower"
+
+    def by_timing(self, ends: Step) -> None:
+        self._waiting.append(Stretch(0, len(self._weights), ends))
+        self._work_off()
 
     def look_within(self, parts: Iterable[tuple[int, int]], expected: float) -> None:
-        """Search those of the parts that are slower. What it finds is added to the outcome that `run` gave."""
-        self._waiting += filter(None, (self._stretch(*part, expected, is_hunch=True) for part in parts))
+        """Search those of the parts that are slower."""
+        self._in_hand = [(good, bad) for good, bad in parts if good < bad]
+        self._waiting += filter(None, (self._stretch(*part, expected, is_hunch=True) for part in self._in_hand))
         self._work_off()
 
     def _work_off(self) -> None:
         while self._waiting:
             self._waiting.sort(key=lambda stretch: stretch.step.size.mean)
             stretch = self._waiting.pop()
-            if stretch.splits >= _DRIFT_SPLITS:
-                self._outcome.open.append((stretch.good, stretch.bad, "drift"))
-            elif stretch.bad - stretch.good == 1:
-                self._outcome.confirmed.append(stretch)
-            else:
-                self._by_timing(stretch)
+            if stretch.splits >= thresholds.DRIFT_SPLITS:
+                self._given_up.append((stretch.good, stretch.bad, "drift"))
+            elif not any(stretch.good < found.bad <= stretch.bad for found in self.confirmed):
+                self._search(stretch)
+        self._in_hand = []
 
     def _belief(self, stretch: Stretch) -> Belief:
         return Belief(stretch.good, self._weights[stretch.good : stretch.bad], self._broken)
+
+    def _narrow(self, good: int, bad: int) -> None:
+        if self._in_hand != [(good, bad)]:
+            self._on_narrowed(good, bad)
+        self._in_hand = [(good, bad)]
 
     def _measure(self, point: int) -> float:
         self._costs[point].append(cost := self._trials.cost(point))
         return cost
 
-    def _by_code(self, whole: Stretch) -> bool:
-        """One untimed run a step. Code also changes harmlessly, so each new fingerprint is timed once to place it."""
-        levels, belief = Levels(whole.step), self._belief(whole)
-        is_bad = {self._trials.fingerprint(whole.good): False, self._trials.fingerprint(whole.bad): True}
-        while (best := belief.likeliest())[2] < 0.9999:
-            self._narrowed(*belief.credible())
-            if self._trials.out_of_time():
-                self._outcome.open.append((*belief.credible(), "budget"))
-                return True
-            point = belief.next_point()
-            try:
-                if (fingerprint := self._trials.fingerprint(point)) not in is_bad:
-                    if (verdict := looks_bad(levels, lambda: self._measure(point))) is None:  # noqa: B023
-                        return False
-                    is_bad[fingerprint] = verdict
-                belief.observe(point, 40 if is_bad[fingerprint] else -40)
-            except Broken as broken:
-                self._broken.add(broken.point)
-        step = self._confirm(whole, *best[:2])
-        if step and step.verdict == "inconclusive" and self._trials.out_of_time():
-            self._outcome.open.append((*best[:2], "budget"))
-            return True
-        return step is not None and step.verdict == "slower"
-
-    def _by_timing(self, stretch: Stretch) -> None:
+    def _search(self, stretch: Stretch) -> None:
         levels, belief, refuted = Levels(stretch.step), self._belief(stretch), 0
         for point in range(stretch.good + 1, stretch.bad):
             belief.observe(point, sum(map(levels.log_odds, self._costs.get(point, ()))))
         for _ in range(30 + 10 * math.ceil(math.log2(stretch.bad - stretch.good))):
-            self._narrowed(*belief.credible())
-            if self._trials.out_of_time():
-                self._outcome.open.append((*belief.credible(), "budget"))
-                return
+            self._narrow(*belief.credible())
             before, after, probability = belief.likeliest()
-            if probability < _SURE:
-                if self._probe(stretch, belief.next_point(), levels, belief):
+            if probability < thresholds.SURE:
+                if self._probe(stretch, belief.next_points()[0], levels, belief):
                     return
             elif step := self._confirm(stretch, before, after):
                 if step.verdict == "slower":
                     return
                 if step.verdict == "inconclusive" and step.size.interval[1] > levels.gap / 2:
                     break  # it may well be this one, and the machine is too noisy to say
-                if (refuted := refuted + 1) == _MOST_REFUTED:
+                if (refuted := refuted + 1) == thresholds.MOST_REFUTED or (before, after) == (
+                    stretch.good,
+                    stretch.bad,
+                ):
                     belief = self._belief(stretch)
                     break
                 belief.refute(before, after)
                 for point, costs in ((before, step.before), (after, step.after)):
                     belief.observe(point, sum(map(levels.log_odds, costs)) / 2)
-                if levels.is_between([*step.before, *step.after]) and self._split(
-                    stretch, after if after < stretch.bad else before
-                ):
+                inner = after if after < stretch.bad else before
+                if levels.is_between([*step.before, *step.after]) and self._split(stretch, inner):
                     return
-        self._outcome.open.append((*belief.credible(), "budget" if self._trials.out_of_time() else "noise"))
+            elif {stretch.good, stretch.bad} & self._broken:
+                break
+        self._given_up.append((*belief.credible(), "broken" if {stretch.good, stretch.bad} & self._broken else "noise"))
 
     def _probe(self, stretch: Stretch, point: int, levels: Levels, belief: Belief) -> bool:
         """Time one point. True if it turned out to divide the slowdown in two."""
@@ -194,11 +164,11 @@ class Search:
         except Broken as broken:
             self._broken.add(broken.point)
             return False
-        return (
-            len(self._costs[point]) % 3 == 0 and levels.is_between(self._costs[point]) and self._split(stretch, point)
-        )
+        is_between = len(self._costs[point]) % 3 == 0 and levels.is_between(self._costs[point])
+        return is_between and self._split(stretch, point)
 
     def _split(self, stretch: Stretch, point: int) -> bool:
+        self._in_hand = [(stretch.good, stretch.bad)]
         halves = [
             self._stretch(*ends, stretch.step.size.mean / 2) for ends in ((stretch.good, point), (point, stretch.bad))
         ]
@@ -208,46 +178,34 @@ class Search:
         return bool(slower)
 
     def _stretch(self, good: int, bad: int, expected: float, *, is_hunch: bool = False) -> Stretch | None:
-        if good == bad:
-            return None
         try:
-            step = None if self._trials.out_of_time() else self._trials.compare(good, bad, expected, is_hunch=is_hunch)
+            step = self._trials.compare(good, bad, expected, is_hunch=is_hunch) if good < bad else None
         except Broken:
             return None
-        if not step or (step.verdict == "inconclusive" and self._trials.out_of_time()):
-            self._outcome.open.append((good, bad, "budget"))
         return Stretch(good, bad, step) if step and step.verdict == "slower" else None
 
     def _confirm(self, stretch: Stretch, before: int, after: int) -> Step | None:
         """Against its parent, on fresh runs. Then look on both sides for whatever it leaves unexplained."""
         whole = stretch.step.size
-        self._narrowed(before, after)
+        self._narrow(before, after)
         try:
-            is_whole = (before, after) == (stretch.good, stretch.bad)
-            step = stretch.step if is_whole else self._trials.compare(before, after, whole.mean)
+            step = self._trials.compare(before, after, whole.mean)
         except Broken as broken:
             self._broken.add(broken.point)
             return None
-        if step.verdict == "slower":
-            if after - before == 1:
-                self._outcome.confirmed.append(Stretch(before, after, step))
-            else:
-                self._outcome.open.append((before, after, "broken"))
-            remainder = whole.mean - step.size.mean
-            if remainder > max(_LEAST_REMAINDER, 2 * math.hypot(whole.error, step.size.error)):
-                for ends in ((stretch.good, before), (after, stretch.bad)):
-                    if remainder > _LEAST_REMAINDER and (rest := self._stretch(*ends, remainder, is_hunch=True)):
-                        self._waiting.append(Stretch(rest.good, rest.bad, rest.step, stretch.splits))
-                        remainder -= rest.step.size.mean
+        if step.verdict != "slower":
+            return step
+        if after - before == 1:
+            self.confirmed.append(Stretch(before, after, step))
+            self._on_confirmed(self.confirmed[-1])
+        else:
+            self._given_up.append((before, after, "broken"))
+        remainder = whole.mean - step.size.mean
+        is_worth_it = remainder > max(thresholds.LEAST_REMAINDER, 2 * math.hypot(whole.error, step.size.error))
+        parts = ((stretch.good, before), (after, stretch.bad)) if is_worth_it else ()
+        self._in_hand = [(good, bad) for good, bad in parts if good < bad]
+        for part in self._in_hand:
+            if remainder > thresholds.LEAST_REMAINDER and (rest := self._stretch(*part, remainder, is_hunch=True)):
+                self._waiting.append(Stretch(rest.good, rest.bad, rest.step, stretch.splits))
+                remainder -= rest.step.size.mean
         return step
-
-
-def looks_bad(levels: Levels, measure: Callable[[], float], most: int = 5) -> bool | None:
-    """Run until the odds are clear. None if the runs are like neither end."""
-    costs: list[float] = []
-    while len(costs) < most:
-        costs.append(measure())
-        log_odds = sum(map(levels.log_odds, costs))
-        if not levels.is_between(costs) and abs(log_odds) > _SURE_LOG_ODDS:
-            return log_odds > 0
-    return None if levels.is_between(costs) else log_odds > 0

@@ -1,47 +1,58 @@
 """How likely each commit is, before anything is run on it. Hints order the search and never decide it."""
 
+import functools
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 from runner.builds.layout import is_native
 from runner.kernels.capture import Function
+from runner.search import thresholds
 
 Touched = Mapping[str, Collection[str]]  # file -> the functions edited in it
-_UNHINTED = 0.15  # of the probability is spread evenly, so that a wrong hint costs under three more steps
-_NEVER_RUNS = 1e-4
+# A commit's score, by the most telling thing that it edits.
+_GROWN_FUNCTION, _EXECUTED_FUNCTION, _TOP_OF_EXECUTED_FILE, _IDLE_FUNCTION, _OTHER = 300, 30, 5, 1, 0.1
 
 
-def _score(touched: Touched, executed: Mapping[str, Collection[str]], grown: Collection[tuple[str, str]]) -> float:
-    score = 0.1
-    for file, functions in touched.items():
-        if any((file, name) in grown for name in functions):
-            return 300
-        if file in executed:
-            score = max(score, 30 if any(name in executed[file] for name in functions) else 1 if functions else 5)
-    return score
+@dataclass(frozen=True)
+class Hints:
+    used: Collection[str] = ()  # the files that the repro imported or opened
+    profile: Sequence[Function] = ()  # the functions that it executed
+    grown: Collection[tuple[str, str]] = ()  # the file and the name of those that it lost time in
+    suspects: Collection[str] = ()  # commits
+    blames_python: bool = False  # the time was lost outside the generated code
 
+    @functools.cached_property
+    def executed(self) -> dict[str, set[str]]:
+        """The names of the executed functions and their classes, by file."""
+        found: dict[str, set[str]] = {}
+        for function in self.profile:
+            found.setdefault(function.file, set()).update(function.name.split("."))
+        return found
 
-def weights(
-    commits: Sequence[Touched],
-    profile: Sequence[Function],
-    grown: Collection[tuple[str, str]],
-    suspects: Collection[int],
-    *,
-    runs_native_changes: bool,
-) -> list[float]:
-    """`profile` is what the repro executed, `grown` the (file, function) that it lost time in, `suspects` are
-    indexes.
-    """
-    executed: dict[str, set[str]] = {}
-    for function in profile:
-        executed.setdefault(function.file, set()).update(function.name.split("."))
-    is_inert = [not runs_native_changes and all(map(is_native, touched)) for touched in commits]
-    scores = [
-        0 if inert else _score(touched, executed, grown) for touched, inert in zip(commits, is_inert, strict=True)
-    ]
-    total = sum(scores) or 1
-    scores = [score + (total / len(suspects) if at in suspects else 0) for at, score in enumerate(scores)]
-    total, even = sum(scores) or 1, _UNHINTED / max(is_inert.count(False), 1)
-    return [
-        (1 - _UNHINTED) * score / total + even * (_NEVER_RUNS if inert else 1)
-        for score, inert in zip(scores, is_inert, strict=True)
-    ]
+    def _score(self, touched: Touched) -> float:
+        scores = [_OTHER]
+        for file, functions in touched.items():
+            if any((file, name) in self.grown for name in functions):
+                scores.append(_GROWN_FUNCTION)
+            elif file in self.executed:
+                is_executed = any(name in self.executed[file] for name in functions)
+                scores.append(
+                    _EXECUTED_FUNCTION if is_executed else _IDLE_FUNCTION if functions else _TOP_OF_EXECUTED_FILE
+                )
+        return max(scores)
+
+    def _reach(self, touched: Touched, *, runs_native_changes: bool) -> float:
+        """Whether a commit can have changed anything that ran."""
+        if any(map(is_native, touched)) and runs_native_changes:
+            return 1
+        if all(map(is_native, touched)):
+            return thresholds.NEVER_BUILT
+        return 1 if not self.used or any(file in self.used for file in touched) else thresholds.UNUSED_FILES
+
+    def weights(self, commits: Mapping[str, Touched], *, runs_native_changes: bool) -> list[float]:
+        reaches = [self._reach(touched, runs_native_changes=runs_native_changes) for touched in commits.values()]
+        scores = [self._score(touched) * reach for touched, reach in zip(commits.values(), reaches, strict=True)]
+        bonus = sum(scores) / max(sum(commit in self.suspects for commit in commits), 1)
+        scores = [score + bonus * (commit in self.suspects) for commit, score in zip(commits, scores, strict=True)]
+        hinted, even = (1 - thresholds.UNHINTED) / sum(scores), thresholds.UNHINTED / sum(reaches)
+        return [score * hinted + reach * even for score, reach in zip(scores, reaches, strict=True)]

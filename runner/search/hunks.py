@@ -1,10 +1,15 @@
 """A commit's hunks, the files with some of them undone, and the fewest whose undoing restores the speed."""
 
+import ast
 import difflib
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
-_MOST_TRIES = 20
+from runner.search import thresholds
+
+Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
@@ -71,25 +76,38 @@ def patch_of(texts: Mapping[str, bytes], edits: Sequence[Edit]) -> str:
     return "".join(out)
 
 
-def fewest(
-    edits: Sequence[Edit], restores: Callable[[Sequence[Edit]], bool], out_of_time: Callable[[], bool]
-) -> list[Edit]:
-    """Delta debugging. Undoing all of `edits` gives the parent, so that is known to restore the speed."""
-    kept, parts, tried = list(edits), 2, set[tuple[Edit, ...]]()
+def fewest(parts: Sequence[Part], restores: Callable[[Sequence[Part]], bool]) -> list[Part]:
+    """Delta debugging. Undoing all of the parts is known to restore the speed."""
+    kept, count, tried = list(parts), 2, set[tuple[Part, ...]]()
     while len(kept) > 1:
-        size = -(-len(kept) // parts)
+        size = -(-len(kept) // count)
         chunks = [kept[at : at + size] for at in range(0, len(kept), size)]
-        rests = [[edit for edit in kept if edit not in chunk] for chunk in chunks] if len(chunks) > 2 else []
+        rests = [[part for part in kept if part not in chunk] for chunk in chunks] if len(chunks) > 2 else []
         for candidate in (*chunks, *rests):
-            if len(tried) >= _MOST_TRIES or out_of_time():
+            if len(tried) >= thresholds.MOST_UNDO_TRIES:
                 return kept
             if tuple(candidate) not in tried:
                 tried.add(tuple(candidate))
                 if restores(candidate):
-                    kept, parts = candidate, 2 if candidate in chunks else max(parts - 1, 2)
+                    kept, count = candidate, 2 if candidate in chunks else max(count - 1, 2)
                     break
         else:
             if size == 1:
                 break
-            parts = min(parts * 2, len(kept))
+            count = min(count * 2, len(kept))
     return kept
+
+
+def functions_around(text: bytes, edits: Sequence[Edit]) -> list[set[str]]:
+    """For each edit of a file, the names of the functions that it lies inside. It is empty at the top level."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            found = [
+                node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+            ]
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        found = []
+    return [
+        {node.name for node in found if node.lineno <= edit.start + 1 and edit.end <= (node.end_lineno or 0)}
+        for edit in edits
+    ]

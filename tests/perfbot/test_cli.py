@@ -208,3 +208,11 @@ def test_swapped_ends_get_a_hint_and_the_command_to_run_it_again_keeps_its_flags
 def test_a_users_module_named_like_ours_does_not_hide_it(tmp_path):
     (tmp_path / "runner.py").write_text("raise SystemExit(9)")
     assert re.fullmatch(r"perfbot \d\S+\n", perfbot("--version", cwd=tmp_path).stdout)
+
+
+def test_a_fix_takes_the_repro_of_the_issue_that_it_names_as_in_the_service(history, github):
+    issue = github.open_issue(f"It is slow:\n```python\n{BENCH}```")
+    history.git("checkout", "-qb", "fix")
+    pull = github.open_pull(history.commit(lib(5)), f"Fixes #{issue}")
+    env = {"PERFBOT_GITHUB_API_URL": github.url, "PERFBOT_GITHUB_TOKEN": TOKEN}
+    assert perfbot("repro", f"{REPO}#{pull}", "--sandbox", "local", env=env).stdout.startswith("**The fix works")

@@ -1,11 +1,13 @@
+import socket
 import threading
 import uuid
 
 import pytest
+from pydantic import SecretStr
 
-from runner.formats.job import Repro
-from runner.formats.problem import Stopped
+from runner.formats.job import Repro, Source
 from runner.run_job import run_job
+from runner.sandboxes import programs
 from tests.support.projects import BENCH, History, environment_with, is_running, lib
 from tests.support.waiting import until
 
@@ -120,12 +122,8 @@ def test_children_that_detach_themselves_are_ended(history, settings):
 def test_stopping_a_job_ends_its_run_and_keeps_only_its_journal(history, settings):
     marker, stop = f"slow-{uuid.uuid4()}", threading.Event()
     threading.Thread(target=lambda: (until(lambda: is_running(marker)), stop.set())).start()
-    with pytest.raises(Stopped):
-        run_job(
-            history.job(history.first, history.fill(1)[0], f"python -c 'import time; time.sleep(600)' {marker}"),
-            settings,
-            stop=stop,
-        )
+    job = history.job(history.first, history.fill(1)[0], f"python -c 'import time; time.sleep(600)' {marker}")
+    assert run_job(job, settings, cancel=stop).stopped == "cancelled"
     assert not is_running(marker)
     assert [path.name for path in settings.data_dir.glob("jobs/*/*")] == ["journal"]
 
@@ -221,3 +219,37 @@ def test_a_slower_time_that_does_not_decide_stands_in_the_way_of_no_change(histo
     report = run_job(job, settings)
     assert report.verdict == "inconclusive" and "`max` did" in report.reason
     assert run_job(job.model_copy(update={"metric": "sum"}), settings).verdict == "no_change"
+
+
+def test_the_budget_ends_a_run_that_would_outlast_it(history, settings):
+    job = history.job(history.first, history.fill(1)[0], "sleep 600", timeout_s=900)
+    report = run_job(job, settings.model_copy(update={"budget_s": 1}))
+    assert (report.verdict, report.stopped) == ("inconclusive", "budget") and "budget" in report.reason
+
+
+@pytest.mark.parametrize("secret", ['pass"word99', "pässword99"])
+def test_a_secret_is_blanked_whatever_its_characters(history, settings, secret):
+    after = history.commit(lib(10, f"raise ValueError({secret!r})\n"))
+    report = run_job(history.job(history.first, after), settings.model_copy(update={"git_token": SecretStr(secret)}))
+    assert "ValueError: [secret]" in report.failure.message and "word99" not in report.model_dump_json()
+
+
+@pytest.mark.parametrize("slow", ["clone", "install"])
+def test_a_clone_or_an_install_that_hangs_can_be_cancelled(history, settings, slow):
+    cancel = threading.Event()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url, connections = f"http://127.0.0.1:{silent.getsockname()[1]}/x", []
+        threading.Thread(target=lambda: (connections.append(silent.accept()), cancel.set()), daemon=True).start()
+        job = history.job(history.first, history.fill(1)[0], repro=Repro(command="true", requirements=("helper",)))
+        job = job.model_copy(update={"source": Source(location=url)} if slow == "clone" else {})
+        settings = settings.model_copy(update={"index_url": SecretStr(url), "allowed_packages": ("*",)})
+        assert run_job(job, settings, cancel=cancel).stopped == "cancelled"
+
+
+def test_an_install_that_times_out_is_a_failure_with_a_reason(history, settings, monkeypatch):
+    monkeypatch.setattr(programs, "_TIMEOUT_S", 2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = SecretStr(f"http://127.0.0.1:{silent.getsockname()[1]}")
+        job = history.job(history.first, history.fill(1)[0], repro=Repro(command="true", requirements=("helper",)))
+        report = run_job(job, settings.model_copy(update={"index_url": url, "allowed_packages": ("*",)}))
+    assert "`uv` did not finish" in report.failure.message

@@ -6,8 +6,11 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 from runner.formats.job import Job, Repro, Revision, Source, Span
+from runner.run_job import run_job
+from runner.runs.budget import Budget
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 BENCH = 'import random\nimport lib\nprint(f"latency: {lib.cost() * random.gauss(1, 0.003):.4f} ms")\n'
@@ -101,3 +104,14 @@ def is_running(marker):
         except OSError:
             continue
     return False
+
+
+def run_until(job, settings, is_time_up):
+    """Run a job whose budget ends when `is_time_up` says so of the events so far. Returns its report and those."""
+    events = []
+    with mock.patch.object(Budget, "remaining_s", lambda _: -1 if is_time_up(events) else 1):
+        return run_job(job, settings, events.append), events
+
+
+def count(events, kind):
+    return sum(isinstance(event, kind) for event in events)

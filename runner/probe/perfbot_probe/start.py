@@ -6,7 +6,7 @@ import atexit
 import os
 import sys
 
-from perfbot_probe import autotune, hooks, toolchain, tuner_clock
+from perfbot_probe import autotune, bytecode, hooks, toolchain, tuner_clock
 
 
 def _peak_device_memory() -> None:
@@ -17,6 +17,7 @@ def _peak_device_memory() -> None:
 
 def start(mode: str) -> None:
     hooks.log("started")
+    bytecode.install()
     sys.meta_path.insert(0, hooks.Finder(os.environ.get("PB_PACKAGES", "").split(",")))
     toolchain.install()
     autotune.install()
@@ -25,6 +26,10 @@ def start(mode: str) -> None:
     is_helper = os.environ.get("RANK", "0") != "0" or "compile_worker" in " ".join(getattr(sys, "orig_argv", ()))
     if is_helper or os.environ.get("PB_HELPER"):
         return
+    if tree := os.environ.get("PB_USED_BELOW"):
+        from perfbot_probe import usage
+
+        usage.install(tree)
     hooks.at_end("peak memory", _peak_device_memory)
     atexit.register(hooks.finish)
     if mode == "timed":

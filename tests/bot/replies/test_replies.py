@@ -2,6 +2,7 @@ import json
 import re
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -9,9 +10,11 @@ from markdown_it import MarkdownIt
 import templates
 from benchmarks.scale import many_kernels
 from bot.replies import safety
-from bot.replies.comment import Place, reply
+from bot.replies.comment import reply
 from bot.replies.page import report_page
-from runner.causes import saved as folders
+from bot.replies.view import Place
+from runner.causes import saved
+from runner.compare.objections import Objection
 from runner.formats.report import Report
 from tests.support.projects import SAMPLES
 
@@ -60,7 +63,7 @@ def test_nothing_leaves_a_fence_or_becomes_markup(text):
 
 
 def test_two_thousand_kernels_fit_worst_first_and_the_rest_is_counted():
-    changes = folders.diff(many_kernels(2000, changed=False), many_kernels(2000, changed=True)).kernels
+    changes = saved.diff(many_kernels(2000, changed=False), many_kernels(2000, changed=True)).kernels
     kernels = [
         k.model_copy(update={"group": at, "before_us": 1.0, "after_us": 2.0 + at}) for at, k in enumerate(changes)
     ]
@@ -86,12 +89,17 @@ def test_every_sentence_is_used_and_every_used_one_exists():
     source = "".join(
         path.read_text() for package in ("perfbot", "bot", "runner") for path in (root / package).rglob("*.py")
     )
-    assert set(re.findall(r'(?:say|Problem)\(\s*"(\w+)"', source)) <= set(templates.sentences())
+    kinds = {object.__new__(kind).kind for kind in Objection.__subclasses__()}
+    assert {*re.findall(r'(?:say|Problem|Message)\(\s*"(\w+)"', source), *kinds} <= set(templates.sentences())
+    families = tuple(re.findall(r'\bf"([a-z]+_)\{', source))
     assert [
-        key
-        for key in templates.sentences()
-        if f'"{key}"' not in source and not key.startswith(("run_", "open_", "cause_"))
+        key for key in templates.sentences().keys() - kinds if f'"{key}"' not in source and not key.startswith(families)
     ] == []
+
+
+@pytest.mark.parametrize("text", ["GH-4242", "gh-4242", "#4242", "a/b#4242"])
+def test_a_reference_in_a_users_text_does_not_link(text):
+    assert not re.search(r"(?i)(gh-|#)\d", safety.prose(f"see {text}"))
 
 
 def test_a_culprit_is_called_partial_only_when_the_noise_allows_it():
@@ -102,7 +110,7 @@ def test_a_culprit_is_called_partial_only_when_the_noise_allows_it():
         return reply(Report.load(document), Place())
 
     assert "wins part of it back (68% of the slowdown)" in text([1.9, 2.1])
-    assert "does not tell from all of it" in text([1.4, 2.9]) and "(1.40× to 2.90×)" in text([1.4, 2.9])
+    assert "may be all of it" in text([1.4, 2.9]) and "(1.40× to 2.90×)" in text([1.4, 2.9])
 
 
 def test_a_range_shortens_commits_and_leaves_versions_whole():

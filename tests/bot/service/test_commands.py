@@ -36,6 +36,9 @@ def test_a_command_ends_in_one_comment_that_names_the_culprit(service, github, h
     assert "Probable culprit: #7" in service.answer(issue, 3)
     assert 'perfbot_deliveries_total{outcome="bad_signature"} 1' in requests.get(f"{service.url}/metrics").text
     assert all(json.loads(line)["event"] for line in service.log().splitlines())
+
+    github.comment(issue, "@perfbot help", user=TOKEN)  # the name of a sender without permission is logged
+    until(lambda: '"user": "[secret]"' in service.log(), explain=service.log)
     assert SECRET not in service.log() and TOKEN not in service.log()
 
 
@@ -129,3 +132,5 @@ def test_a_queue_shows_positions_keeps_its_limit_and_can_be_cancelled(service, g
     service.answer(issue)
     github.deliver(late)
     assert service.answer(issue, 2).startswith("**Cancelled.**")
+    github.comment(issue, "@perfbot retry")
+    assert "Probable culprit" in service.answer(issue, 3)

@@ -224,7 +224,7 @@ def test_a_saved_commit_is_a_change_to_measure():
     found = reading.read(
         thread.from_text("commit db9375a02338\n\n  Undo it (#12)\ndiff --git a/x b/x\n+import torch\n"),
         None,
-        reading.Overrides(),
+        reading.Order(verb="repro"),
     )
     assert (found.change, found.question, found.repro, found.suspects) == ("db9375a02338", "fix", None, ())
 
@@ -259,4 +259,37 @@ def test_any_text_is_read_and_no_file_leaves_the_tree(body):
 )
 def test_the_title_says_whether_compile_time_is_the_question(title, expected):
     found = thread.from_text(f"{title}\n\nRun `python bench.py`")
-    assert reading.read(found, None, reading.Overrides()).about_compile_time is expected
+    assert reading.read(found, None, reading.Order(verb="repro")).about_compile_time is expected
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cp big.cfg run.cfg\npython bench.py",
+        "source env.sh\nsed -i s/8/64/ run.cfg\necho 4 > n.txt\npython prepare_data.py\npython bench.py",
+        "cd benchmarks || exit 1\npython run.py",
+        "[ -d out ] && rm -r out\npython bench.py",
+    ],
+)
+def test_the_lines_that_set_a_benchmark_up_run_with_it(script):
+    found = read(f"```sh\n{script}\n```")
+    assert (found.repro.command, found.remarks) == (script, ())
+
+
+def test_a_line_that_cannot_run_is_named_and_leaves_no_loose_operator():
+    found = read("```sh\ncd data || wget -q example.com/data\nmytool load\nnvidia-smi\npython bench.py\n```")
+    assert found.repro.command == "cd data\npython bench.py"
+    assert "`wget -q example.com/data`, `mytool load`." in found.remarks[0]
+
+
+@pytest.mark.parametrize(
+    "line", ["print(time.time() - start)  # runs 3–4 times – or “more”", "print(time.time() – start)  # a – b"]
+)
+def test_a_dash_does_not_lose_a_script(line):
+    text = read(f"```python\nimport time\n# warm –up\nstart = time.time()\n{line}\n```").repro.files["repro.py"]
+    assert "time.time() - start" in text and "# warm –up" in text
+
+
+def test_fast_at_one_commit_and_slow_at_another_are_ends():
+    found = read("Fast at 1a2b3c4d5e, slow at 5e4d3c2b1a.")
+    assert (found.good, found.bad, found.suspects) == ("1a2b3c4d5e", "5e4d3c2b1a", ())

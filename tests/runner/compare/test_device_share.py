@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from bot.replies.comment import Place, headline
+from bot.replies.view import Place, headline_of
 from runner.run_job import run_job
 from runner.sandboxes.machine import Conditions, Machine
 
@@ -45,7 +45,7 @@ def test_no_change_in_a_benchmark_that_mostly_times_the_host_says_so(compare):
     same = side({"latency": (60, {FLUSH: 35, "cast": 18, "pad": 2})})
     report = compare(same, same)
     assert (report.verdict, report.host_bound) == ("no_change", True)
-    assert "no change, and this benchmark mostly times the host" in headline(report, Place())
+    assert "no change, and this benchmark mostly times the host" in headline_of(report, Place())
     assert any("20 µs before and 20 µs after, longest in `cast`" in note for note in report.notes)
 
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from benchmarks.error_rates import HARD_NOISE, TEN_PERCENT, our_searches, ours
-from benchmarks.simulation import compare, gaussian
+from benchmarks.simulation import SimulatedHistory, gaussian
 from runner.compare.statistics import Rule
 
 
@@ -29,8 +29,8 @@ def test_ten_percent_is_found_in_few_pairs():
 def test_a_second_slowdown_that_is_not_there_is_given_up_sooner_and_one_that_is_there_is_found():
     def outcome(change, is_hunch):
         rng, rule = random.Random(0), Rule().for_step(0.2, is_hunch=is_hunch)
-        results = [compare(gaussian(0.1)(rng), rng, change, rule=rule) for _ in range(200)]
-        return sum(verdict == "slower" for verdict, _ in results), sum(len(steps[0].before) for _, steps in results)
+        results = [SimulatedHistory([0, change], gaussian(0.1)(rng), rng).compare(rule) for _ in range(600)]
+        return sum(found.verdict == "slower" for found in results), sum(len(found.series[0].pairs) for found in results)
 
     assert outcome(0, is_hunch=True)[1] < 0.7 * outcome(0, is_hunch=False)[1]
     assert outcome(0.2, is_hunch=True)[0] >= 0.95 * outcome(0.2, is_hunch=False)[0]

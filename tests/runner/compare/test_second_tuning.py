@@ -2,8 +2,9 @@
 
 import pytest
 
+from runner.formats.events import Measured, Narrowed
 from runner.run_job import run_job
-from runner.runs.budget import Stages
+from tests.support.projects import count, run_until
 
 BENCH = """import json, os, random, lib
 from perfbot_probe import hooks
@@ -43,7 +44,7 @@ def test_a_small_change_and_its_absence_both_have_to_hold_twice(history, setting
 def search(history, settings, start):
     told = []
     report = run_job(history.job(start, history.fill(5)[-1], search=True), settings, told.append)
-    return report, sum(" pairs (" in line for line in told)
+    return report, count(told, Measured)
 
 
 def test_confirming_the_culprit_is_the_second_tuning_of_a_search(history, settings, start):
@@ -88,15 +89,11 @@ def test_no_change_has_to_hold_twice_in_every_metric(history, settings, tmp_path
     assert report.verdict == "inconclusive" and "second, independent" in report.reason
 
 
-@pytest.mark.parametrize(("luck", "last_step"), [((), "Narrowed"), ((1, 1 / 1.1), "Tuning afresh")])
-def test_a_spent_budget_starts_no_further_tuning_and_keeps_the_range(
-    history, settings, start, monkeypatch, luck, last_step
-):
+def test_a_result_that_no_second_tuning_had_time_for_is_inconclusive_and_keeps_its_range(history, settings, start):
     history.fill(5)
-    guilty = history.commit(kernel("2", 11, luck))
-    end, told = history.fill(5)[-1], []
-    monkeypatch.setattr(Stages, "out_of_time", lambda _: any(line.startswith(last_step) for line in told))
-    report = run_job(history.job(start, end, search=True), settings, told.append)
-    assert (report.verdict, report.culprits) == ("inconclusive", ()) and "budget" in report.reason
-    assert report.range.bad == (guilty if luck else end)
-    assert sum(line.startswith("Tuning afresh") for line in told) == bool(luck)
+    guilty = history.commit(kernel("2", 11))
+    end = history.fill(5)[-1]
+    report, _ = run_until(history.job(start, end, search=True), settings, lambda told: count(told, Narrowed))
+    assert (report.verdict, report.culprits, report.objections) == ("inconclusive", (), ("not_retuned",))
+    assert guilty in history.git("rev-list", f"{report.range.good}..{report.range.bad}")
+    assert "budget" in report.range.reason

@@ -1,19 +1,25 @@
 import itertools
 import random
 
-from runner.compare.series import Series
+from benchmarks.simulation import SimulatedHistory
 from runner.sandboxes.machine import Conditions, is_disturbed
+
+CALM, DISTURBED = (Conditions(loop_us=100),), (Conditions(loop_us=100), Conditions(loop_us=900))
+
+
+def series_of(conditions_at):
+    """Each run is slower than the last, so that a pair's values tell its order. The noise keeps it from settling."""
+    draws = ((number + number % 3 * 0.3, conditions_at(number)) for number in itertools.count())
+    return SimulatedHistory([0, 0], draws, random.Random(1)).compare().series[0]
 
 
 def test_each_two_pairs_hold_both_orders_and_a_disturbed_one_is_repeated():
-    clock = itertools.count()
-    series = Series(lambda: next(clock), lambda: next(clock), lambda first, _: first == 2, random.Random(1))
-    series.extend(lambda: False, 20)
-    orders = [before < after for before, after in series.pairs]
+    series = series_of(lambda number: DISTURBED if number == 4 else CALM)
+    orders = [ratio > 0 for ratio in series.ratios("step 0")]
     assert (
         all(one != other for one, other in zip(orders[::2], orders[1::2], strict=True)) and len(set(orders[::2])) == 2
     )
-    assert series.repeated == 1 and not any(2 in pair for pair in series.pairs)
+    assert series.repeated == 1 and all(run.conditions == CALM for pair in series.pairs for run in pair)
 
 
 def test_a_change_of_speed_matters_only_beside_a_small_effect():
@@ -23,6 +29,5 @@ def test_a_change_of_speed_matters_only_beside_a_small_effect():
 
 
 def test_a_machine_that_is_never_calm_gets_no_more_repeats():
-    series = Series(lambda: 0, lambda: 0, lambda *_: True, random.Random(1))
-    series.extend(lambda: False, 20)
+    series = series_of(lambda _: DISTURBED)
     assert (len(series.pairs), series.repeated) == (20, 1)

@@ -1,16 +1,24 @@
 import json
+import os
+import sqlite3
+import tomllib
+from contextlib import closing
+from unittest import mock
 
 import pytest
+import requests
 import sqlalchemy as sa
 
-from bot.replies.comment import Place, reply
+from bot import settings
+from bot.replies.comment import reply
+from bot.replies.view import Place
 from bot.service import tables
 from bot.service.request import Request
-from runner.formats.job import Job, Repro
+from runner.formats.job import Job, Repro, Variant
 from runner.formats.problem import Problem
 from runner.formats.report import Report
 from runner.formats.stored import upgraded
-from tests.support.projects import SAMPLES
+from tests.support.projects import SAMPLES, History, lib
 
 
 @pytest.mark.parametrize(("name", "kind"), [("job", Job), ("report", Report), ("request", Request)])
@@ -21,9 +29,48 @@ def test_what_format_1_stored_opens_whole(name, kind):
         kind.load({**stored, "format": 99})
 
 
-def test_a_stored_report_renders_as_it_did():
-    report = Report.load(json.loads((SAMPLES / "format1/report.json").read_text()))
-    assert reply(report, Place()) == (SAMPLES / "format1/reply.md").read_text()
+def test_a_stored_report_still_shows_all_its_findings():
+    text = reply(Report.load(json.loads((SAMPLES / "format1/report.json").read_text())), Place())
+    findings = (SAMPLES / "format1/reply.md").read_text().partition("<details><summary>How this")[0]
+    assert [line for line in findings.split("\n") if line not in text] == []
+
+
+def test_a_job_that_an_older_runner_would_misread_has_a_format_that_it_refuses():
+    stored = json.loads((SAMPLES / "format1/job.json").read_text())
+    job = Job.load(stored).model_copy(update={"variants": (Variant(command="a"), Variant(command="b"))})
+    assert (Job.load(stored).document()["format"], Job.load(job.document())) == (1, job)
+    with pytest.raises(Problem, match="Upgrade perfbot"):
+        upgraded(job.document(), 1, {})
+    with pytest.raises(Problem, match="`later_key`"):
+        Job.load(stored | {"later_key": 1})
+
+
+def test_every_setting_of_format_1_still_loads():
+    path = SAMPLES / "format1/perfbot.toml"
+    loaded = settings.load(path)
+    assert loaded.model_fields_set >= tomllib.loads(path.read_text()).keys()
+    assert (loaded.max_pairs, loaded.project("example/project").package) == (30, "lib")
+
+
+def test_the_databases_of_format_1_keep_their_reports_and_finish_their_jobs(service, github, history, tmp_path):
+    """They hold an answered job, a failed one, and one that was still queued. Their commits are made again here."""
+    with mock.patch.dict(os.environ, dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2026-01-01T00:00:00Z")):
+        history.path = History(tmp_path / "same").path
+        history.commit(lib(15), "Be careful (#7)")
+    (tmp_path / "data").mkdir()
+    for name in ("bot", "queue"):
+        dump = (
+            (SAMPLES / f"format1/{name}.sql").read_text().replace("file:///srv/sample/project", history.path.as_uri())
+        )
+        with closing(sqlite3.connect(tmp_path / f"data/{name}.sqlite")) as db:
+            db.executescript(dump)
+    for number in (1, 2, 3):
+        github.open_issue("It is slow.", number=number)
+    service.settings["retention_days"] = 1e6
+    service.start()
+    assert "Probable culprit: #7" in service.answer(3)
+    pages = [requests.get(f"{service.url}/jobs/{number}").text for number in (1, 2)]
+    assert "50% slower" in pages[0] and "KeyError" in pages[1]
 
 
 def test_migrations_run_in_order_from_the_stored_format():

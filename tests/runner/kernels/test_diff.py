@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.scale import many_kernels
 from bot.replies.comment import diff_reply
-from runner.causes import saved as folders
+from runner.causes import saved
 from runner.causes.kernels import kernel_cause
 from runner.formats.report import Metric
 from runner.kernels.capture import Capture, Handwritten, KernelTime, Module, Profile
@@ -26,11 +26,11 @@ def triton_red_fused_sum_{number}(in_ptr0, out_ptr0, xnumel, rnumel, XBLOCK : tl
 
 
 def diff(workload, after="after"):
-    return folders.diff(*(folders.load(SAMPLES / "captures" / workload / side) for side in ("before", after)))
+    return saved.diff(*(saved.load(SAMPLES / "captures" / workload / side) for side in ("before", after)))
 
 
 def of_texts(before, after):
-    return folders.diff(*(Capture(modules=(Module(text=text),)) for text in (before, after)))
+    return saved.diff(*(Capture(modules=(Module(text=text),)) for text in (before, after)))
 
 
 def test_dense_cat_is_six_splits_and_one_retuned_kernel_in_a_short_reply():
@@ -46,7 +46,7 @@ def test_dense_cat_is_six_splits_and_one_retuned_kernel_in_a_short_reply():
 
 
 def test_the_other_way_round_they_are_fused():
-    found = folders.diff(*(folders.load(SAMPLES / "captures/dense_cat" / side) for side in ("after", "before")))
+    found = saved.diff(*(saved.load(SAMPLES / "captures/dense_cat" / side) for side in ("after", "before")))
     assert sum(kernel.status == "fused" for kernel in found.kernels) == 6
 
 
@@ -98,14 +98,14 @@ def test_hand_written_triton_gets_a_source_diff_and_its_resources():
             profile=profile,
         )
 
-    found = folders.diff(capture("def mine():\n    a", 32, 10), capture("def mine():\n    b", 255, 30))
+    found = saved.diff(capture("def mine():\n    a", 32, 10), capture("def mine():\n    b", 255, 30))
     assert "-    a\n+    b" in found.kernels[0].diff and "registers 32 → 255" in found.cause.summary
 
 
 def test_a_new_comment_does_not_change_a_hand_written_kernel():
     def status(before, after):
         sides = (Capture(handwritten={"mine": Handwritten(source=source)}) for source in (before, after))
-        return folders.diff(*sides).kernels[0].status
+        return saved.diff(*sides).kernels[0].status
 
     assert status("def mine():\n    a = 1", "def mine():\n    # one\n\n    a = 1  # two") == "same"
     assert status("def mine():\n    asm('mov #1')", "def mine():\n    asm('mov #2')") == "changed"
@@ -117,13 +117,12 @@ def test_code_that_changed_at_no_cost_is_not_a_cause():
     )
     sides = (OLD_FORMAT.format(kind="reduction", dtype=dtype, number=0, size=8) for dtype in ("i8", "u8"))
     assert (
-        folders.diff(*(Capture(modules=(Module(text=text),), profile=profile) for text in sides)).cause.kind
-        == "unknown"
+        saved.diff(*(Capture(modules=(Module(text=text),), profile=profile) for text in sides)).cause.kind == "unknown"
     )
 
 
 def test_two_thousand_changed_kernels_are_matched_one_to_one():
-    found = folders.diff(many_kernels(2000, changed=False), many_kernels(2000, changed=True))
+    found = saved.diff(many_kernels(2000, changed=False), many_kernels(2000, changed=True))
     assert Counter((k.status, len(k.before), len(k.after)) for k in found.kernels) == {("changed", 1, 1): 2000}
 
 
@@ -136,5 +135,19 @@ def test_on_a_cpu_an_unchanged_kernels_noise_neither_hides_a_cause_nor_becomes_o
     sides = capture({"aten::addmm": library_us[0]}), capture({"aten::addmm": library_us[1], "aten::copy_": 200})
     facts = {"name": "t", "unit": "ms", "better": "lower", "verdict": "slower", "role": "decides", "interval": None}
     lead = Metric(before=1, after=1.22, ratio=1.22, pairs=(), **facts)
-    summary = kernel_cause(changes_between(*sides), sides, lead, None).summary
+    summary = kernel_cause(changes_between(*sides), sides, lead, None).as_cause().summary
     assert "aten::copy_" in summary and "addmm" not in summary
+
+
+def test_a_copy_loop_that_starts_to_compute_is_a_change_and_no_split():
+    kernel = """extern "C" void kernel(const float* in_ptr0, float* out_ptr0)
+{
+    for(int64_t x0=0; x0<64; x0+=1)
+    {
+        auto tmp0 = in_ptr0[x0];
+        %s
+    }
+}
+"""
+    found = of_texts(kernel % "out_ptr0[x0] = tmp0;", kernel % "auto tmp1 = tmp0 * 2;\n        out_ptr0[x0] = tmp1;")
+    assert found.kernels[0].status == "changed" and "now computes" in found.cause.summary

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from runner.formats.problem import Problem
 from runner.formats.text import decode
 from runner.metrics.read import read
-from runner.metrics.values import roles, summarise
+from runner.metrics.roles import roles
+from runner.metrics.values import summarise
 from tests.support.projects import SAMPLES
 
 OUTPUTS = sorted((SAMPLES / "outputs").glob("*.txt"))
@@ -72,7 +73,12 @@ def test_a_tables_cell_is_named_by_its_row_and_column(form):
         ("compiled is 1.8x faster on 8x H100 at 1024x1024", [(1.8, "x", "higher")]),
         ("shape  a-latency\n[8, 8]  0.17 (±2.35%)", [(0.17, None, "lower")]),
         ("Average time over 100 runs: 0.00123", [(0.00123, None, "lower")]),
-        ("Time taken: 1m 12s", []),
+        ("Time taken: 1m 12s", [(72, "s", "lower")]),
+        ("Total time: 2 min 10.50 s", [(130.5, "s", "lower")]),
+        ("took 1 hour, 2 minutes and 3 seconds", [(3723, "s", "lower")]),
+        ("Elapsed: 0:02:47\nstart time: 12:30:01", [(167, "s", "lower")]),
+        ("Elapsed (wall clock) time (h:mm:ss or m:ss): 1:02.50", [(62.5, "s", "lower")]),
+        ("name,latency\n-,-\nbert,1.5", [(1.5, None, "lower")]),
         ("peak memory: 3.5 GiB", [(3.5, "GiB", "lower")]),
         ("{'loss': 0.5, 'train_runtime': 12.5, 'train_samples_per_second': 80.1}", [(12.5, None, "lower"), (80.1,
          "samples/s", "higher")]),
@@ -85,7 +91,7 @@ def test_a_line_gives_its_metrics_and_nothing_else(text, expected):
 
 
 def test_a_comma_that_could_be_either_is_flagged():
-    assert "1,234" in read("rate: 1,234 tokens/s").warnings[0]
+    assert "1,234" in str(read("rate: 1,234 tokens/s").warnings[0])
 
 
 def test_repeats_are_samples_that_a_warm_up_or_a_wild_one_does_not_move():

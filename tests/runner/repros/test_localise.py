@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from runner.formats.job import Repro
@@ -36,3 +38,20 @@ def test_processes_count_as_gpus_only_where_cuda_is_used():
 def test_a_script_is_put_together_as_it_was_taken_apart():
     script = "A=\"x; y\" python - <<'E'\nprint('a && b')\nE\ncd $(dirname a) && b 'c\nd' | e; f"
     assert shell.join(shell.parse(script)) == script
+
+
+def test_a_data_file_that_exists_is_read_where_it_is_and_a_result_is_written_to_the_tree():
+    repro = Repro(command="python b.py --config /data/shapes.json --output /data/out.json", from_thread=True)
+    assert localise(repro, [], lambda _: True)[0].command == "python b.py --config /data/shapes.json --output out.json"
+
+
+@pytest.mark.parametrize(
+    ("script", "status"),
+    [
+        ("[ -d out ] && rm -r out\ntrue", 0),
+        ("sh -c 'exit 3' && true\ntrue", 3),
+        ("sh -c 'exit 3' && true || true\ntrue", 0),
+    ],
+)
+def test_a_guard_may_fail_and_a_benchmark_may_not(script, status):
+    assert subprocess.run(["sh", "-ec", shell.failing_fast(script)]).returncode == status

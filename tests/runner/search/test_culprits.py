@@ -5,10 +5,12 @@ import sys
 
 import pytest
 
+from runner.formats.events import Found, Measured, RunStarted
 from runner.formats.job import Revision, Suspect
 from runner.run_job import run_job
-from runner.runs.budget import Stages
-from tests.support.projects import lib, perfbot_json
+from runner.search.bisect import Broken, Search
+from runner.search.levels import Step
+from tests.support.projects import BENCH, count, lib, perfbot_json, run_until
 
 
 def bisect(history, settings, **more):
@@ -105,20 +107,20 @@ def test_a_spent_budget_leaves_a_range_that_holds_the_culprit(history, settings)
     history.fill(5)
     history.commit(lib(20))
     last = history.fill(5)[-1]
-    report = bisect(history, settings.model_copy(update={"budget_s": 0.001}))
+    report, _ = run_until(history.job(history.first, last, search=True), settings, lambda told: count(told, Measured))
     assert (report.culprits, report.range.good, report.range.bad) == ((), history.first, last)
     assert "budget" in report.range.reason
 
 
 @pytest.mark.parametrize("series", [1, 2, 3])
-def test_a_budget_spent_between_two_slowdowns_loses_neither(history, settings, monkeypatch, series):
+def test_a_budget_spent_between_two_slowdowns_loses_neither(history, settings, series):
     history.fill(5)
     first = history.commit(lib(15))
     history.fill(9)
     second = history.commit(lib(30))
-    line, told = [history.first, *history.git("rev-list", "--reverse", f"{history.first}..HEAD").split()], []
-    monkeypatch.setattr(Stages, "out_of_time", lambda _: sum(" pairs (" in said for said in told) >= series)
-    report = run_job(history.job(history.first, second, search=True), settings, told.append)
+    line = [history.first, *history.git("rev-list", "--reverse", f"{history.first}..HEAD").split()]
+    job = history.job(history.first, second, search=True)
+    report, _ = run_until(job, settings, lambda told: count(told, Measured) >= series)
     left = line[line.index(report.range.good) + 1 : line.index(report.range.bad) + 1]
     assert {first, second} <= {*left, *(culprit.commit for culprit in report.culprits)}
 
@@ -145,12 +147,89 @@ def test_a_killed_search_resumes_from_the_runs_already_made(history, tmp_path):
     assert len(log.read_text()) - made_before <= report["runs"] - 10
 
 
-def test_a_suspect_that_never_ran_is_not_cleared_and_a_culprit_gets_its_suspects_number(history, settings):
-    first, second = history.commit(lib(12)), history.commit(lib(24))
-    suspects = suspect(history, "#1", first).model_copy(update={"pr": 1}), suspect(history, "#2", second)
-    report = bisect(history, settings, ends=None, suspects=suspects)
-    assert [found.outcome for found in report.suspects] == ["culprit", "unknown"]
-    assert [(c.commit, c.pr) for c in report.culprits] == [(first, 1)]
+def test_every_suspect_is_tested_and_a_culprit_gets_its_suspects_number(history, settings):
+    small, harmless, large = history.commit(lib(12)), history.fill(1)[0], history.commit(lib(24))
+    suspects = [
+        suspect(history, "#1", commit).model_copy(update={"pr": pr})
+        for pr, commit in enumerate((small, harmless, large), 1)
+    ]
+    report = bisect(history, settings, ends=None, suspects=tuple(suspects))
+    assert [found.outcome for found in report.suspects] == ["culprit", "cleared", "culprit"]
+    assert [(c.commit, c.pr) for c in report.culprits] == [(large, 3), (small, 1)]
+    assert report.metrics[0].ratio == pytest.approx(2, rel=0.03)
+
+
+def has_culprit(events):
+    return any(isinstance(event, Found) and event.report.culprits for event in events)
+
+
+def test_a_culprit_survives_a_spent_budget_and_reruns_with_none_and_then_the_job_is_finished(history, settings):
+    history.fill(6)
+    guilty = history.commit({**lib(20), "lib/other.py": "X = 1\n"})
+    job = history.job(history.first, history.fill(6)[-1], search=True)
+    stopped, _ = run_until(job, settings, has_culprit)
+    replayed = run_job(job, settings.model_copy(update={"budget_s": 1e-6}))
+    for report in (stopped, replayed):
+        assert ([c.commit for c in report.culprits], report.stopped, report.range) == ([guilty], "budget", None)
+        assert not report.culprits[0].narrowed and report.metrics[0] == stopped.metrics[0]
+    finished, events = run_until(job, settings, lambda _: False)
+    assert finished.culprits[0].narrowed and count(events, RunStarted) == finished.runs - stopped.runs
+    assert list((settings.data_dir / "jobs").iterdir()) == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_an_interrupted_search_prints_its_culprit(history, number):
+    hangs_with_a_hunk_undone = (
+        "import os, time\nif os.path.exists('a.txt') and lib.cost() == 10:\n    time.sleep(600)\n"
+    )
+    start = history.commit({"bench.py": BENCH + hangs_with_a_hunk_undone})
+    guilty = history.commit({**lib(20), "a.txt": "a"})
+    command = [
+        sys.executable,
+        "-m",
+        "perfbot",
+        "bisect",
+        "--json",
+        start,
+        history.fill(3)[-1],
+        "--",
+        "python",
+        "bench.py",
+    ]
+    with subprocess.Popen(command, cwd=history.path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as job:
+        next(line for line in job.stderr if "Probable culprit" in line)
+        job.send_signal(number)
+        report = json.loads(job.communicate()[0])
+    assert (job.returncode, report["stopped"], report["culprits"][0]["commit"]) == (130, "cancelled", guilty)
+
+
+def test_the_cause_is_the_culprits_and_not_that_of_another_change_between_the_ends(history, settings):
+    timed = (
+        "import lib, time\nstart = time.perf_counter()\nlib.cost()\nprint('took', time.perf_counter() - start, 's')\n"
+    )
+
+    def module(name, seconds):
+        return {
+            "lib/__init__.py": f"import time\ndef {name}():\n    time.sleep({seconds})\ndef cost():\n    {name}()\n"
+        }
+
+    start = history.commit({"bench.py": timed, **module("check", 0.02)})
+    guilty = history.commit(module("check", 0.1))
+    report = run_job(history.job(start, history.commit(module("verify", 0.1)), search=True), settings)
+    assert (report.cause.commit, report.cause.kind) == (guilty, "host") and "`check`" in report.cause.summary
+    assert "verify" not in report.cause.summary and report.cause.share > 0.8
+
+
+@pytest.mark.parametrize("again", [lib(20), lib("10 + 10")], ids=["the same patch", "reworked"])
+def test_a_reland_is_named_with_its_other_landing(history, settings, again):
+    first = history.commit(lib(20), "Be careful (#7)")
+    history.git("revert", "--no-edit", first)
+    history.fill(4)
+    second = history.commit(again, "[Reland] Be careful (#9)")
+    history.fill(1)
+    report = bisect(history, settings)
+    assert [c.commit for c in report.culprits] == [second]
+    assert any(f"first landed in `{first[:7]}`" in note for note in report.notes)
 
 
 def test_a_slowdown_that_a_branch_merged_from_before_the_range_is_not_named(history, settings):
@@ -172,3 +251,22 @@ def test_ends_are_called_swapped_only_if_one_descends_from_the_other(history, se
     history.git("checkout", "-qb", "topic", history.first)
     notes = [run_job(history.job(slow, fast), settings).notes for fast in (history.first, history.fill(1)[0])]
     assert [any("swapped" in note for note in found) for found in notes] == [True, False]
+
+
+def test_an_end_whose_code_cannot_be_generated_leaves_the_search_to_timing():
+    class Trials:
+        def cost(self, point):
+            return float(point >= 3)
+
+        def compare(self, before, after, expected, is_hunch=False):
+            return Step(
+                "slower" if before < 3 <= after else "no_change", [self.cost(before)] * 4, [self.cost(after)] * 4
+            )
+
+    def mark(point):
+        raise Broken(point)
+
+    search, ends = Search(Trials(), [1] * 8), Trials().compare(0, 8, 1)
+    assert not search.by_marks(ends, mark)
+    search.by_timing(ends)
+    assert [stretch.bad for stretch in search.confirmed] == [3]

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from runner.formats.events import Measured
 from runner.formats.job import Revision, Span, Suspect
 from runner.run_job import run_job
-from runner.runs.budget import Stages
 from runner.search import hunks
-from tests.support.projects import lib, publish
+from tests.support.projects import count, lib, publish, run_until
 
 
 def part(name, value):
@@ -78,11 +78,10 @@ def test_culprits_are_ranked_by_what_is_left_of_them(history, settings, start, e
     assert named(bisect(history, start, settings)) == [later, early]
 
 
-def test_a_reverted_commit_is_not_named_when_the_budget_ends_there(history, settings, start, early, monkeypatch):
+def test_a_reverted_commit_is_not_named_when_the_budget_ends_there(history, settings, start, early):
     history.git("revert", "--no-edit", early)
-    told, job = [], history.job(start, history.commit(part("b", 10)), search=True)
-    monkeypatch.setattr(Stages, "out_of_time", lambda _: sum(" pairs (" in said for said in told) >= 2)
-    report = run_job(job, settings, told.append)
+    job = history.job(start, history.commit(part("b", 10)), search=True)
+    report, _ = run_until(job, settings, lambda told: count(told, Measured) >= 2)
     assert named(report) == [] and "budget" in report.range.reason and "no longer has its lines" in report.notes[0]
 
 

@@ -1,0 +1,188 @@
+"""The one view of a report. The comment, the terminal and the page all render it, so they cannot disagree.
+
+Its sentences are plain text, in which only code spans are markup. Each renderer escapes them in its own way.
+"""
+
+import math
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+from urllib.parse import quote
+
+import templates
+from runner.formats.report import BuildUsed, Culprit, Metric, Report
+from templates import say
+
+_NEARLY_ALL = 0.8  # of a slowdown, for an undo to be said to restore the speed
+_MOST_CULPRITS, _MOST_HUNKS, _MOST_SUSPECTS = 5, 5, 8
+_OWN_METRICS = ("device time per call", "compiler time", "peak memory")
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a reply appears."""
+
+    thread: str | None = None  # what to give `perfbot repro` to run it again
+    repo: str | None = None  # the thread's repository
+    location: str | None = None  # what to give `--repo`
+    page: str | None = None  # the full report
+    web: str = "https://github.com"
+    flags: str = ""  # for running it again, quoted. Never in a posted reply, whose reader should get the safe default
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Row:
+    metric: Metric
+    name: str
+    before: str
+    after: str
+    change: str  # empty where it was not judged
+    detail: str
+
+    @property
+    def is_own(self) -> bool:
+        """Whether perfbot measures it, as against the repro."""
+        return self.metric.name in _OWN_METRICS
+
+
+@dataclass(frozen=True)
+class View:
+    report: Report
+    headline: str  # it holds no text of a stranger's, so that the culprit's PR can be a live reference
+    subtitle: str
+    columns: tuple[str, ...]
+    rows: list[Row]
+    paragraphs: list[Paragraph]
+    patches: list[tuple[str, str]]  # a title and a diff
+    method_title: str
+    method: list[str]
+    rerun: str
+    links: dict[str, str] = field(default_factory=dict)  # from the text of a code span to its address
+
+
+def headline_of(report: Report, place: Place) -> str:
+    is_elsewhere = bool(place.repo and _is_repo(report.repo) and (report.repo or "").lower() != place.repo.lower())
+    lead = report.metrics[0] if report.metrics else None
+    kind = "host_bound" if report.host_bound else report.verdict
+    return say(f"headline_{kind}", report=report, lead=lead, elsewhere=report.repo if is_elsewhere else "")
+
+
+def early_answer(report: Report) -> str:
+    """One line about a job that is still running."""
+    return say("early_answer", headline=headline_of(report, Place())) if report.verdict in ("slower", "faster") else ""
+
+
+def view_of(report: Report, place: Place) -> View:
+    shown = report.culprits[:_MOST_CULPRITS]
+    return View(
+        report=report,
+        headline=headline_of(report, place),
+        subtitle=say("culprit_title", culprit=shown[0], count=len(report.culprits)) if shown else "",
+        columns=tuple(say("column", build=build, label=_label(build)) for build in report.builds),
+        rows=[_row(metric) for metric in report.metrics],
+        paragraphs=list(_paragraphs(report)),
+        patches=[
+            (say("patch_title", culprit=c, is_alone=len(shown) == 1), c.patch) for c in shown if c.patch and c.narrowed
+        ],
+        method_title=say("method_title", method=report.method, build=report.builds[-1]) if report.method else "",
+        method=list(_method(report)),
+        rerun=_rerun(report, place),
+        links=_links(report, place),
+    )
+
+
+def _is_repo(name: str | None) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z0-9][\w.-]*/[\w.-]+", name or ""))
+
+
+def _label(build: BuildUsed) -> str:
+    return build.version or (build.commit or "")[:7]
+
+
+def _row(metric: Metric) -> Row:
+    before, after = (templates.amount(value, metric.unit) for value in (metric.before, metric.after))
+    change = templates.change(metric.ratio) if metric.interval else ""
+    return Row(metric, say("row_name", metric=metric), before, after, change, say("row_detail", metric=metric))
+
+
+def _undone(report: Report, culprit: Culprit) -> tuple[float, Literal["all", "perhaps_all", "part", "own"]]:
+    """The share, in logs, that undoing a culprit's hunks removes: of the slowdown, or of its own beside others."""
+    if len(report.culprits) > 1:
+        return culprit.hunk_share or 0, "own"
+    metric = next((metric for metric in report.metrics if metric.name == culprit.metric), report.metrics[0])
+    removed, whole = (culprit.hunk_share or 0) * math.log(culprit.ratio), math.log(metric.cost_ratio)
+    if (share := min(removed / whole, 1) if whole > 0 else 0) >= _NEARLY_ALL:
+        return share, "all"
+    return share, "perhaps_all" if not report.range and removed >= math.log(metric.cost_interval[0]) else "part"
+
+
+def _paragraphs(report: Report) -> Iterator[Paragraph]:
+    yield from (Paragraph(text) for text in (report.failure and report.failure.message, report.reason) if text)
+    if report.cause:
+        yield Paragraph(say("why", cause=report.cause), say("label_why"))
+    elif report.verdict == "no_change" and any(kernel.status != "same" for kernel in report.kernels):
+        yield Paragraph(say("changed_at_no_cost"))
+    several_slower = sum(metric.role == "decides" and metric.verdict == "slower" for metric in report.metrics) > 1
+    for culprit in report.culprits[:_MOST_CULPRITS]:
+        share, extent = _undone(report, culprit)
+        places = [f"{hunk.file}:{hunk.line}" for hunk in culprit.hunks]
+        facts = {"share": share, "extent": extent, "metric": culprit.metric if several_slower else None}
+        if text := say("culprit", culprit=culprit, places=places[:_MOST_HUNKS], more=places[_MOST_HUNKS:], **facts):
+            yield Paragraph(text)
+    if report.range:
+        yield Paragraph(say("range", range=report.range), say("label_range"))
+    suspects = report.suspects[:_MOST_SUSPECTS] if report.question == "regression" else ()
+    if others := [say(f"suspect_{s.outcome}", label=s.label) for s in suspects if s.outcome != "culprit"]:
+        yield Paragraph(" ".join(others))
+    if report.verdict in ("slower", "faster", "no_change") and report.metrics:
+        lead, sign = report.metrics[0], 1 if report.metrics[0].ratio > 1 else -1
+        agreeing = sum((after - before) * sign > 0 for before, after in lead.pairs)
+        yield Paragraph(say("how_sure", report=report, lead=lead, agreeing=agreeing), say("label_how_sure"))
+        if text := say("next_step", report=report):
+            yield Paragraph(text, say("label_next"))
+
+
+def _method(report: Report) -> Iterator[str]:
+    if report.method:
+        yield say("method_runs", runs=report.runs, method=report.method)
+        yield say("method_deciding", names=[metric.name for metric in report.metrics if metric.role == "decides"][:5])
+        yield from (say("method_build", build=build) for build in report.builds)
+
+
+def _rerun(report: Report, place: Place) -> str:
+    """The command that compares the culprit with its parent, or else the two ends."""
+    if not (report.repro and report.builds):
+        return ""
+    ends = [build.version or (build.commit or "")[:12] for build in report.builds]
+    if report.culprits and (first := report.culprits[0]):
+        ends = [(first.parent or "")[:12] or f"{first.commit[:12]}~", first.commit[:12]]
+    flags = (f" --repo {shlex.quote(place.location)}" if place.location else "") + place.flags
+    if place.thread and (report.repro.files or report.repo != place.repo):
+        sides = shlex.join(["--base", ends[0], "--head", ends[-1]]) if report.repo == place.repo else ""
+        return f"perfbot repro {shlex.quote(place.thread)}{flags} {sides}".rstrip()
+    command = report.repro.command
+    verb = "bisect" if report.range and not report.culprits else "compare"
+    words = command if shlex.join(command.split()) == command else shlex.quote(command)
+    return f"perfbot {verb} {shlex.join(ends)}{flags} -- {words}"
+
+
+def _links(report: Report, place: Place) -> dict[str, str]:
+    if not _is_repo(report.repo):
+        return {}
+    home = f"{place.web}/{report.repo}"
+    commits = [*(c.commit for c in report.culprits), *(b.commit for b in report.builds if b.commit)]
+    links = {commit[:7]: f"{home}/commit/{quote(commit, safe='')}" for commit in commits}
+    for culprit in report.culprits:
+        links |= {
+            f"{h.file}:{h.line}": f"{home}/blob/{quote(culprit.commit, safe='')}/{quote(h.file)}#L{h.line}"
+            for h in culprit.hunks
+        }
+    return links

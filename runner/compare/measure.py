@@ -1,0 +1,130 @@
+"""Make the runs of a comparison: a first run of each side, and then pairs until the verdict is settled."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from typing import Literal
+
+from runner.compare import thresholds
+from runner.compare.comparison import Comparison
+from runner.compare.device_share import is_device_bound
+from runner.compare.plan import Asked, MissingMetric, Plan, plan_for
+from runner.compare.series import Pair, Series, settle
+from runner.formats.events import Stage
+from runner.formats.message import Message
+from runner.formats.problem import SideName, Stopped
+from runner.metrics.roles import is_about_compiling
+from runner.metrics.values import COMPILE_TIME, DEVICE_TIME
+from runner.runs.request import RunRequest, Side
+from runner.runs.runs import RunFailed, Runs
+
+
+class Failed(Exception):
+    """One side of a comparison, or both, did not run."""
+
+    def __init__(self, sides: tuple[Side, Side], failures: list[RunFailed]) -> None:
+        first, last = failures[0], failures[-1]
+        self.sides, self.failures, self.log = sides, failures, last.log
+        self.side: SideName | Literal["both"] = (
+            "both" if failures[1:] else "before" if first.side is sides[0] else "after"
+        )
+        is_alike = first.message == last.message
+        self.message = (
+            first.message if is_alike else Message("failed_differently", before=first.message, after=last.message)
+        )
+
+
+def compare(runs: Runs, sides: tuple[Side, Side], asked: Asked) -> Comparison:
+    """A job that is stopped once both first runs are made still gets the comparison so far."""
+    first = _first_runs(runs, sides)
+    try:
+        return _measured(runs, Comparison(first, (Series(sides, plan_for(first, asked)),)), asked)
+    except MissingMetric as missing:
+        raise Failed(sides, [RunFailed(sides[missing.side], missing.message, first[missing.side].log)]) from missing
+    except RunFailed as failed:
+        raise Failed(sides, [failed]) from failed
+
+
+def _first_runs(runs: Runs, sides: tuple[Side, Side]) -> Pair:
+    made, failures = [], []
+    for side in sides:
+        try:
+            made.append(runs.once(RunRequest(side, "first")))
+        except RunFailed as failed:
+            failures.append(failed)
+    if failures:
+        raise Failed(sides, failures)
+    return made[0], made[1]
+
+
+def _measured(runs: Runs, found: Comparison, asked: Asked) -> Comparison:
+    plan = found.plan
+    if found.on_gpu and plan.mode == "timed" and (profiled := (found := with_profiles(runs, found)).profiled):
+        plan = replace(plan, device_bound=all(is_device_bound(run, key) for run in profiled for key in plan.deciding))
+    asides = [] if asked.metric else _worth_a_series(found, plan)
+    plan = replace(plan, family=plan.family + sum(aside.purpose == "alarm" for aside in asides))
+    glimpse = Series(found.sides, plan, pairs=(found.first,))
+    expected = max((abs(ratio) for key in plan.deciding for ratio in glimpse.ratios(key)), default=0)
+    most = thresholds.FEW_PAIRS if plan.family > len(plan.deciding) else None
+    found = replace(found, series=(settle(runs, Series(found.sides, plan, expected=expected), most),))
+    for aside in asides:
+        found = _with_aside(runs, found, replace(aside, family=plan.family))
+    if found.measured != "slower":
+        found = replace(found, series=(settle(runs, found.series[0]), *found.series[1:]))
+    for key in plan.watched:  # the runs so far only suggest it, so it takes fresh ones to let a mean decide
+        if plan.metrics[key].mean_of in plan.deciding and key in found.metrics:
+            found = _with_aside(runs, found, replace(plan.only(key), purpose="alarm"))
+    return found
+
+
+def _worth_a_series(found: Comparison, plan: Plan) -> list[Plan]:
+    """The plans for perfbot's own metrics, where one pair suggests that they moved."""
+
+    def moved(key: str, threshold: float) -> bool:
+        return key not in plan.deciding and key in found.metrics and abs(math.log(found.metrics[key].ratio)) > threshold
+
+    plans = []
+    if moved(DEVICE_TIME, math.log1p(plan.rule.worthwhile)):
+        plans.append(replace(plan.only(DEVICE_TIME), mode="kernels", purpose="alarm"))
+    if plan.mode == "timed" and moved(COMPILE_TIME, thresholds.COMPILE_ALARM):
+        is_printed = any(is_about_compiling(value) for key, value in plan.metrics.items() if key != COMPILE_TIME)
+        plans.append(replace(plan.only(COMPILE_TIME), mode="cold", purpose="alarm" if is_printed else "info"))
+    return plans
+
+
+def _with_aside(runs: Runs, found: Comparison, plan: Plan) -> Comparison:
+    with suppress(RunFailed):  # the timings stand without it
+        if found.measured != "slower":
+            return found.with_series(settle(runs, Series(found.sides, plan), thresholds.MOST_PAIRS_ASIDE))
+    return found
+
+
+def profile_request(found: Comparison, side: int, *, per_call: bool) -> RunRequest:
+    scope = "calls" if per_call else "gpu" if found.on_gpu else "cpu"
+    return RunRequest(found.sides[side], "kernels", found.series[0].tuning, scope)
+
+
+def with_profiles(runs: Runs, found: Comparison, *, per_call: bool = True) -> Comparison:
+    """Add one profiled run of each side. The timings stand without them, so a failure only leaves them out."""
+    try:
+        before, after = (
+            runs.once(profile_request(found, side, per_call=per_call and found.plan.per_call)) for side in (0, 1)
+        )
+    except (RunFailed, Stopped):
+        return found
+    return replace(found, profiled=(before, after))
+
+
+def with_second_tuning(runs: Runs, found: Comparison) -> Comparison:
+    """Repeat a result that may be the tuner's luck under another, independent tuning."""
+    if not found.awaits_second_tuning:
+        return found
+    main = found.deciding[found.lead]
+    plan = main.plan if found.measured == "no_change" else replace(main.plan.only(found.lead), family=1)
+    runs.tell(Stage(Message("second_tuning")))
+    try:
+        return found.with_series(
+            settle(runs, Series(found.sides, replace(plan, purpose="retuned"), main.tuning + 1, found.size))
+        )
+    except RunFailed as failed:
+        raise Failed(found.sides, [failed]) from failed

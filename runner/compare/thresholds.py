@@ -1,0 +1,21 @@
+"""The numbers that comparisons decide by, apart from the statistical test's own. Sizes of change are in logs."""
+
+import math
+
+# Another tuning of the same code has been seen to move a whole model by 5%. A change four times that is no luck.
+TUNING_LUCK = math.log(1.2)
+# Two single cold runs differ by less than this on all but the noisiest machines.
+COMPILE_ALARM = math.log(1.5)
+# The main series pauses here when another metric may settle the job, and that metric's series ends soon after.
+FEW_PAIRS, MOST_PAIRS_ASIDE = 6, 8
+MOST_REPEATS_IN_A_ROW = 2  # of a disturbed pair
+BUSY_LOAD = 1.5  # runnable processes for each core, ours included
+# A real timing with this many significant digits does not come out the same in every run.
+DIGITS_THAT_VARY = 4
+
+HOST_BOUND = 0.5  # a benchmark whose GPU works for less than this share of the printed time mostly times the host
+DEVICE_BOUND = 0.1  # how far the GPU's work may lie from a printed time that it fills
+SHOULD_SHOW = 0.1  # extra work on the GPU of this share of the printed time is twice what `no_change` allows
+ONE_ROUND = 2  # periods; a longer printed time is the sum of several rounds, or belongs to another loop
+# For the GPU's work to count as having risen: with other kernels, and with the same ones, whose inputs may be random.
+RISEN, RISEN_UNCHANGED = 1.05, 1.5

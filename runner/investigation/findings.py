@@ -1,0 +1,175 @@
+"""All that a job has found so far, and the report that says it. Its messages become sentences here."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from runner.causes.explain import Explanation, unexplained
+from runner.compare import evidence
+from runner.compare.comparison import Comparison
+from runner.compare.measure import Failed
+from runner.formats.job import Repro
+from runner.formats.message import Message
+from runner.formats.problem import Problem, SideName, StopReason
+from runner.formats.report import (
+    BuildUsed,
+    Cause,
+    Culprit,
+    Failure,
+    Hunk,
+    Method,
+    Metric,
+    Range,
+    Report,
+    SuspectOutcome,
+)
+from runner.investigation.ends import Ends
+from runner.runs.request import Side
+from runner.search import hunks
+from runner.search.found import Confirmed, Found, OpenRange
+
+_SIDES: tuple[SideName, SideName] = ("before", "after")
+_MOST_HUNKS_LISTED, _LONGEST_PATCH = 20, 20_000
+
+
+@dataclass
+class Findings:
+    repro: Repro
+    ends: Ends | None = None  # the comparison that the verdict comes from
+    explanations: dict[str | None, Explanation] = field(default_factory=dict)  # by culprit; None is for the ends
+    found: Found = field(default_factory=Found)
+    unsearched: OpenRange | None = None  # what is left if the job is stopped before a search narrows it
+    suspects: list[SuspectOutcome] = field(default_factory=list)
+    notes: list[Message] = field(default_factory=list)
+    error: Problem | Failed | None = None
+
+
+def report_of(findings: Findings, runs: int, method: Method | None, stopped: StopReason | None) -> Report:
+    """`method` lacks the facts that only the comparison knows."""
+    common: dict[str, Any] = {"runs": runs, "repro": findings.repro, "stopped": stopped}
+    if not (findings.ends and findings.ends.comparison.deciding and method):
+        return Report(notes=_sentences(findings.notes), **common, **_without_timings(findings, stopped))
+    comparison, found = findings.ends.comparison, findings.found
+    series, culprits = comparison.deciding[comparison.lead], found.culprits
+    ranges = [_range(open_range, stopped) for open_range in found.ranges]
+    if findings.unsearched and not (ranges or culprits) and comparison.is_provisionally_slower:
+        ranges = [_range(findings.unsearched, stopped)]
+    explained = next((c for c in culprits[:1] if c.commit.sha in findings.explanations), None)
+    explanation = findings.explanations.get(explained.commit.sha if explained else None) or unexplained(comparison)
+    reasons = comparison.reasons if comparison.verdict == "inconclusive" else []
+    notes = [*findings.notes, *findings.ends.notes, *_about_the_runs(comparison)]
+    notes += [*(culprit.later for culprit in found.everyone if culprit.later), *found.notes]
+    notes += [Message("stopped", reason=stopped)] if stopped and not ranges else []
+    notes += [findings.error.message] if findings.error else []
+    notes += [Message("also_open", range=other) for other in ranges[1:3]]
+    facts = {"pairs": len(series.pairs), "repeated_pairs": series.repeated, "cold": series.plan.mode == "cold"}
+    return Report(
+        verdict=comparison.verdict,
+        metrics=_metrics(comparison),
+        kernels=explanation.kernels,
+        cause=_cause(explanation, explained, comparison),
+        culprits=tuple(map(_culprit, culprits)),
+        range=next(iter(ranges), None),
+        builds=_builds(comparison.sides),
+        reason=" ".join(_sentences([objection.message for objection in reasons])) or None,
+        objections=tuple(dict.fromkeys(objection.kind for objection in reasons)),
+        host_bound=comparison.is_host_bound,
+        suspects=tuple(findings.suspects),
+        notes=_sentences(notes),
+        logs={side: run.log for side, run in zip(_SIDES, comparison.first, strict=True)},
+        method=method.model_copy(update=facts),
+        **common,
+    )
+
+
+def _sentences(messages: list[Message]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(str, messages)))
+
+
+def _without_timings(findings: Findings, stopped: StopReason | None) -> dict[str, Any]:
+    error = None if stopped == "cancelled" else findings.error  # an interrupt also ends git, which looks like a failure
+    if isinstance(error, Failed):
+        failure = Failure(side=error.side, message=str(error.message), log=error.log)
+        return {"verdict": "failed", "failure": failure, "builds": _builds(error.sides)}
+    if error:
+        return {"verdict": "failed", "failure": Failure(side=None, message=str(error), log=error.log)}
+    reason = str(Message("stopped_before_timing", reason=stopped))
+    return {"verdict": "inconclusive", "reason": reason, "objections": ("cut_short",)}
+
+
+def _builds(sides: tuple[Side, Side]) -> tuple[BuildUsed, ...]:
+    return tuple(
+        BuildUsed(
+            side=name,
+            kind=build.kind,
+            wheel=build.wheel,
+            exact=build.exact,
+            commit=build.revision.commit,
+            version=build.revision.version,
+        )
+        for name, build in zip(_SIDES, (side.build for side in sides), strict=True)
+    )
+
+
+def _metrics(comparison: Comparison) -> tuple[Metric, ...]:
+    lead, order = comparison.metrics[comparison.lead], ("decides", "control", "info")
+    return tuple(
+        sorted(comparison.metrics.values(), key=lambda m: (m is not lead, order.index(m.role), m.verdict != "slower"))
+    )
+
+
+def _about_the_runs(comparison: Comparison) -> Iterator[Message]:
+    if comparison.is_host_bound and comparison.verdict == "no_change":
+        yield Message("device_share", share=comparison.device_share)
+    runs = [run for pair in (comparison.first, *comparison.series[0].pairs, comparison.profiled or ()) for run in pair]
+    reasons = comparison.reasons if comparison.verdict == "inconclusive" else []
+    told = [objection.message for objection in reasons]
+    others = [objection.message for objection in comparison.objections if objection.is_worth_a_note]
+    yield from (
+        note
+        for note in (*others, *evidence.worth_knowing(comparison.series, comparison.metrics, runs))
+        if note not in told
+    )
+    for series in comparison.series:
+        if series.plan.purpose == "retuned" and comparison.verdict != "inconclusive":
+            metric = series.metrics[series.plan.deciding[0]]
+            is_the_culprits = series.sides != comparison.sides
+            yield Message(
+                "confirmed_after_tuning" if is_the_culprits else "held_after_tuning",
+                name=metric.name,
+                ratio=metric.ratio,
+            )
+
+
+def _cause(explanation: Explanation, culprit: Confirmed | None, ends: Comparison) -> Cause | None:
+    if not explanation.finding or ends.verdict == "inconclusive":
+        return None
+    cause = explanation.finding.as_cause()
+    if not culprit:
+        return cause
+    part = min(culprit.size_left / math.log(ends.metrics.get(culprit.key, ends.metrics[ends.lead]).cost_ratio), 1)
+    return cause.model_copy(update={"commit": culprit.commit.sha, "share": cause.share and max(cause.share * part, 0)})
+
+
+def _culprit(found: Confirmed) -> Culprit:
+    patch = hunks.patch_of(found.change.texts, found.change.edits)
+    return Culprit(
+        commit=found.commit.sha,
+        parent=found.commit.parents[0],
+        pr=found.pr,
+        title=found.commit.title[:200],
+        metric=found.comparison.plan.metrics[found.key].name,
+        ratio=math.exp(found.step.size.mean),
+        hunks=tuple(Hunk(file=edit.file, line=edit.start + 1) for edit in found.change.edits[:_MOST_HUNKS_LISTED]),
+        narrowed=found.hunk_share is not None,
+        hunk_share=found.hunk_share and found.hunk_share * found.share_left,
+        patch=patch if len(patch) <= _LONGEST_PATCH else "",
+    )
+
+
+def _range(found: OpenRange, stopped: StopReason | None) -> Range:
+    good, bad = (revision.version or revision.commit or "" for revision in (found.good, found.bad))
+    return Range(
+        good=good, bad=bad, size=found.size, reason=str(found.reason or Message("open_stopped", reason=stopped))
+    )

@@ -1,0 +1,72 @@
+"""Objections that come from what differs between two revisions: a change that did not run, or changed the benchmark."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from packaging.utils import canonicalize_name
+
+from runner.builds import pins
+from runner.builds.git import Repository
+from runner.builds.layout import is_native
+from runner.compare import objections
+from runner.compare.comparison import Comparison
+from runner.compare.objections import Objection
+from runner.formats.message import Message
+from runner.investigation.project import Project
+
+_MOST_NAMED = 3
+_ONLY_A_BENCHMARK = re.compile("bench|perf|repro|test")
+_VENDORED = re.compile(r"(^|/)(third_party|_?vendor(ed)?|extern(al)?)/")
+
+
+def _used(comparison: Comparison) -> frozenset[str]:
+    return comparison.first[0].used | comparison.first[1].used
+
+
+def replaced_files(project: Project, comparison: Comparison, edited: Sequence[str]) -> list[str]:
+    """Those that differ between the sides and were in use, of which both sides ran one version."""
+    is_in_use = {path for path in edited if path in _used(comparison) or project.starts(path)}
+    return sorted(is_in_use & {*project.pinned, *project.repro.files})
+
+
+def about_the_code(project: Project, comparison: Comparison, edited: Sequence[str]) -> Iterator[Objection]:
+    packages, replaced = comparison.sides[1].build.packages, replaced_files(project, comparison, edited)
+    product = [path for path in edited if project.layout.holds(path) and path not in replaced]
+    if packages and not any(run.imported for run in comparison.first) and (product or not edited):
+        yield objections.NeverImported(packages[:_MOST_NAMED])
+    on_both_sides = (path for path in replaced if all(path in tree for tree in project.trees))
+    if programs := [path for path in on_both_sides if not _ONLY_A_BENCHMARK.search(path)]:
+        yield objections.ScriptReplaced(tuple(programs[:_MOST_NAMED]))
+    helpers = [
+        p for p in edited if p in _used(comparison) and p not in (*product, *replaced) and not _VENDORED.search(p)
+    ]
+    if helpers and _used(comparison).intersection(product):
+        yield objections.HelperChanged(tuple(helpers[:_MOST_NAMED]))
+
+
+def about_pins(
+    repository: Repository, comparison: Comparison, installed: Sequence[Mapping[str, str]]
+) -> Iterator[Objection]:
+    """`installed` holds each side's versions. A pin of a tool or an extra matters only if the repro imported it."""
+    commits = [side.build.revision.commit or "" for side in comparison.sides]
+    before, after = (
+        pins.declared_in(repository.texts(c, filter(pins.is_metadata, repository.files(c)))) for c in commits
+    )
+    imported = {canonicalize_name(module) for run in comparison.first for module in run.modules}
+    unmet = [
+        str(declared.requirement)
+        for name in sorted(before.keys() & after.keys())
+        if before[name].requirement.specifier != after[name].requirement.specifier
+        for declared, versions in zip((before[name], after[name]), installed, strict=True)
+        if (declared.is_required or name in imported)
+        and not (name in versions and declared.requirement.specifier.contains(versions[name], prereleases=True))
+    ]
+    if unmet:
+        yield objections.PinNotInstalled(tuple(unmet[: 2 * _MOST_NAMED]))
+
+
+def about_native_code(repository: Repository, comparison: Comparison, error: Message | None) -> Objection:
+    before, after = (side.build.revision.commit or "" for side in comparison.sides)
+    touched = repository.touched(before, after, functions=False)
+    commits = tuple(sha[:7] for sha, files in reversed(touched.items()) if any(map(is_native, files)))
+    return objections.NativeNotBuilt(commits, error)

@@ -1,0 +1,60 @@
+"""What to run, and the interface of whatever runs it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from runner.builds.build import Build
+from runner.formats.digest import digest
+from runner.formats.job import Variant
+from runner.kernels.capture import Choice
+from runner.runs.run import Run
+
+Mode = Literal[
+    "first",  # with empty caches. It records the generated code, the compile time and the files that were used
+    "seeded",  # the same, but it may reuse kernels that other builds compiled, so its compile time does not count
+    "cold",  # timed with empty caches
+    "timed",  # timed with warm caches
+    "kernels",  # under torch's profiler
+    "functions",  # under Python's profiler
+    "code",  # ended as soon as its code is generated
+]
+
+
+@dataclass(frozen=True)
+class Side:
+    build: Build
+    variant: Variant
+
+    @property
+    def key(self) -> str:
+        return digest(self.build.key, self.variant.command)
+
+    @property
+    def label(self) -> str:
+        return self.variant.label or self.build.revision.label
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """Everything that determines a run."""
+
+    side: Side
+    mode: Mode
+    tuning: int = 0  # which of the job's independent autotunings it uses
+    scope: str = ""  # the part of the run that is profiled or timed; the probe lists the scopes
+    graphs: int = 0  # for mode `code`: how many graphs to wait for
+    pins: Mapping[str, Choice] = field(default_factory=dict)  # the choices that its tuning has drawn so far
+
+    @property
+    def key(self) -> str:
+        return digest(self.side.key, self.mode, self.tuning, self.scope, self.graphs)
+
+    @property
+    def needs_warm_caches(self) -> bool:
+        return self.mode in ("timed", "kernels") or (self.mode == "functions" and self.scope != "compile")
+
+
+class Executor(Protocol):
+    def run(self, requests: Sequence[RunRequest]) -> list[Run]:
+        """Make one round of runs, starting them in this order. Raises Stopped when the job has to end."""

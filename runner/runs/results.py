@@ -1,0 +1,98 @@
+"""Turn what a process of the repro printed and left behind into a run."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from runner.builds.tree import Tree
+from runner.formats.message import Message
+from runner.formats.problem import Problem
+from runner.formats.text import tail
+from runner.metrics import values
+from runner.metrics.read import read
+from runner.metrics.readings import Readings
+from runner.metrics.values import Value
+from runner.runs.run import Evidence, Run, errors_in, failure_of, foreign_import, read_evidence
+from runner.sandboxes import files
+from runner.sandboxes.sandbox import Exit, Launch
+
+_RESULT_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
+_LARGEST_RESULT_FILE, _MOST_RESULT_FILES = 4 * 2**20, 20
+
+
+def run_of(ended: Exit, launch: Launch, tree: Tree, own: list[Path], *, keeps_log: bool) -> Run:
+    """`tree` holds the files of the working folder. The packages under test have to come from `own`."""
+    cwd = f"{launch.cwd}/"
+    ended = replace(ended, stdout=ended.stdout.replace(cwd, ""), stderr=ended.stderr.replace(cwd, ""))
+    evidence = read_evidence(launch.out, str(launch.cwd))
+    failure = None if evidence.stopped else failure_of(ended, launch.timeout_s)
+    failure = foreign_import(evidence.imports, own) or failure
+    if not failure and not evidence.started and re.search(r"\bpython[\d.]* +-\w*[IES]", launch.command):
+        failure = Message("run_without_probe")
+    log = "\n".join(filter(None, (tail(ended.stdout, lines=15 if failure else 40), tail(ended.stderr))))
+    run = Run(
+        capture=evidence.capture,
+        imported=tuple(sorted({name for name, _ in evidence.imports})),
+        used=evidence.used,
+        modules=evidence.modules,
+        failure=failure,
+        log=log.replace(str(launch.probe.parent), "…") if failure or keeps_log else "",
+    )
+    return run if failure else run.model_copy(update=_printed(ended, evidence, launch, tree))
+
+
+def _printed(ended: Exit, evidence: Evidence, launch: Launch, tree: Tree) -> dict[str, object]:
+    names = _result_files(launch, tree)
+    contents = [files.read(launch.cwd, name, _LARGEST_RESULT_FILE) for name in names[:_MOST_RESULT_FILES]]
+    outputs: list[Readings] = []
+    try:
+        texts = (ended.stderr, ended.stdout, *((data or b"").decode(errors="replace") for data in contents))
+        outputs = list(map(read, texts))
+        warnings = [warning for output in outputs for warning in output.warnings]
+    except Problem as problem:
+        warnings = [problem.message]
+    logged = {key: v.model_copy(update={"is_logged": True}) for key, v in values.summarise(outputs[:1]).items()}
+    printed = values.summarise(outputs[1:])
+    limits = {limit for output in outputs for limit in output.limits}
+    return {
+        "values": printed
+        | {f"{k} (stderr)" if k in printed else k: v for k, v in logged.items()}
+        | _own(ended, evidence),
+        "sizes": values.sizes_in(ended.stdout),
+        "errors": errors_in(ended.stderr) | errors_in(ended.stdout),
+        "not_numbers": {name: text for output in outputs for name, text in output.not_numbers.items()},
+        "limits": frozenset(limits | ({"result_files"} if None in contents or names[_MOST_RESULT_FILES:] else set())),
+        "warnings": tuple(warnings),
+    }
+
+
+def _own(ended: Exit, evidence: Evidence) -> dict[str, Value]:
+    """The metrics that perfbot adds to those that are printed."""
+    capture = evidence.capture
+    own = {
+        values.PROCESS_TIME: (ended.wall_s, "s"),
+        values.PEAK_MEMORY: ((capture.peak_device_bytes or ended.peak_rss) / 2**20, "MiB"),
+        values.COMPILE_TIME: (capture.compile_s, "s"),
+        values.DEVICE_TIME: (capture.profile and capture.profile.total_us, "us"),
+    }
+    return {
+        name: Value(name=name, value=value, unit=unit, better="lower") for name, (value, unit) in own.items() if value
+    }
+
+
+def _result_files(launch: Launch, tree: Tree) -> list[str]:
+    """The tables that the run wrote, and the text files that it wrote and the command names."""
+    named = [os.path.normpath(name) for name in re.findall(r"[\w./-]+\.(?:csv|tsv|jsonl?|txt|log)\b", launch.command)]
+    written = [name for stray in tree.strays(launch.cwd) for name in _files_below(launch.cwd, stray)]
+    return sorted(
+        name
+        for name in (*written, *tree.changed(launch.cwd, named))
+        if name.endswith(_RESULT_SUFFIXES) or name in named
+    )
+
+
+def _files_below(root: Path, name: str) -> list[str]:
+    if (root / name).is_dir() and not name.rpartition("/")[2].startswith((".", "torch_compile_debug")):
+        return [f"{name}/{inner}" for inner in files.regular_files(root / name)]
+    return [name]

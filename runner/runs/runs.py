@@ -1,0 +1,61 @@
+"""The one way in which the rest of the runner gets runs. It reuses those that need not be made twice."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from runner.formats.events import Tell
+from runner.formats.message import Message
+from runner.kernels.capture import Choice
+from runner.runs.budget import Budget
+from runner.runs.request import Executor, RunRequest, Side
+from runner.runs.run import Run
+
+
+class RunFailed(Exception):
+    def __init__(self, side: Side, message: Message, log: str) -> None:
+        super().__init__(message.key)
+        self.side, self.message, self.log = side, message, log
+
+
+class Runs:
+    def __init__(self, executor: Executor, rng: random.Random, budget: Budget, tell: Tell) -> None:
+        self._executor, self.rng, self.budget, self.tell = executor, rng, budget, tell
+        self._made: dict[str, Run] = {}
+        self._pins: dict[int, dict[str, Choice]] = defaultdict(dict)  # by tuning
+        self.count = 0  # processes of the repro, including those of an earlier attempt
+
+    def round(self, requests: Sequence[RunRequest]) -> list[Run]:
+        """New runs, made close together in this order."""
+        return [_checked(request, run) for request, run in zip(requests, self._make(requests), strict=True)]
+
+    def once(self, request: RunRequest) -> Run:
+        """A run whose result does not depend on when it is made, such as generated code or a profile."""
+        if request.key not in self._made:
+            self._made[request.key] = self._make([request])[0]
+        return _checked(request, self._made[request.key])
+
+    def first(self, side: Side, tuning: int = 0) -> Run:
+        """The run that filled a side's caches. It is made now if there has been none."""
+        return self.known_first(side, tuning) or self.once(RunRequest(side, "seeded", tuning))
+
+    def known_first(self, side: Side, tuning: int = 0) -> Run | None:
+        requests = (RunRequest(side, "first", tuning), RunRequest(side, "seeded", tuning))
+        return next((self.once(request) for request in requests if request.key in self._made), None)
+
+    def _make(self, requests: Sequence[RunRequest]) -> list[Run]:
+        for request in requests:
+            if request.needs_warm_caches:
+                self.first(request.side, request.tuning)
+        runs = self._executor.run([replace(request, pins=self._pins[request.tuning]) for request in requests])
+        for request, run in zip(requests, runs, strict=True):
+            self._pins[request.tuning] = run.capture.pins | self._pins[request.tuning]
+            self.count += run.processes
+        return runs
+
+
+def _checked(request: RunRequest, run: Run) -> Run:
+    if run.failure:
+        raise RunFailed(request.side, run.failure, run.log)
+    return run

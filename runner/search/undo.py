@@ -1,0 +1,74 @@
+"""Narrow a confirmed commit to the fewest hunks whose undoing restores the speed."""
+
+import statistics
+from collections.abc import Sequence
+
+from runner.formats.events import Stage
+from runner.formats.message import Message
+from runner.runs.runs import RunFailed
+from runner.search import hunks
+from runner.search.change import Change
+from runner.search.found import Confirmed
+from runner.search.hints import Hints
+from runner.search.hunks import Edit
+from runner.search.levels import Levels, looks_bad
+from runner.search.signals import TimingSignal
+
+
+def can_undo(culprit: Confirmed) -> bool:
+    """Whether hunks can be undone without compiling."""
+    return bool(culprit.change.edits) and culprit.comparison.sides[1].build.kind in ("checkout", "overlay")
+
+
+def _guesses(change: Change, hints: Hints) -> list[list[Edit]]:
+    """Ever larger sets of hunks that may hold the slowdown: in functions that grew, that ran, and in files in use."""
+    used = [edit for edit in change.edits if edit.file in hints.used]
+    around: dict[Edit, set[str]] = {}
+    for file in {edit.file for edit in used}:
+        edits = [edit for edit in used if edit.file == file]
+        around |= zip(edits, hunks.functions_around(change.texts[file], edits), strict=True)
+    ran = [edit for edit in used if not around[edit] or around[edit] & hints.executed.get(edit.file, set())]
+    grown_files = {file for file, _ in hints.grown}
+    guesses = [[edit for edit in ran if edit.file in grown_files], ran if hints.profile else [], used]
+    return [
+        guess for at, guess in enumerate(guesses) if 0 < len(guess) < len(change.edits) and guess not in guesses[:at]
+    ]
+
+
+def narrow_to_hunks(culprit: Confirmed, timing: TimingSignal, hints: Hints) -> None:
+    """Each set that works is noted at once, so that a stopped job keeps the best one so far."""
+    whole, build, levels = culprit.change, culprit.comparison.sides[1].build, Levels(culprit.step)
+    if not can_undo(culprit) or (whole.is_whole and len(whole.edits) == 1):
+        return
+    timing.runs.tell(Stage(Message("undoing_hunks", culprit=build.revision.label)))
+
+    def restores(edits: Sequence[Edit]) -> bool:
+        undone, costs = whole.only(edits).undone_in(build), list[float]()
+
+        def measure() -> float:
+            costs.append(timing.cost(undone))
+            return costs[-1]
+
+        try:
+            if looks_bad(levels, measure) is not False:
+                return False
+        except RunFailed:
+            return False
+        share = min((levels.bad - statistics.median(costs)) / levels.gap, 1)
+        culprit.change, culprit.hunk_share = whole.only(edits), share if levels.is_clear else None
+        return True
+
+    kept = next(filter(restores, _guesses(whole, hints)), whole.edits)
+    files = hunks.fewest(
+        list(dict.fromkeys(edit.file for edit in kept)), lambda some: restores([e for e in kept if e.file in some])
+    )
+    hunks.fewest([edit for edit in kept if edit.file in files], restores)
+    if culprit.change is not whole and culprit.hunk_share is None:  # a run or two cannot tell a small change from noise
+        try:
+            undoing = timing.compare(culprit.change.undone_in(build), build, levels.gap)
+        except RunFailed:
+            undoing = None
+        if undoing and undoing.verdict == "slower":
+            culprit.hunk_share = min(undoing.size.mean / culprit.step.size.mean, 1)
+        else:
+            culprit.change = whole

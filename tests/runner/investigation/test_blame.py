@@ -1,0 +1,93 @@
+"""The culprits have to add up to the slowdown, and every claim about them has to have been measured."""
+
+import subprocess
+
+import pytest
+
+from runner.builds.git import Repository
+from runner.formats.job import Revision, Source, Suspect
+from runner.run_job import run_job
+from tests.support.projects import lib
+
+
+def part(name, value):
+    return {f"lib/{name}.py": f"X = {value}\n"}
+
+
+@pytest.fixture
+def start(history):
+    cost = "from lib import a, b\ndef cost():\n    return 10 * a.X * b.X\n"
+    return history.commit({"lib/__init__.py": cost, **part("a", 1), **part("b", 1)})
+
+
+def bisect(history, start, settings, **more):
+    return run_job(history.job(start, history.fill(1)[0], search=True, **more), settings)
+
+
+def named(report):
+    return [culprit.commit for culprit in report.culprits]
+
+
+@pytest.mark.parametrize("is_alone", [False, True])
+def test_a_suspect_that_was_reverted_gives_way_and_the_reply_says_so(history, settings, start, is_alone):
+    history.git("revert", "--no-edit", reverted := history.commit(part("a", 3)))
+    commits = [reverted] if is_alone else [reverted, history.commit(part("b", 2))]
+    parents = (Revision(commit=history.git("rev-parse", f"{commit}~")) for commit in commits)
+    suspects = tuple(
+        Suspect(label=c, before=p, after=Revision(commit=c)) for c, p in zip(commits, parents, strict=True)
+    )
+    report = bisect(history, start, settings, ends=None, suspects=suspects)
+    assert named(report) == commits[-1:] and any("has been reverted" in note for note in report.notes)
+    assert report.builds[1].commit == commits[-1]
+
+
+@pytest.mark.parametrize(
+    ("path", "reading"),
+    [
+        ("third_party/lru.py", "__import__('third_party.lru').lru.X"),
+        ("prompt.md", "float(open('prompt.md').read()[4:])"),
+    ],
+)
+def test_the_hunk_that_is_named_is_one_whose_undoing_was_timed(history, settings, path, reading):
+    start = history.commit({path: "X = 10\n", **lib(reading, "\n\nVERSION = 1\n")})
+    history.commit({path: "X = 20\n", **lib(reading, "\n\nVERSION = 2\n")})
+    (culprit,) = bisect(history, start, settings).culprits
+    assert culprit.narrowed and [hunk.file for hunk in culprit.hunks] == [path]
+
+
+def test_a_merge_that_adds_more_than_its_branch_is_named_first(history, settings, start):
+    history.git("checkout", "-qb", "topic")
+    on_branch = history.commit(part("a", 1.1))
+    history.git("checkout", "-q", "main")
+    history.fill(1)
+    history.git("merge", "-q", "--no-ff", "--no-commit", "topic")
+    merge = history.commit(part("b", 3))
+    assert named(bisect(history, start, settings)) == [merge, on_branch]
+
+
+def test_every_metric_that_got_slower_gets_its_culprit(history, settings, start):
+    start = history.commit(
+        {"bench.py": "from lib import a, b\nprint(f'forward: {9 * a.X:.2f} ms\\nbackward: {90 * b.X:.2f} ms')"}
+    )
+    first, _, second = history.commit(part("a", 1.6)), history.fill(1), history.commit(part("b", 1.5))
+    culprits = bisect(history, start, settings).culprits
+    assert [(culprit.commit, culprit.metric) for culprit in culprits] == [(first, "forward"), (second, "backward")]
+
+
+def test_a_shallow_clone_is_called_shallow(history, settings, start, tmp_path):
+    history.git("tag", "old")
+    history.commit(part("a", 2))
+    history.fill(4)
+    job = history.job(start, history.fill(1)[0], search=True, source=Source(location=str(tmp_path / "clone")))
+    subprocess.run(["git", "clone", "-q", "--depth", "3", history.path.as_uri(), "clone"], check=True)
+    subprocess.run(["git", "-C", "clone", "fetch", "-q", "--depth", "1", "origin", "tag", "old"], check=True)
+    assert "--unshallow" in run_job(job, settings).range.reason
+
+
+def test_the_nearest_release_may_be_tagged_on_a_branch(history):
+    history.git("tag", "v1.0.0")
+    history.fill(3)
+    history.git("checkout", "-qb", "release")
+    history.git("tag", "-a", "-m", "Release", "v2.0.0", history.fill(1)[0])
+    history.git("checkout", "-q", "main")
+    assert str(Repository(history.path).nearest_release(history.fill(1)[0])) == "2.0.0"
