@@ -20,7 +20,7 @@ from runner.runs.runs import Runs
 from runner.sandboxes.machine import Conditions
 from runner.search.bisect import Search
 from runner.search.line import Line
-from runner.search.signals import TimingSignal
+from runner.search.timing import TimingSignal
 
 Draw = tuple[float, tuple[Conditions, ...]]  # a run's noise in logs, and what the machine's readings showed
 Noise = Callable[[random.Random], Iterator[Draw]]

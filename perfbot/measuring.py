@@ -98,14 +98,15 @@ def located(repo: str | None, settings: Settings) -> str | None:
 @contextmanager
 def _progress() -> Iterator[Tell]:
     """On a terminal, each run takes the place of the one before it."""
-    console, last = Console(stderr=True, highlight=False, markup=False), ""
+    console, last, answer = Console(stderr=True, highlight=False, markup=False), "", ""
     with console.status("") as status:
 
         def tell(event: Event) -> None:
-            nonlocal last
-            sentence = early_answer(event.report) if isinstance(event, Found) else str(event.message)
-            if sentence and sentence != last:
-                status.update(text := Text((last := sentence).replace("`", "")))
+            nonlocal last, answer
+            sentence = early_answer(event.report, event.left_s) if isinstance(event, Found) else str(event.message)
+            if sentence and sentence not in (last, answer):
+                last, answer = sentence, sentence if isinstance(event, Found) else answer
+                status.update(text := Text(sentence.replace("`", "")))
                 if not (console.is_terminal and isinstance(event, RunStarted)):
                     console.print(text, style="bold" if isinstance(event, Found) else "dim", soft_wrap=True)
 

@@ -14,6 +14,7 @@ from runner.runs.workspace import Workspace
 from runner.sandboxes.choose import open_sandbox
 from runner.sandboxes.folders import job_folder
 from runner.sandboxes.machine import Machine
+from runner.sandboxes.sandbox import run_to_end
 
 _LEAST_FREE_BYTES = 5 * 2**30  # two trees of PyTorch, a precompiled header and the kernels of one job
 _COMPILE_TIMEOUT_S = 600
@@ -57,7 +58,7 @@ def compiling(settings: RunnerSettings) -> Message:
         }
         launcher = Launcher(sandbox, space, Budget(math.inf, threading.Event()))
         try:
-            ended = sandbox.run(launcher.launch(space.spare, _ONE_KERNEL, _COMPILE_TIMEOUT_S, env), never_stop)
+            ended = run_to_end(sandbox, launcher.launch(space.spare, _ONE_KERNEL, _COMPILE_TIMEOUT_S, env), never_stop)
         finally:
             space.clear()
     if not ended.ok:

@@ -22,8 +22,10 @@ from runner.investigation.findings import Findings, report_of
 from runner.investigation.investigate import Investigation
 from runner.investigation.project import Project, open_repositories
 from runner.investigation.recipes import Recipes
+from runner.investigation.time_left import time_left_s
 from runner.repros.localise import gpus_needed
 from runner.runs.budget import Budget
+from runner.runs.forked import ForkedProcesses
 from runner.runs.fresh import FreshProcesses
 from runner.runs.journal import Journal
 from runner.runs.launcher import Launcher
@@ -45,7 +47,7 @@ def run_job(
         with open_job(job, settings, machine, budget, tell) as comparer:
             report = functools.partial(_report, job, settings, findings, budget, machine, comparer)
             findings.repro, findings.notes = comparer.project.repro, list(comparer.project.notes)
-            findings.found.on_change = lambda: tell(Found(report()))
+            findings.found.on_change = lambda: tell(_so_far(report(), findings, budget))
             Investigation(comparer, findings).run()
     except Stopped:
         pass  # the budget knows why
@@ -85,7 +87,8 @@ def open_job(
         stack.callback(workspace.clear)
         launcher = Launcher(sandbox, workspace, budget, settings.models_dir, machine.cores)
         recipes = Recipes(job, project, settings, launcher, store)
-        executor = FreshProcesses(launcher, machine, project.setup(recipes.survey), tell)
+        executor = ForkedProcesses(FreshProcesses(launcher, machine, project.setup(recipes.survey), tell))
+        stack.callback(executor.close)
         journal = Journal(
             folder / "journal",
             (recipes.environment.identity, machine.name, settings.sandbox, settings.timeout_s),
@@ -93,8 +96,13 @@ def open_job(
         )
         stack.callback(lambda: None if budget.stopped else journal.delete())
         rule = Rule(settings.worthwhile_percent / 100, settings.no_change_percent / 100, settings.max_pairs)
-        asked = Asked(rule, job.metric, job.better, job.about_compile_time)
+        asked = Asked(rule, job.metric, job.better, job.about_compile_time, project.can_fork and settings.shortcuts)
         yield EndsComparer(job, project, recipes, Runs(journal, journal.rng, budget, tell), asked)
+
+
+def _so_far(report: Report, findings: Findings, budget: Budget) -> Found:
+    left_s = time_left_s(report, findings.found.commits_left)
+    return Found(report, left_s and max(min(left_s, budget.remaining_s()), 0))
 
 
 def _report(

@@ -70,6 +70,7 @@ def environment(*, html: bool = False) -> jinja2.Environment:
     env.filters.update(code=code, number=number, change=change, duration=duration, size=size, counted=counted)
     env.filters.update(span=span, by=by, amount=amount)
     env.filters.update(percent=lambda share: f"{share * 100:.0f}%", upfirst=lambda text: text[:1].upper() + text[1:])
+    env.globals.update(say=say)
     return env
 
 

@@ -37,7 +37,7 @@ def grouped(kernels: Sequence[KernelChange], rows: int, diff_lines: int) -> tupl
     ordered = sorted(groups.values(), key=lambda members: -abs(sum(member.lost_us for member in members)))
     shown = []
     for members in ordered[:rows]:
-        lines = [line[:200] for line in members[0].diff.split("\n") if line]
+        lines = [line[:200] for line in members[0].diff.split("\n") if line and members[0].graph != "eager"]
         kept = (
             lines[: min(diff_lines, _LINES_PER_DIFF if len(ordered) > 1 else diff_lines)]
             if diff_lines >= min(len(lines), 12)

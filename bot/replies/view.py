@@ -75,9 +75,16 @@ def headline_of(report: Report, place: Place) -> str:
     return say(f"headline_{kind}", report=report, lead=lead, elsewhere=report.repo if is_elsewhere else "")
 
 
-def early_answer(report: Report) -> str:
+def early_answer(report: Report, left_s: float | None) -> str:
     """One line about a job that is still running."""
-    return say("early_answer", headline=headline_of(report, Place())) if report.verdict in ("slower", "faster") else ""
+    if report.verdict not in ("slower", "faster"):
+        return ""
+    return say(
+        "early_answer",
+        headline=headline_of(report, Place()),
+        lead=report.metrics[0],
+        left=say("time_left", left_s=left_s),
+    )
 
 
 def view_of(report: Report, place: Place) -> View:

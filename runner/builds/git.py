@@ -104,8 +104,11 @@ class Repository:
         distances = {}
         for version, tagged in list(self.releases().items())[-_MOST_RELEASES:]:
             if base := self.merge_base(tagged, commit):
-                distances[version] = int(self.text("rev-list", "--count", f"{base}..{commit}"))
+                distances[version] = self.count(base, commit)
         return min(distances, key=distances.__getitem__, default=None)
+
+    def count(self, good: str | None, bad: str | None) -> int:
+        return int(self.text("rev-list", "--count", "--first-parent", f"{good}..{bad}"))
 
     def is_shallow(self) -> bool:
         return self._answer("rev-parse", "--is-shallow-repository") == "true"

@@ -43,12 +43,14 @@ class Tree:
             del self._folders[folder]
         self._write(root, {p: e for p, e in wanted.items() if p not in self._files and is_inside(p)})
 
-    def restore(self, root: Path) -> None:
-        """Undo all that a run did to the tree."""
+    def restore(self, root: Path) -> bool:
+        """Undo all that a run did to the tree. False if it did nothing."""
+        had_strays, known = any(self.strays(root)), dict(self._files)
         self.sweep(root)
-        known = dict(self._files)
         self._forget_damaged(root, list(known))
-        self._write(root, {path: entry for path, entry in known.items() if path not in self._files})
+        if damaged := {path: entry for path, entry in known.items() if path not in self._files}:
+            self._write(root, damaged)
+        return had_strays or bool(damaged)
 
     def changed(self, root: Path, paths: list[str]) -> list[str]:
         return [path for path in paths if path in self._files and self._mark_of(root, path) != self._marks[path]]

@@ -8,15 +8,15 @@ from runner.causes.finding import Finding
 from runner.causes.host import Growth, dynamo_cause, grown_functions, grown_phase, share_of
 from runner.causes.kernels import could_be_timed, held_up_side, kernel_cause, kernel_times
 from runner.causes.launches import relaunched
+from runner.causes.operators import listed, operator_cause, operator_changes, timed_operators
 from runner.compare.comparison import Comparison
-from runner.compare.measure import profile_request, with_profiles
+from runner.compare.measure import kernel_scope, profile_both, profile_request, with_profiles
 from runner.formats.message import Message
 from runner.formats.report import KernelChange
 from runner.formats.units import in_us
 from runner.kernels.capture import Function
 from runner.kernels.changes import Change, changes_between
 from runner.metrics.values import PEAK_MEMORY, PROCESS_TIME
-from runner.runs.request import RunRequest
 from runner.runs.runs import RunFailed, Runs
 
 
@@ -25,7 +25,7 @@ class Explanation:
     kernels: tuple[KernelChange, ...]
     finding: Finding | None = None
     profile: tuple[Function, ...] = ()  # of the slow side's Python, which also hints at the culprit
-    grown: tuple[Growth, ...] = ()
+    grown: frozenset[tuple[str, str]] = frozenset()  # the file and the name of each function that the time was lost in
 
 
 def unexplained(comparison: Comparison) -> Explanation:
@@ -38,9 +38,33 @@ def explain(runs: Runs, comparison: Comparison, edited: Collection[str]) -> Expl
     if _is_about_compiling(comparison):
         dynamo = _dynamo_finding(comparison)
         return replace(unexplained(comparison), finding=dynamo) if dynamo else _in_python(runs, comparison, edited)
-    if any(run.capture.used_torch for run in comparison.first):
-        comparison = _with_steady_profiles(runs, comparison)
+    if not any(run.capture.used_torch for run in comparison.first):
+        return _in_python(runs, comparison, edited)
+    is_eager = not any(
+        run.capture.modules or run.capture.handwritten or run.capture.compile_s for run in comparison.first
+    )
+    by_operators = _in_operators(runs, comparison, edited) if is_eager else None
+    if by_operators and (by_operators.finding or not comparison.on_gpu):  # on a CPU, the operators are the kernels
+        return (
+            by_operators
+            if by_operators.finding
+            else replace(_in_python(runs, comparison, edited), kernels=by_operators.kernels)
+        )
+    comparison = _with_steady_profiles(runs, comparison)
     return next(filter(None, _in_kernels(runs, comparison)), None) or _in_python(runs, comparison, edited)
+
+
+def _in_operators(runs: Runs, comparison: Comparison, edited: Collection[str]) -> Explanation | None:
+    try:
+        profiles = profile_both(runs, comparison, "operators")
+    except RunFailed:
+        return None
+    quick, slow = (timed_operators(profiles[side].capture.regions) for side in _quick_and_slow(comparison))
+    if not (changes := operator_changes(quick, slow, by_line=True)):
+        return None
+    finding = operator_cause(changes, comparison.size, edited)
+    callers = {(file, function) for file, _, function in changes[0].either.stack} if finding else set()
+    return Explanation(listed(changes, slower=comparison.size > 0), finding, grown=frozenset(callers))
 
 
 def _shown(changes: list[Change]) -> tuple[KernelChange, ...]:
@@ -69,7 +93,7 @@ def _with_steady_profiles(runs: Runs, comparison: Comparison) -> Comparison:
         if side is None or not comparison.profiled:
             break
         try:
-            (again,) = runs.round([profile_request(comparison, side, per_call=comparison.plan.per_call)])
+            (again,) = runs.round([profile_request(comparison, side, "kernels", kernel_scope(comparison))])
         except RunFailed:
             break
         other = replace(
@@ -135,7 +159,7 @@ def _python_profiles(
     runs: Runs, comparison: Comparison, edited: Collection[str]
 ) -> tuple[tuple[Function, ...], list[Growth]]:
     """The slow side's functions and those that grew, over the narrowest scope that holds the timed code."""
-    lead, tuning = comparison.metrics[comparison.lead], comparison.series[0].tuning
+    lead, (quick, slow) = comparison.metrics[comparison.lead], _quick_and_slow(comparison)
     scopes = (
         ["process"]
         if comparison.lead == PROCESS_TIME
@@ -146,17 +170,13 @@ def _python_profiles(
     if _is_about_compiling(comparison) and all(run.capture.compile_s for run in comparison.first):
         scopes = ["compile"]
     for scope in scopes:
-        requests = [
-            RunRequest(comparison.sides[side], "functions", tuning, scope) for side in _quick_and_slow(comparison)
-        ]
         try:
-            quick, slow = (runs.once(request).capture for request in requests)
+            captures = [run.capture for run in profile_both(runs, comparison, "functions", scope)]
         except RunFailed:
             break
-        if slow.functions:
-            return slow.functions, grown_functions(
-                quick, slow, edited, in_us(abs(lead.after - lead.before), lead.unit) / 1e6
-            )
+        if captures[slow].functions:
+            lost_s = in_us(abs(lead.after - lead.before), lead.unit) / 1e6
+            return captures[slow].functions, grown_functions(captures[quick], captures[slow], edited, lost_s)
     return (), []
 
 
@@ -183,4 +203,4 @@ def _in_python(runs: Runs, comparison: Comparison, edited: Collection[str]) -> E
     else:
         changed = sum(change.shown.status != "same" for change in changes)
         finding = Finding("unknown", Message("cause_unknown", changed=changed, times=times))
-    return Explanation(_shown(changes), finding, profile, tuple(grown))
+    return Explanation(_shown(changes), finding, profile, frozenset((g.file, g.name.rpartition(".")[2]) for g in grown))

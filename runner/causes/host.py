@@ -30,7 +30,7 @@ class Growth:
         return f"{self.file}:{self.line}"
 
 
-def _place(file: str) -> str:
+def place_of(file: str) -> str:
     if re.search(r"(^|/)c\w{40,}\.py$", file):
         return _GENERATED
     return re.sub(r".*/(site-packages|lib/python[\d.]+|store/\w+)/", "", file)
@@ -39,7 +39,7 @@ def _place(file: str) -> str:
 def _by_name(capture: Capture, scale: float) -> dict[tuple[str, str], Function]:
     found: dict[tuple[str, str], Function] = {}
     for function in capture.functions:
-        key = _place(function.file), function.name
+        key = place_of(function.file), function.name
         same = found.get(key, function.model_copy(update={"calls": 0, "own_s": 0, "total_s": 0}))
         sums = {part: getattr(same, part) + getattr(function, part) * scale for part in ("calls", "own_s", "total_s")}
         found[key] = same.model_copy(update=sums)

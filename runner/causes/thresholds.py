@@ -24,3 +24,7 @@ IN_A_LOOP = 20  # calls
 LIKE_COST = math.log(2)  # between a function that vanished and a new one that is taken for it
 LEAST_PROFILE_S = 0.005  # a shorter profile is mostly chance
 ENOUGH_TO_SCALE = 15  # unchanged functions, to tell the machine's speed from
+
+
+COLD_RUN_SLOWER = math.log(1.1)  # than every warm one, for a printed time to depend on the compiler
+READS_CHECKED = 200  # of the clock, after each of which the probe asks whether the GPU is still working

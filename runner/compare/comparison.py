@@ -69,7 +69,9 @@ class Comparison:
             if pair
         }
         for key, role in plan.roles.items():
-            if role == "decides" or key == PEAK_MEMORY or (plan.mode == "cold" and key == COMPILE_TIME):
+            if key == PEAK_MEMORY and main.way != "fresh" and not self.on_gpu:  # a fork shares its parent's memory
+                found[key] = once["first"].get(key)
+            elif role == "decides" or key == PEAK_MEMORY or (plan.mode == "cold" and key == COMPILE_TIME):
                 found[key] = main.metrics.get(key)
             elif is_about_compiling(plan.metrics[key]) and plan.mode != "cold":
                 found[key] = once["first"].get(key)

@@ -114,6 +114,10 @@ def about_tuning(
 
 def worth_knowing(series: Sequence[Series], metrics: dict[str, Metric], runs: Sequence[Run]) -> Iterator[Message]:
     plan, key = series[0].plan, series[0].plan.deciding[0]
+    if way := series[0].gave_up or (
+        series[0].shortcuts and series[0].pairs and series[0].way == "fresh" and series[0].shortcuts[0].way
+    ):
+        yield Message("shortcut_given_up", way=way)
     if key == PROCESS_TIME:
         yield Message("timing_the_process")
     yield from (warning for run in runs for warning in run.warnings)

@@ -10,12 +10,13 @@ from runner.compare.comparison import Comparison
 from runner.compare.device_share import is_device_bound
 from runner.compare.plan import Asked, MissingMetric, Plan, plan_for
 from runner.compare.series import Pair, Series, settle
+from runner.compare.shortcuts import settle_quickly, shortcuts_for
 from runner.formats.events import Stage
 from runner.formats.message import Message
 from runner.formats.problem import SideName, Stopped
 from runner.metrics.roles import is_about_compiling
 from runner.metrics.values import COMPILE_TIME, DEVICE_TIME
-from runner.runs.request import RunRequest, Side
+from runner.runs.request import Mode, RunRequest, Side
 from runner.runs.runs import RunFailed, Runs
 
 
@@ -66,10 +67,12 @@ def _measured(runs: Runs, found: Comparison, asked: Asked) -> Comparison:
     glimpse = Series(found.sides, plan, pairs=(found.first,))
     expected = max((abs(ratio) for key in plan.deciding for ratio in glimpse.ratios(key)), default=0)
     most = thresholds.FEW_PAIRS if plan.family > len(plan.deciding) else None
-    found = replace(found, series=(settle(runs, Series(found.sides, plan, expected=expected), most),))
+    found = replace(
+        found, series=(settle_quickly(runs, Series(found.sides, plan, expected=expected), found.first, most),)
+    )
     for aside in asides:
         found = _with_aside(runs, found, replace(aside, family=plan.family))
-    if found.measured != "slower":
+    if found.measured != "slower" and not found.series[0].shares_parents:
         found = replace(found, series=(settle(runs, found.series[0]), *found.series[1:]))
     for key in plan.watched:  # the runs so far only suggest it, so it takes fresh ones to let a mean decide
         if plan.metrics[key].mean_of in plan.deciding and key in found.metrics:
@@ -95,24 +98,44 @@ def _worth_a_series(found: Comparison, plan: Plan) -> list[Plan]:
 def _with_aside(runs: Runs, found: Comparison, plan: Plan) -> Comparison:
     with suppress(RunFailed):  # the timings stand without it
         if found.measured != "slower":
-            return found.with_series(settle(runs, Series(found.sides, plan), thresholds.MOST_PAIRS_ASIDE))
+            return found.with_series(
+                settle_quickly(runs, Series(found.sides, plan), found.first, thresholds.MOST_PAIRS_ASIDE)
+            )
     return found
 
 
-def profile_request(found: Comparison, side: int, *, per_call: bool) -> RunRequest:
-    scope = "calls" if per_call else "gpu" if found.on_gpu else "cpu"
-    return RunRequest(found.sides[side], "kernels", found.series[0].tuning, scope)
+def profile_request(found: Comparison, side: int, mode: Mode, scope: str = "") -> RunRequest:
+    """A profile is forked too, where the timed runs are and the part that it covers lies after the fork."""
+    main = found.series[0]
+    shortcuts = main.shortcuts if main.pairs else shortcuts_for(found.first, found.plan)
+    is_forked = (
+        shortcuts and scope not in ("process", "compile") and (mode != "operators" or shortcuts[side].way == "turns")
+    )
+    return RunRequest(
+        found.sides[side], mode, main.tuning, scope, shortcut=shortcuts[side] if shortcuts and is_forked else None
+    )
+
+
+def profile_both(runs: Runs, found: Comparison, mode: Mode, scope: str = "") -> Pair:
+    requests = [profile_request(found, side, mode, scope) for side in (0, 1)]
+    runs.prefetch(requests)
+    return runs.once(requests[0]), runs.once(requests[1])
+
+
+def kernel_scope(found: Comparison, *, per_call: bool = True) -> str:
+    return "calls" if per_call and found.plan.per_call else "gpu" if found.on_gpu else "cpu"
 
 
 def with_profiles(runs: Runs, found: Comparison, *, per_call: bool = True) -> Comparison:
     """Add one profiled run of each side. The timings stand without them, so a failure only leaves them out."""
     try:
-        before, after = (
-            runs.once(profile_request(found, side, per_call=per_call and found.plan.per_call)) for side in (0, 1)
+        return (
+            found
+            if found.profiled and per_call
+            else replace(found, profiled=profile_both(runs, found, "kernels", kernel_scope(found, per_call=per_call)))
         )
     except (RunFailed, Stopped):
         return found
-    return replace(found, profiled=(before, after))
 
 
 def with_second_tuning(runs: Runs, found: Comparison) -> Comparison:
@@ -122,9 +145,8 @@ def with_second_tuning(runs: Runs, found: Comparison) -> Comparison:
     main = found.deciding[found.lead]
     plan = main.plan if found.measured == "no_change" else replace(main.plan.only(found.lead), family=1)
     runs.tell(Stage(Message("second_tuning")))
+    series = Series(found.sides, replace(plan, purpose="retuned"), main.tuning + 1, found.size, main.shortcuts)
     try:
-        return found.with_series(
-            settle(runs, Series(found.sides, replace(plan, purpose="retuned"), main.tuning + 1, found.size))
-        )
+        return found.with_series(settle(runs, series))
     except RunFailed as failed:
         raise Failed(found.sides, [failed]) from failed

@@ -32,6 +32,7 @@ class Asked:
     metric: str | None = None
     better: Better | None = None
     about_compile_time: bool = False
+    can_fork: bool = False
 
 
 class MissingMetric(Exception):
@@ -53,6 +54,7 @@ class Plan:
     rule: Rule
     family: int = 1  # how many metrics could raise an alarm
     purpose: Purpose = "main"
+    can_fork: bool = False
     one_sided: tuple[str, ...] = ()  # the names of those that would have decided, had both sides printed them
     watched: tuple[str, ...] = ()  # the keys of printed speeds that do not decide, but must not get slower unnoticed
     handwritten: tuple[str, ...] = ()  # the kernels that the deciding metrics time, outside any graph
@@ -153,6 +155,7 @@ def plan_for(first: tuple[Run, Run], asked: Asked) -> Plan:
         mode="kernels" if deciding == [DEVICE_TIME] else "cold" if is_cold else "timed",
         rule=asked.rule,
         family=len(deciding),
+        can_fork=asked.can_fork,
         one_sided=() if asked.metric or deciding == [COMPILE_TIME] else tuple(dict.fromkeys(one_sided)),
         watched=() if asked.metric else _watched({key: metrics[key] for key in metrics if key in roles}, roles),
         handwritten=handwritten,

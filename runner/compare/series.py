@@ -10,9 +10,9 @@ from runner.compare.plan import Plan, missing_from
 from runner.formats.events import Measured
 from runner.formats.message import Message
 from runner.formats.problem import Stopped
-from runner.formats.report import Metric, Verdict
+from runner.formats.report import Metric, Verdict, Way
 from runner.metrics.values import Value
-from runner.runs.request import RunRequest, Side
+from runner.runs.request import RunRequest, Shortcut, Side
 from runner.runs.run import Run
 from runner.runs.runs import RunFailed, Runs
 from runner.sandboxes.machine import is_disturbed
@@ -34,11 +34,38 @@ class Series:
     plan: Plan
     tuning: int = 0
     expected: float = 0  # the change, in logs, that earlier runs suggest. It only sets how much disturbance matters
+    shortcuts: tuple[Shortcut, Shortcut] | None = None  # None for fresh processes
+    shares_parents: bool = False  # two pairs at a time, which only a clear change allows
+    gave_up: Way | None = None  # the shortcut that was tried first, and did not give what fresh processes give
     pairs: tuple[Pair, ...] = ()
     repeated: int = 0  # pairs that were thrown away because the machine was disturbed
     calm_lead: int = 0  # calm pairs less disturbed ones
     after_ran_first: bool = False  # in the last pair
     is_cut_short: bool = False  # the job was stopped before the series was settled
+
+    @property
+    def way(self) -> Way:
+        """An executor may have fallen back to fresh processes."""
+        return self.pairs[-1][0].way if self.pairs else "fresh"
+
+    @property
+    def next_requests(self) -> list[RunRequest]:
+        parent, passes = (
+            (len(self.pairs) // 2, 1) if self.shares_parents else (-1 - len(self.pairs), thresholds.MOST_PASSES)
+        )
+        return [
+            RunRequest(
+                side,
+                self.plan.mode,
+                self.tuning,
+                self.plan.scope,
+                0,
+                shortcut,
+                parent if shortcut else None,
+                passes if shortcut else 1,
+            )
+            for side, shortcut in zip(self.sides, self.shortcuts or (None, None), strict=True)
+        ]
 
     def costs(self, key: str) -> list[tuple[float, float]]:
         like = self.plan.metrics[key]
@@ -116,8 +143,8 @@ def settle(runs: Runs, series: Series, most: int | None = None) -> Series:
 def _with_pair(runs: Runs, series: Series) -> Series:
     # A random order, then its opposite: a steady drift then cancels, which independent coins do not promise.
     after_first = not series.after_ran_first if len(series.pairs) % 2 else runs.rng.random() < 0.5
-    plan, order, repeated, calm_lead = series.plan, -1 if after_first else 1, series.repeated, series.calm_lead
-    requests = [RunRequest(side, plan.mode, series.tuning, plan.scope) for side in series.sides]
+    order, repeated, calm_lead = -1 if after_first else 1, series.repeated, series.calm_lead
+    requests = series.next_requests
     for attempt in range(thresholds.MOST_REPEATS_IN_A_ROW + 1):
         before, after = runs.round(requests[::order])[::order]
         _check_printed(series, (before, after))
@@ -142,5 +169,6 @@ def _check_printed(series: Series, pair: Sequence[Run]) -> None:
 def _was_disturbed(series: Series, pair: Pair) -> bool:
     """It looks only at the machine, never at what was measured."""
     plan = series.plan
-    expected = math.inf if plan.mode == "timed" and plan.device_bound else series.expected  # any CPU speed will do
+    any_cpu_speed_will_do = plan.mode == "timed" and (plan.device_bound or pair[0].way == "turns")
+    expected = math.inf if any_cpu_speed_will_do else series.expected
     return plan.mode != "kernels" and is_disturbed(pair[0].conditions + pair[1].conditions, expected)

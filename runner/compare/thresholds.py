@@ -19,3 +19,16 @@ SHOULD_SHOW = 0.1  # extra work on the GPU of this share of the printed time is 
 ONE_ROUND = 2  # periods; a longer printed time is the sum of several rounds, or belongs to another loop
 # For the GPU's work to count as having risen: with other kernels, and with the same ones, whose inputs may be random.
 RISEN, RISEN_UNCHANGED = 1.05, 1.5
+
+
+# Shortcuts.
+WORTH_FORKING_S = 0.5  # of start-up
+CLEAR_CHANGE = math.log(1.15)  # expected; pairs may then share their parents, two by two
+PARENT_BIAS = math.log(1.1)  # over four times what has been seen between the forks of two identical processes
+MOST_PASSES = 7
+LEAST_TIMED_S = 0.005  # one turn
+LEAST_READ_GAP_S = 10e-6  # between two clock reads; a stopped clock costs about 0.5 µs a read
+LEAST_CPU_SHARE = 0.3  # of the timed region; turns end by CPU time, so they do not divide a wait
+SAME_VALUE = math.log(1.2)  # how far a fresh run may lie outside the values that a shortcut gave
+MOST_CHECKS = 2  # further fresh pairs, where the first runs do not agree with a shortcut
+CUDA_CONTEXT_BYTES = 2**30

@@ -41,6 +41,7 @@ class Found:
     """The findings so far. They are provisional: a second tuning or a later revert can withdraw one."""
 
     report: Report
+    left_s: float | None = None  # roughly how long the job will still take
 
 
 Event = Stage | RunStarted | Measured | Narrowed | Found
@@ -53,6 +54,7 @@ class Progress(Frozen):
     stage: str = ""
     narrowed: tuple[str, ...] = ()
     report: Report | None = None
+    left_s: float | None = None
 
     def after(self, event: Event) -> "Progress":
         match event:
@@ -60,6 +62,8 @@ class Progress(Frozen):
                 return self.model_copy(update={"stage": str(message)})
             case Narrowed(message):
                 return self.model_copy(update={"narrowed": (*self.narrowed, str(message))[-_MOST_STEPS_KEPT:]})
-            case Found(report):
-                return self.model_copy(update={"report": report.model_copy(update={"kernels": (), "logs": {}})})
+            case Found(report, left_s):
+                return self.model_copy(
+                    update={"report": report.model_copy(update={"kernels": (), "logs": {}}), "left_s": left_s}
+                )
         return self

@@ -15,6 +15,7 @@ Verdict = Literal["slower", "faster", "no_change", "inconclusive", "failed"]
 Role = Literal["decides", "control", "info"]
 Status = Literal["same", "changed", "retuned", "added", "removed", "split", "fused"]
 CauseKind = Literal["kernels", "autotune", "workload", "host", "compile", "unknown"]
+Way = Literal["fresh", "forked", "turns"]
 BuildKind = Literal["checkout", "overlay", "wheel", "transplant", "source"]
 
 _is_commit = re.compile("[0-9a-f]{40,}").fullmatch
@@ -128,6 +129,7 @@ class Method(Frozen):
     pairs: int
     repeated_pairs: int = 0
     cold: bool = False
+    way: Way = "fresh"  # how the timed runs were made
     seconds: dict[str, float] = Field(default_factory=dict)  # by stage
 
 

@@ -45,6 +45,7 @@ class RunnerSettings(BaseModel):
     build_timeout_s: float = Field(default=6 * 3600, gt=0)
     budget_s: float = Field(default=2 * 3600, gt=0)
     max_pairs: int = Field(default=20, ge=4, le=200)
+    shortcuts: bool = True
     worthwhile_percent: float = Field(default=2, ge=0)
     no_change_percent: float = Field(default=5, gt=0, lt=100)
 

@@ -16,7 +16,7 @@ from runner.search.culprits import CulpritSearch
 from runner.search.found import Confirmed, Found, OpenRange
 from runner.search.hints import Hints
 from runner.search.levels import Step, unexplained
-from runner.search.signals import TimingSignal, as_second_tuning, step_of
+from runner.search.timing import TimingSignal, as_second_tuning, step_of
 
 _MOST_METRICS_SEARCHED = 3
 
@@ -153,7 +153,7 @@ class Blame:
         return Hints(
             used=comparison.first[0].used | comparison.first[1].used,
             profile=explanation.profile,
-            grown={(growth.file, growth.name.rpartition(".")[2]) for growth in explanation.grown},
+            grown=explanation.grown,
             suspects=[suspect.after.commit or "" for suspect in self.comparer.job.suspects],
             blames_python=bool(explanation.grown),
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runner.causes.explain import Explanation, unexplained
+from runner.causes.flaws import flaws_of
 from runner.compare import evidence
 from runner.compare.comparison import Comparison
 from runner.compare.measure import Failed
@@ -53,7 +54,7 @@ def report_of(findings: Findings, runs: int, method: Method | None, stopped: Sto
     comparison, found = findings.ends.comparison, findings.found
     series, culprits = comparison.deciding[comparison.lead], found.culprits
     ranges = [_range(open_range, stopped) for open_range in found.ranges]
-    if findings.unsearched and not (ranges or culprits) and comparison.is_provisionally_slower:
+    if stopped and findings.unsearched and not (ranges or culprits) and comparison.is_provisionally_slower:
         ranges = [_range(findings.unsearched, stopped)]
     explained = next((c for c in culprits[:1] if c.commit.sha in findings.explanations), None)
     explanation = findings.explanations.get(explained.commit.sha if explained else None) or unexplained(comparison)
@@ -63,7 +64,12 @@ def report_of(findings: Findings, runs: int, method: Method | None, stopped: Sto
     notes += [Message("stopped", reason=stopped)] if stopped and not ranges else []
     notes += [findings.error.message] if findings.error else []
     notes += [Message("also_open", range=other) for other in ranges[1:3]]
-    facts = {"pairs": len(series.pairs), "repeated_pairs": series.repeated, "cold": series.plan.mode == "cold"}
+    facts = {
+        "pairs": len(series.pairs),
+        "repeated_pairs": series.repeated,
+        "cold": series.plan.mode == "cold",
+        "way": series.way,
+    }
     return Report(
         verdict=comparison.verdict,
         metrics=_metrics(comparison),
@@ -122,6 +128,7 @@ def _metrics(comparison: Comparison) -> tuple[Metric, ...]:
 def _about_the_runs(comparison: Comparison) -> Iterator[Message]:
     if comparison.is_host_bound and comparison.verdict == "no_change":
         yield Message("device_share", share=comparison.device_share)
+    yield from (flaw.message for _, flaw in flaws_of(comparison))
     runs = [run for pair in (comparison.first, *comparison.series[0].pairs, comparison.profiled or ()) for run in pair]
     reasons = comparison.reasons if comparison.verdict == "inconclusive" else []
     told = [objection.message for objection in reasons]

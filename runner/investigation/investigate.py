@@ -68,6 +68,8 @@ class Investigation:
         self._compared[span] = ends
         if self._job.search and not self._found.culprits:
             self._findings.unsearched = OpenRange(ends.span.before, ends.span.after, None)
+            commits = (ends.span.before.commit, ends.span.after.commit)
+            self._found.commits_left = self._repository.count(*commits) if self._repository and all(commits) else 1
         self._choose_main()
         self._found.on_change()
         self._comparer.runs.budget.check_stopped()

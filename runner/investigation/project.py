@@ -13,7 +13,7 @@ from runner.builds.needs import imports_of
 from runner.formats.job import Job
 from runner.formats.problem import Check, Problem
 from runner.formats.settings import RunnerSettings
-from runner.repros.localise import localise, scripts_named
+from runner.repros.localise import is_one_script, localise, scripts_named
 from runner.runs.fresh import Setup
 
 _BENCHMARK_CODE = re.compile(r"(^|/)[^/]*bench[^/]*(/|\.(py|sh)$)|^perf(ormance)?/")
@@ -69,6 +69,11 @@ class Project:
     def pinned_from(self, path: str) -> str:
         """The commit whose version of a benchmark file runs on both sides."""
         return next(commit for commit, tree in zip(self.tips, self.trees, strict=True) if path in tree)
+
+    @property
+    def can_fork(self) -> bool:
+        commands = [variant.command for variant in self._job.variants or ()] or [None]
+        return all(is_one_script(command or self.repro.command) for command in commands)
 
     def starts(self, path: str) -> bool:
         return path in self._started

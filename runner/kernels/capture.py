@@ -76,6 +76,38 @@ class Function(Frozen):
     total_s: float
 
 
+class Operator(Frozen):
+    """All the calls of one operator from one line."""
+
+    name: str
+    stack: tuple[tuple[str, int, str], ...]  # the file, line and function of each caller, innermost first
+    shapes: str  # those that took the most time
+    calls: int
+    own_s: float
+    gap_s: float  # in Python, since the operator before it
+    bytes: int  # of its results
+
+
+class Region(Frozen):
+    """What ran between two of the script's clock reads."""
+
+    is_timed: bool
+    operators: tuple[Operator, ...]
+
+
+class Script(Frozen):
+    """How the repro starts, and how it times itself."""
+
+    fork_line: int = 0  # of its last import that runs can be forked after
+    start_up_s: float = 0  # up to that line
+    preload: tuple[str, ...] = ()  # the modules that torch loads later
+    clock_reads: int = 0
+    timed_s: float = 0  # from the first read to the last
+    timed_cpu_s: float = 0
+    timed_compile_s: float = 0  # spent compiling between two reads
+    unsynchronized_reads: int = 0  # that ended a timing while the GPU was still working
+
+
 class Capture(Frozen):
     modules: tuple[Module, ...] = ()
     tunings: dict[str, dict[str, Tuning]] = Field(default_factory=dict)  # by module, then kernel
@@ -87,6 +119,9 @@ class Capture(Frozen):
     recompiles: tuple[Event, ...] = ()
     functions: tuple[Function, ...] = ()
     profiled_calls: int = 0
+    main_file: str | None = None  # of the script whose functions were profiled
+    regions: tuple[Region, ...] = ()
+    script: Script = Script()
     used_torch: bool = False
     peak_device_bytes: int | None = None
     pins: dict[str, Choice] = Field(default_factory=dict)

@@ -24,4 +24,4 @@ finally:
     if os.environ.get("PB_MODE"):
         from perfbot_probe import start
 
-        start.start(os.environ["PB_MODE"])
+        start.start()

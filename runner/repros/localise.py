@@ -116,3 +116,19 @@ def scripts_named(command: str) -> list[str]:
         names = [name for word in argv if (name := word.partition("::")[0]).endswith((".py", ".sh"))]
         found += [posixpath.normpath(posixpath.join(cwd, name)) for name in (*modules, *names)]
     return found
+
+
+def is_one_script(command: str) -> bool:
+    """Whether the command ends in one Python script or module, whose output goes nowhere else, and starts no other."""
+    try:
+        *set_up, last = shell.parse(command)
+    except (shell.Unclosed, ValueError):
+        return False
+    is_plain = shell.is_plain([*set_up, last]) and not any(re.match(r"\d?[<>|&]", word) for word in last.raw)
+    is_direct = all(shell.ASSIGNMENT.match(word) or word == "env" for word in last.raw[: last.start])
+    return (
+        is_plain
+        and is_direct
+        and last.program in ("python", "python3")
+        and all(c.program in ("cd", "export", "unset", "") for c in set_up)
+    )

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runner.builds.build import Manifest
+from runner.builds.tree import Tree
 from runner.formats.digest import digest
 from runner.formats.events import RunStarted, Tell
 from runner.formats.message import Message
@@ -16,7 +18,7 @@ from runner.runs.results import run_of
 from runner.runs.run import Run
 from runner.runs.workspace import Slot
 from runner.sandboxes.machine import Machine
-from runner.sandboxes.sandbox import Exit, Launch
+from runner.sandboxes.sandbox import Exit, Launch, run_to_end
 
 _PROFILER_PATIENCE = 3  # a profiled run may take this many times the limit of a timed one
 _PROBE_MODES = {"first": "cold", "seeded": "cold", "code": "fingerprint"}
@@ -50,6 +52,14 @@ class FreshProcesses:
         self._started = 0
 
     def run(self, requests: Sequence[RunRequest]) -> list[Run]:
+        """Runs whose time does not count are made side by side."""
+        are_untimed = all(request.mode in ("code", "counted") for request in requests)
+        if (
+            are_untimed
+            and len({request.side.key for request in requests}) == len(requests) == 2
+            and self.machine.has_two_cores
+        ):
+            return self._side_by_side(requests)
         warm_ups = [self.warm_up(request) for request in requests]
         return [
             warm_up
@@ -58,9 +68,19 @@ class FreshProcesses:
             for request, warm_up in zip(requests, warm_ups, strict=True)
         ]
 
+    def _side_by_side(self, requests: Sequence[RunRequest]) -> list[Run]:
+        """One that fails is made again alone, since the two may not have had room for each other."""
+        with ExitStack() as stack:
+            started = []
+            for request in requests:
+                self.announce(request)
+                prepared = self.prepare(request)
+                started.append((prepared, stack.enter_context(closing(self.launcher.sandbox.start(prepared.launch)))))
+            runs = [self.finish(prepared, running.wait(self.launcher.budget.check)) for prepared, running in started]
+        return [self._run(request) if run.failure else run for request, run in zip(requests, runs, strict=True)]
+
     def warm_up(self, request: RunRequest) -> Run | None:
         """Make what a run must not pay for: the caches that a resumed job has lost, and bytecode."""
-        self.launcher.budget.check()
         lacks_caches = request.needs_warm_caches and _cache_name(request) not in self._warm
         pays_for_bytecode = request.mode == "cold" or (request.mode == "timed" and request.scope == "process")
         if lacks_caches or (pays_for_bytecode and not self.launcher.workspace.has_bytecode(request.side.key)):
@@ -68,19 +88,20 @@ class FreshProcesses:
         return None
 
     def _run(self, request: RunRequest) -> Run:
-        self.launcher.budget.check()
         self.announce(request)
         prepared, before = self.prepare(request), self.machine.read()
-        ended = self.launcher.sandbox.run(prepared.launch, self.launcher.budget.check)
+        ended = run_to_end(self.launcher.sandbox, prepared.launch, self.launcher.budget.check)
         return self.finish(prepared, ended).model_copy(update={"conditions": (before, self.machine.read())})
 
     def announce(self, request: RunRequest) -> None:
+        self.launcher.budget.check()
         self._started += 1
         self._tell(RunStarted(Message("running", number=self._started, mode=request.mode, side=request.side.label)))
 
     def prepare(self, request: RunRequest) -> Prepared:
         space, setup, side = self.launcher.workspace, self._setup, request.side
         slot, build = space.slot_for(side.key), side.build
+        slot.close_parent()  # no file of a slot may be touched while a process could be changing it
         if slot.key != side.key:
             slot.key, slot.has_run = None, False
             slot.files.sync(slot.tree, {**build.files, **(setup.extras if setup.held is None else {})})
@@ -90,7 +111,7 @@ class FreshProcesses:
         cache = space.cache(
             _cache_name(request),
             empty=not request.needs_warm_caches,
-            seeded_for=build if request.mode in ("seeded", "code") else None,
+            seeded_for=build if request.mode in ("seeded", "code", "counted") else None,
         )
         roots = (
             *(slot.tree / root for root in build.roots),
@@ -108,9 +129,8 @@ class FreshProcesses:
             "TORCH_EXTENSIONS_DIR": str(cache / "extensions"),
             **probe_settings(request, slot),
         }
-        timeout_s = setup.timeout_s * (_PROFILER_PATIENCE if {"PB_KERNELS", "PB_FUNCTIONS"} & set(env) else 1)
         launch = self.launcher.launch(
-            slot, failing_fast(side.variant.command or setup.command), timeout_s, env, build.layers
+            slot, failing_fast(side.variant.command or setup.command), self.timeout_s(request), env, build.layers
         )
         if request.pins:
             (slot.out / "pins").write_text(json.dumps(request.pins))
@@ -120,17 +140,24 @@ class FreshProcesses:
         )
         return Prepared(request, slot, cache, launch)
 
+    def timeout_s(self, request: RunRequest) -> float:
+        is_profiled = request.mode not in ("first", "seeded", "cold", "timed")
+        return self._setup.timeout_s * (_PROFILER_PATIENCE if is_profiled else 1)
+
+    def _tree(self, slot: Slot) -> Tree:
+        return slot.files if self._setup.held is None else slot.held_files
+
+    def restore(self, prepared: Prepared) -> bool:
+        return self._tree(prepared.slot).restore(prepared.launch.cwd)
+
     def finish(self, prepared: Prepared, ended: Exit) -> Run:
         request, slot, build = prepared.request, prepared.slot, prepared.request.side.build
-        tree, is_first = (
-            slot.files if self._setup.held is None else slot.held_files,
-            request.mode in ("first", "seeded"),
-        )
-        run = run_of(ended, prepared.launch, tree, [slot.tree, *build.layers], keeps_log=is_first)
-        tree.restore(prepared.launch.cwd)
+        is_first = request.mode in ("first", "seeded")
+        run = run_of(ended, prepared.launch, self._tree(slot), [slot.tree, *build.layers], keeps_log=is_first)
+        run = run.model_copy(update={"wrote_files": self.restore(prepared)})
         if run.failure and not request.needs_warm_caches:
             self._warm.discard(prepared.cache.name)
-        elif not run.failure and request.mode != "code":
+        elif not run.failure and request.mode not in ("code", "counted"):
             slot.has_run = True
             self._warm.add(prepared.cache.name)
             if is_first:
@@ -139,7 +166,7 @@ class FreshProcesses:
 
 
 def _cache_name(request: RunRequest) -> str:
-    return digest(request.side.key, request.tuning, request.mode == "code")
+    return digest(request.side.key, request.tuning, request.mode in ("code", "counted"))
 
 
 def probe_settings(request: RunRequest, slot: Slot) -> dict[str, str]:
@@ -148,7 +175,7 @@ def probe_settings(request: RunRequest, slot: Slot) -> dict[str, str]:
         "PB_MODE": _PROBE_MODES.get(mode, mode),
         "PB_USED_BELOW": str(slot.tree) if mode in ("first", "seeded") else "",
         "PB_KERNELS": scope if mode == "kernels" else "",
-        "PB_FUNCTIONS": scope if mode in ("functions", "code") else "",
+        "PB_FUNCTIONS": scope if mode in ("functions", "code", "counted") else "",
         "PB_STOP_AFTER": str(request.graphs or ""),
         "PB_WHOLE_PROCESS": "1" if scope == "process" else "",
     }

@@ -15,7 +15,7 @@ from runner.runs.budget import SOURCE_BUILD, Budget
 from runner.runs.run import failure_of
 from runner.runs.workspace import Slot, Workspace
 from runner.sandboxes.folders import open_folder
-from runner.sandboxes.sandbox import Launch, Sandbox
+from runner.sandboxes.sandbox import Launch, Sandbox, run_to_end
 
 _SURVEY_TIMEOUT_S = 300
 
@@ -64,7 +64,7 @@ class Launcher:
         env, programs = {"HOME": str(home), "PB_PATH": ""}, (space.programs,)
         launch = Launch(command, checkout, env, space.probe, out, timeout_s, (checkout, out), programs, programs)
         with self.budget.stage(SOURCE_BUILD):
-            ended = self.sandbox.run(launch, self.budget.check)
+            ended = run_to_end(self.sandbox, launch, self.budget.check)
         if failure := failure_of(ended, timeout_s):
             raise Problem("build_failed", failure=failure, log=tail(ended.stdout + ended.stderr))
 
@@ -82,7 +82,9 @@ class Launcher:
         )
         request = {"packages": [*packages], "modules": [*modules], "texts": [*texts], "layers": [*map(str, layers)]}
         (slot.out / "request").write_text(json.dumps(request))
-        ended = self.sandbox.run(replace(launch, readable=(*launch.readable, *layers)), self.budget.check_cancelled)
+        ended = run_to_end(
+            self.sandbox, replace(launch, readable=(*launch.readable, *layers)), self.budget.check_cancelled
+        )
         try:
             return Environment.model_validate_json(ended.stdout)
         except ValidationError as error:

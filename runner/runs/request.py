@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 from runner.builds.build import Build
 from runner.formats.digest import digest
 from runner.formats.job import Variant
-from runner.kernels.capture import Choice
+from runner.kernels.capture import Choice, Script
 from runner.runs.run import Run
 
 Mode = Literal[
@@ -17,7 +17,9 @@ Mode = Literal[
     "timed",  # timed with warm caches
     "kernels",  # under torch's profiler
     "functions",  # under Python's profiler
+    "operators",  # with each operator recorded
     "code",  # ended as soon as its code is generated
+    "counted",  # with its Python calls and operators counted
 ]
 
 
@@ -36,6 +38,16 @@ class Side:
 
 
 @dataclass(frozen=True)
+class Shortcut:
+    """A way to make a side's runs that is quicker or steadier than a fresh process for each."""
+
+    way: Literal["forked", "turns"]
+    script: Script  # as the side's first run saw it
+    host_bytes: float  # that a run needs
+    device_bytes: float
+
+
+@dataclass(frozen=True)
 class RunRequest:
     """Everything that determines a run."""
 
@@ -44,15 +56,27 @@ class RunRequest:
     tuning: int = 0  # which of the job's independent autotunings it uses
     scope: str = ""  # the part of the run that is profiled or timed; the probe lists the scopes
     graphs: int = 0  # for mode `code`: how many graphs to wait for
+    shortcut: Shortcut | None = None
+    parent: int | None = None  # runs with the same number are forked from one process; None takes any
+    most_passes: int = 1  # in turns, a pair may be the median of several from the same parents
     pins: Mapping[str, Choice] = field(default_factory=dict)  # the choices that its tuning has drawn so far
 
     @property
     def key(self) -> str:
-        return digest(self.side.key, self.mode, self.tuning, self.scope, self.graphs)
+        return digest(
+            self.side.key,
+            self.mode,
+            self.tuning,
+            self.scope,
+            self.graphs,
+            self.shortcut and self.shortcut.way,
+            self.parent,
+            self.most_passes,
+        )
 
     @property
     def needs_warm_caches(self) -> bool:
-        return self.mode in ("timed", "kernels") or (self.mode == "functions" and self.scope != "compile")
+        return self.mode in ("timed", "kernels", "operators") or (self.mode == "functions" and self.scope != "compile")
 
 
 class Executor(Protocol):

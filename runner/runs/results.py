@@ -21,8 +21,8 @@ _RESULT_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
 _LARGEST_RESULT_FILE, _MOST_RESULT_FILES = 4 * 2**20, 20
 
 
-def run_of(ended: Exit, launch: Launch, tree: Tree, own: list[Path], *, keeps_log: bool) -> Run:
-    """`tree` holds the files of the working folder. The packages under test have to come from `own`."""
+def run_of(ended: Exit, launch: Launch, tree: Tree | None, own: list[Path], *, keeps_log: bool) -> Run:
+    """`tree` is the working folder, if it is safe to look at. The packages under test have to come from `own`."""
     cwd = f"{launch.cwd}/"
     ended = replace(ended, stdout=ended.stdout.replace(cwd, ""), stderr=ended.stderr.replace(cwd, ""))
     evidence = read_evidence(launch.out, str(launch.cwd))
@@ -42,8 +42,8 @@ def run_of(ended: Exit, launch: Launch, tree: Tree, own: list[Path], *, keeps_lo
     return run if failure else run.model_copy(update=_printed(ended, evidence, launch, tree))
 
 
-def _printed(ended: Exit, evidence: Evidence, launch: Launch, tree: Tree) -> dict[str, object]:
-    names = _result_files(launch, tree)
+def _printed(ended: Exit, evidence: Evidence, launch: Launch, tree: Tree | None) -> dict[str, object]:
+    names = _result_files(launch, tree) if tree else []
     contents = [files.read(launch.cwd, name, _LARGEST_RESULT_FILE) for name in names[:_MOST_RESULT_FILES]]
     outputs: list[Readings] = []
     try:

@@ -1,6 +1,7 @@
 """A run: what one process of the repro showed, read from the untrusted files that it left."""
 
 import json
+import os
 import re
 import signal
 from collections.abc import Iterable
@@ -12,6 +13,7 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from runner.formats.message import Message
+from runner.formats.report import Way
 from runner.formats.stored import Frozen
 from runner.kernels.capture import Capture, Module
 from runner.metrics.values import Value
@@ -43,6 +45,8 @@ class Run(Frozen):
     warnings: tuple[Message, ...] = ()
     failure: Message | None = None
     log: str = ""
+    way: Way = "fresh"
+    wrote_files: bool = False  # in its working folder
     processes: int = 1  # of the repro, that were started to make it
 
 
@@ -64,7 +68,7 @@ def read_evidence(out: Path, tree: str) -> Evidence:
     modules: dict[str, Module] = {}
     facts: dict[str, object] = {}
     room = _LARGEST_CAPTURE
-    for name in files.regular_files(out):
+    for name in sorted(os.listdir(out)):  # no subfolder, which a live process could swap for a link
         if name.startswith(("module-", "process-")) and (data := files.read(out, name, min(_LARGEST_FILE, room))):
             room -= len(data)
             with suppress(ValueError, RecursionError, AttributeError, TypeError):

@@ -32,9 +32,13 @@ class Runs:
 
     def once(self, request: RunRequest) -> Run:
         """A run whose result does not depend on when it is made, such as generated code or a profile."""
-        if request.key not in self._made:
-            self._made[request.key] = self._make([request])[0]
+        self.prefetch([request])
         return _checked(request, self._made[request.key])
+
+    def prefetch(self, requests: Sequence[RunRequest]) -> None:
+        """Make in one round those of the runs that `once` does not have yet."""
+        if new := list({request.key: request for request in requests if request.key not in self._made}.values()):
+            self._made |= zip((request.key for request in new), self._make(new), strict=True)
 
     def first(self, side: Side, tuning: int = 0) -> Run:
         """The run that filled a side's caches. It is made now if there has been none."""

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,6 +41,7 @@ class Slot:
         self.tree, self.held, self.bytecode, self.out, self.home = self.writable
         self.files, self.held_files = Tree(repository), Tree(held)
         self.key: str | None = None  # of the side that it holds
+        self.close_parent: Callable[[], None] = lambda: None  # ends the process that waits in it, if there is one
         self.has_run = False  # since its files last changed, so its bytecode is whole
         folder.mkdir(parents=True)
         for path in self.writable:

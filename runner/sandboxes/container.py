@@ -2,10 +2,9 @@
 
 import os
 import resource
-import shutil
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +17,11 @@ from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
 from runner.formats.digest import digest
 from runner.formats.problem import Check, Problem
 from runner.formats.settings import RunnerSettings
-from runner.sandboxes.sandbox import GRACE_S, Ending, Exit, Launch, collect
+from runner.sandboxes.sandbox import GRACE_S, Ending, Exit, Launch, collect, is_disk_full
 
 _NOBODY = "65534:65534"
 _OWNER = "perfbot.owner"
 _ENGINE_ERRORS = (DockerException, requests.RequestException)
-_LEAST_FREE_BYTES = 256 * 2**20  # a bind mount has no quota, so the run ends before the queue's disk is full
 _MOST_PROCESSES = 4096
 
 
@@ -92,28 +90,54 @@ class DockerSandbox:
             "use_config_proxy": False,
         }
 
-    def run(self, launch: Launch, check: Check) -> Exit:
-        try:
-            container = self._client.containers.create(self._settings.image, **self._options(launch))
+    def start(self, launch: Launch) -> "_Contained":
+        with _engine_errors():
+            running = _Contained(self._client.containers.create(self._settings.image, **self._options(launch)), launch)
             try:
-                container.start()
-                ending = self._wait(container, launch, check)
-            finally:
-                container.remove(force=True)
-        except _ENGINE_ERRORS as error:
-            raise Problem("engine_failed", error=str(error)) from error
-        return collect(launch.out, ending)
+                running.container.start()
+            except BaseException:
+                running.close()
+                raise
+        return running
 
-    def _wait(self, container: Container, launch: Launch, check: Check) -> Ending | None:
-        deadline = time.monotonic() + launch.timeout_s + GRACE_S
+
+@contextmanager
+def _engine_errors() -> Iterator[None]:
+    try:
+        yield
+    except _ENGINE_ERRORS as error:
+        raise Problem("engine_failed", error=str(error)) from error
+
+
+class _Contained:
+    def __init__(self, container: Container, launch: Launch) -> None:
+        self.container, self._out, self._is_removed = container, launch.out, False
+        self._deadline = time.monotonic() + launch.timeout_s + GRACE_S
+
+    def has_ended(self) -> bool:
+        with _engine_errors():
+            self.container.reload()
+        return not self.container.attrs["State"]["Running"]
+
+    def wait(self, check: Check) -> Exit:
+        ending = self._ending(check)
+        self.close()
+        return collect(self._out, ending)
+
+    def _ending(self, check: Check) -> Ending | None:
         while True:
-            with suppress(requests.ReadTimeout, requests.ConnectionError):  # both only mean "still running"
-                container.wait(timeout=1)
-            container.reload()
-            if not container.attrs["State"]["Running"]:
-                return "memory" if container.attrs["State"].get("OOMKilled") else None
+            with _engine_errors(), suppress(requests.ReadTimeout, requests.ConnectionError):  # it is still running
+                self.container.wait(timeout=1)
+            if self.has_ended():
+                return "memory" if self.container.attrs["State"].get("OOMKilled") else None
             check()
-            if time.monotonic() > deadline:
+            if time.monotonic() > self._deadline:
                 return "timeout"
-            if shutil.disk_usage(launch.out).free < _LEAST_FREE_BYTES:
+            if is_disk_full(self._out):
                 return "disk"
+
+    def close(self) -> None:
+        if not self._is_removed:
+            self._is_removed = True
+            with _engine_errors():
+                self.container.remove(force=True)

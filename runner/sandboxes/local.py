@@ -37,7 +37,7 @@ class LocalSandbox:
         if gpus:
             self._env["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
 
-    def run(self, launch: Launch, check: Check) -> Exit:
+    def start(self, launch: Launch) -> "_Supervised":
         env = {**self._env, **launch.env, "PB_PYTHON": self._python, "HOME": self._env.get("HOME", launch.env["HOME"])}
         # The supervisor ends every descendant when its stdin closes, so even `kill -9` of the runner leaves none.
         supervisor = subprocess.Popen(
@@ -49,17 +49,32 @@ class LocalSandbox:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        deadline = time.monotonic() + launch.timeout_s + GRACE_S
-        with supervisor:
-            assert supervisor.stdin and supervisor.stdout
-            try:
-                while not select.select([supervisor.stdout], [], [], 0.25)[0]:
-                    check()
-                    if time.monotonic() > deadline:
-                        supervisor.kill()
-            finally:
-                supervisor.stdin.close()
-                supervisor.wait()
-                with suppress(ProcessLookupError):  # in case the repro killed the supervisor
-                    os.killpg(supervisor.pid, signal.SIGKILL)
-        return collect(launch.out)
+        return _Supervised(supervisor, launch)
+
+
+class _Supervised:
+    def __init__(self, supervisor: subprocess.Popen[bytes], launch: Launch) -> None:
+        self._supervisor, self._out = supervisor, launch.out
+        self._deadline = time.monotonic() + launch.timeout_s + GRACE_S
+
+    def has_ended(self, wait_s: float = 0) -> bool:
+        assert self._supervisor.stdout
+        return bool(select.select([self._supervisor.stdout], [], [], wait_s)[0])
+
+    def wait(self, check: Check) -> Exit:
+        while not self.has_ended(0.25):
+            check()
+            if time.monotonic() > self._deadline:
+                self._supervisor.kill()
+        self.close()
+        return collect(self._out)
+
+    def close(self) -> None:
+        if self._supervisor.returncode is None:
+            assert self._supervisor.stdin and self._supervisor.stdout
+            self._supervisor.stdin.close()
+            self.has_ended(GRACE_S)
+            with suppress(ProcessLookupError):  # a repro can stop the supervisor, or kill it
+                os.killpg(self._supervisor.pid, signal.SIGKILL)
+            self._supervisor.wait()
+            self._supervisor.stdout.close()

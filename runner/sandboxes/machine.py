@@ -91,6 +91,17 @@ class Machine:
         indexes = [pynvml.nvmlDeviceGetIndex(handle) for handle in self._handles] or [0]
         return tuple(core for index in indexes for core in allowed[index * share + 1 : (index + 1) * share])
 
+    def has_room_for(self, host_bytes: float, device_bytes: float) -> bool:
+        available = re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())
+        free_on_gpus = [pynvml.nvmlDeviceGetMemoryInfo(handle).free for handle in self._handles]
+        return bool(
+            available and host_bytes < int(available[1]) * 1024 and all(device_bytes < free for free in free_on_gpus)
+        )
+
+    @property
+    def has_two_cores(self) -> bool:
+        return len(self.cores or os.sched_getaffinity(0)) > 1
+
     def read(self) -> Conditions:
         gpu: dict[str, Any] = {}
         for handle in self._handles[:1]:

@@ -1,6 +1,8 @@
 """What every sandbox does: run one shell command under the supervisor, and leave no process behind."""
 
+import shutil
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
@@ -10,6 +12,7 @@ from runner.sandboxes import files
 
 OUTPUT_LIMIT = 16 * 2**20  # bytes of each stream; past it a run counts as flooding
 GRACE_S = 15  # for the supervisor to enforce the time limit itself
+_LEAST_FREE_BYTES = 256 * 2**20  # a bind mount has no quota, so a run is ended before the queue's disk is full
 Ending = Literal["exited", "timeout", "flood", "memory", "disk", "lost"]
 
 
@@ -48,12 +51,29 @@ class Exit:
         return self.ending == "exited" and self.status == 0
 
 
+class Running(Protocol):
+    """A command that has been started. Closing it ends all its processes."""
+
+    def has_ended(self) -> bool: ...
+    def wait(self, check: Check) -> Exit: ...
+    def close(self) -> None: ...
+
+
 class Sandbox(Protocol):
     @property
     def isolated(self) -> bool:
         """Whether a job is kept from the machine's files, and so from other jobs' caches."""
 
-    def run(self, launch: Launch, check: Check) -> Exit: ...
+    def start(self, launch: Launch) -> Running: ...
+
+
+def run_to_end(sandbox: Sandbox, launch: Launch, check: Check) -> Exit:
+    with closing(sandbox.start(launch)) as running:
+        return running.wait(check)
+
+
+def is_disk_full(out: Path) -> bool:
+    return shutil.disk_usage(out).free < _LEAST_FREE_BYTES
 
 
 def collect(out: Path, ending: Ending | None = None) -> Exit:

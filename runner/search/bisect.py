@@ -66,8 +66,8 @@ class Search:
         ranges += [(min(parts)[0], max(bad for _, bad in parts), why) for why, parts in joined.items() if parts]
         return list(dict.fromkeys(ranges))
 
-    def by_marks(self, ends: Step, mark_of: Marks) -> bool:
-        """One untimed run a step. A mark also changes harmlessly, so each new one is timed to place it.
+    def by_marks(self, ends: Step, mark_of: Marks, prefetch: Callable[[Sequence[int]], None] = lambda _: None) -> bool:
+        """Two untimed runs a step, side by side. A mark also changes harmlessly, so each new one is timed to place it.
 
         False if the marks did not lead to a slowdown.
         """
@@ -79,15 +79,19 @@ class Search:
             return False
         while len(is_bad) > 1 and belief.likeliest()[2] < thresholds.SURE_BY_MARKS:
             self._narrow(*belief.credible())
-            (point,) = belief.next_points()
-            try:
-                if (mark := mark_of(point)) not in is_bad:
-                    if (verdict := looks_bad(levels, functools.partial(self._measure, point))) is None:
-                        return False
-                    is_bad[mark] = verdict
-                belief.observe(point, thresholds.MARK_LOG_ODDS * (1 if is_bad[mark] else -1))
-            except Broken as broken:
-                self._broken.add(broken.point)
+            prefetch(points := belief.next_points(2))
+            for point in points:
+                try:
+                    if (mark := mark_of(point)) not in is_bad:
+                        if (verdict := looks_bad(levels, functools.partial(self._measure, point))) is None:
+                            return False
+                        is_bad[mark] = verdict
+                    belief.observe(point, thresholds.MARK_LOG_ODDS * (1 if is_bad[mark] else -1))
+                except Broken as broken:
+                    self._broken.add(broken.point)
+                    break
+                if is_bad[mark]:  # a later point would tell nothing, unless the slowdown was won back
+                    break
         step = self._confirm(whole, *belief.likeliest()[:2]) if len(is_bad) > 1 else None
         self._work_off()
         return step is not None and step.verdict == "slower"

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from runner.builds.build import Recipe
@@ -18,10 +18,11 @@ from runner.search.bisect import Search, Stretch
 from runner.search.change import change_of
 from runner.search.found import Confirmed, Found, OpenRange
 from runner.search.hints import Hints
-from runner.search.levels import Step
+from runner.search.levels import Levels, Step
 from runner.search.line import Line
+from runner.search.marks import CountSignal, ExactSignal
 from runner.search.remaining import RemainingSlowdown, SlowEndCheck
-from runner.search.signals import ExactSignal, TimingSignal
+from runner.search.timing import TimingSignal
 from runner.search.undo import narrow_to_hunks
 
 
@@ -35,10 +36,30 @@ class CulpritSearch:
     only_by_marks: bool = False
 
     @functools.cached_property
-    def _signal(self) -> tuple[ExactSignal | None, Hints]:
-        """The exact signal that can lead the search, and the hints with whatever trying it has added."""
+    def _by_code(self) -> tuple[ExactSignal | None, Hints]:
+        """The generated code, if it can lead the search, and the hints with whatever trying it has added."""
         functions = None if self.hints.blames_python else self.timing.code.functions_if_usable()
         return (None, self.hints) if functions is None else (self.timing.code, replace(self.hints, profile=functions))
+
+    @functools.cached_property
+    def _by_counts(self) -> ExactSignal | None:
+        plan, compiles = (
+            self.timing.ends.deciding[self.timing.key].plan,
+            all(run.capture.compile_s for run in self.timing.ends.first),
+        )
+        scope = "compile" if plan.mode == "cold" and compiles else "calls" if plan.per_call else plan.scope or "script"
+        signal = CountSignal(self.timing.runs, self.timing.ends, scope)
+        return None if signal.functions_if_usable() is None else signal
+
+    def _signals(self, weights: Sequence[float], ends: Step) -> Iterator[ExactSignal | None]:
+        """The cheapest first. Counts are worth their runs where neither one timed run nor the hints would do."""
+        if len(weights) >= thresholds.LONG_ENOUGH_FOR_MARKS:
+            yield self._by_code[0]
+        is_easy = Levels(ends).gap > thresholds.NOISY_GAP * Levels(ends).noise and self.timing.ends.plan.mode != "cold"
+        if len(weights) >= thresholds.LONG_ENOUGH_FOR_COUNTS and not (
+            is_easy or self.only_by_marks or max(weights) > thresholds.WEAK_HINT * sum(weights)
+        ):
+            yield self._by_counts
 
     def among_versions(self, wheels: Wheels, recipe: Recipe, span: Span, ends: Step) -> list[tuple[Span, Step]]:
         """The neighbouring versions that have a slowdown between them."""
@@ -108,6 +129,8 @@ class CulpritSearch:
         runs, unit, stands = self.timing.runs, "version" if line.revisions[0].version else "commit", False
 
         def narrowed(good: int, bad: int) -> None:
+            self.found.commits_left = bad - good
+            self.found.on_change()
             runs.tell(
                 Narrowed(Message("narrowed", good=line.label(good), bad=line.label(bad), size=bad - good, unit=unit))
             )
@@ -115,8 +138,12 @@ class CulpritSearch:
         search = Search(line, weights, narrowed, record)
         try:
             with runs.budget.stage("search"):
-                signal = self._signal[0] if line.last >= thresholds.LONG_ENOUGH_FOR_MARKS else None
-                if not (signal and search.by_marks(ends, functools.partial(line.mark, signal))):
+                if not any(
+                    search.by_marks(
+                        ends, functools.partial(line.mark, signal), functools.partial(line.prefetch, signal)
+                    )
+                    for signal in filter(None, self._signals(weights, ends))
+                ):
                     if self.only_by_marks:
                         return
                     search.by_timing(ends)
@@ -147,7 +174,7 @@ class CulpritSearch:
         with self.timing.runs.budget.stage("search"):
             reads_functions = 1 < len(commits) <= thresholds.MOST_COMMITS_TO_READ
             touched = repository.touched(commits[0].parents[0], commits[-1].sha, functions=reads_functions)
-            hints = self._signal[1] if len(commits) >= thresholds.LONG_ENOUGH_FOR_MARKS else self.hints
+            hints = self._by_code[1] if len(commits) >= thresholds.LONG_ENOUGH_FOR_MARKS else self.hints
             edits = {commit.sha: touched.get(commit.sha, {}) for commit in commits}
             return hints.weights(edits, runs_native_changes=recipe.runs_native_changes)
 

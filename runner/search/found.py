@@ -54,6 +54,7 @@ class Found:
     confirmed: list[Confirmed] = field(default_factory=list)
     ranges: list[OpenRange] = field(default_factory=list)
     notes: list[Message] = field(default_factory=list)
+    commits_left: int = 0  # in the range that is being searched
 
     @property
     def everyone(self) -> list[Confirmed]:

@@ -19,10 +19,11 @@ class Step:
     before: Sequence[float]
     after: Sequence[float]
     comparison: Comparison | None = None  # None for a step that is expected, and was not measured
+    ratios: Sequence[float] = ()  # where the costs are not those of the pairs themselves
 
     @property
     def size(self) -> Estimate:
-        return estimate([after - before for before, after in zip(self.before, self.after, strict=True)])
+        return estimate(self.ratios or [after - before for before, after in zip(self.before, self.after, strict=True)])
 
 
 class Levels:

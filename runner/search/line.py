@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from runner.builds.build import Build, Recipe
@@ -12,7 +13,8 @@ from runner.formats.problem import Problem
 from runner.runs.runs import RunFailed
 from runner.search.bisect import Broken
 from runner.search.levels import Step
-from runner.search.signals import ExactSignal, TimingSignal
+from runner.search.marks import ExactSignal
+from runner.search.timing import TimingSignal
 
 Answer = TypeVar("Answer")
 
@@ -34,6 +36,10 @@ class Line:
 
     def mark(self, signal: ExactSignal, point: int) -> Hashable:
         return self._ask([point], signal.mark)
+
+    def prefetch(self, signal: ExactSignal, points: Sequence[int]) -> None:
+        with suppress(Problem):  # `mark` will say which point it is
+            self.timing.runs.prefetch([signal.request(self.build_at(point)) for point in points])
 
     def compare(self, before: int, after: int, expected: float, *, is_hunch: bool = False) -> Step:
         with self.timing.runs.budget.stage("confirm"):

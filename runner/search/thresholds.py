@@ -10,6 +10,7 @@ MOST_REFUTED = 4  # commits that looked guilty and were not, before the search g
 DRIFT_SPLITS = 3  # a slowdown that is still spread out after three halvings has no one culprit
 LEAST_REMAINDER = math.log(1.04)  # twice the smallest change that a comparison reports
 LONG_ENOUGH_FOR_MARKS = 4  # commits; a shorter range is timed at once
+NOISY_GAP = 3  # times the noise: below this, single runs say little
 CLEAR_GAP = 8  # times the noise: a single run then tells which end a build is like
 
 # A machine's bad moments make runs slower far more often than faster, so a fast run is the stronger evidence.
@@ -29,3 +30,9 @@ MOST_UNDO_TRIES = 16  # among files, and as many again among hunks
 RECOVERY_SAMPLES = 5  # later commits that are tried blindly; each costs a build and a run or two
 LEAST_DROP = 0.15  # of the slowdown: a whole fix wins less than was lost where a later slowdown adds to the time
 LEAST_LEFT = 0.3  # of the difference between the ends: a commit that explains less is not worth naming
+
+
+LEAST_COUNT_GAP = math.log(1.01)  # between the ends, for a count to be tried as a mark
+COUNT_JITTER = 0.001  # added to the difference between two counts of one build, which may be 0 by chance
+WEAK_HINT = 0.5  # where one commit is likelier than this, timing it is quicker than counting
+LONG_ENOUGH_FOR_COUNTS = 8  # commits; counting starts with three runs of the ends

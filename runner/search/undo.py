@@ -12,7 +12,7 @@ from runner.search.found import Confirmed
 from runner.search.hints import Hints
 from runner.search.hunks import Edit
 from runner.search.levels import Levels, looks_bad
-from runner.search.signals import TimingSignal
+from runner.search.timing import TimingSignal
 
 
 def can_undo(culprit: Confirmed) -> bool:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from typing import Any
 
-from perfbot_probe import hooks, toolchain
+from perfbot_probe import clock, hooks, toolchain
 
 # Dynamo's entry, and Inductor's own for a backward graph, which is compiled later.
 _ENTRIES = (("torch._dynamo.convert_frame", "_compile"), ("torch._inductor.compile_fx", "_compile_fx_inner"))
@@ -37,7 +36,7 @@ def watch(feature: str, on_start: Callable[[], None], on_end: Callable[[], None]
 
 
 def _clock_s() -> float:
-    return time.perf_counter() - toolchain.set_up_s[0]
+    return clock.now_s() - toolchain.set_up_s[0]
 
 
 def _first_line(text: object) -> str:

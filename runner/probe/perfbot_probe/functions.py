@@ -7,6 +7,7 @@ script: all but imports and the start of CUDA. process: everything.
 from __future__ import annotations
 
 import cProfile
+import os
 import sys
 import threading
 from typing import Any
@@ -49,6 +50,7 @@ def install(scope: str) -> None:
         switch(False)
         entries: list[Any] = sorted(profile.getstats(), key=lambda entry: -entry.totaltime)
         hooks.facts["profiled_calls"] = max(max(calls.values(), default=0) - WARM_UP_CALLS, 0)
+        hooks.facts["main_file"] = os.path.abspath(sys.argv[0])
         hooks.facts["functions"] = [
             {
                 "file": code.co_filename,

@@ -42,7 +42,32 @@ def attempt(feature: str, action: Callable[..., Any], *args: Any) -> Any:
 
 
 def after_import(module: str, feature: str, hook: Callable[[Any], None]) -> None:
-    _waiting.setdefault(module, []).append((feature, hook))
+    """In a forked run, the module may be there already."""
+    if module in sys.modules:
+        attempt(feature, hook, sys.modules[module])
+    else:
+        _waiting.setdefault(module, []).append((feature, hook))
+
+
+def hide_from_dynamo(*functions: Any) -> None:
+    """Dynamo would try to compile any function of ours that starts while a compiled one is running."""
+
+    def hide(eval_frame: Any) -> None:
+        for function in functions:
+            eval_frame.skip_code(function.__code__)
+
+    after_import("torch._dynamo.eval_frame", "clocks", hide)
+
+
+def cuda_if_started() -> Any:
+    cuda = sys.modules.get("torch.cuda")
+    return cuda if cuda and getattr(cuda, "_initialized", False) else None
+
+
+def adopt() -> None:
+    """Let a forked process speak for its run."""
+    global _PID
+    _PID = os.getpid()
 
 
 def at_end(feature: str, step: Callable[[], None]) -> None:

@@ -7,11 +7,10 @@ import os
 import sys
 import tempfile
 import threading
-import time
 from collections import Counter
 from typing import Any
 
-from perfbot_probe import compiling, generated, hooks, trace
+from perfbot_probe import clock, compiling, generated, hooks, trace
 from perfbot_probe.functions import WARM_UP_CALLS
 
 # The first calls under the profiler can be slow ones, so a quick graph gets many. The trace stays small all the same.
@@ -72,7 +71,7 @@ def _per_call(window: _Window) -> None:
 
     def has_enough(key: str) -> bool:
         return profiled[key] >= _MOST_CALLS or (
-            profiled[key] >= _LEAST_CALLS and time.monotonic() - first_s[key] > _ENOUGH_S
+            profiled[key] >= _LEAST_CALLS and clock.now_s() - first_s[key] > _ENOUGH_S
         )
 
     def call_graph(original: Any, graph: Any, *args: Any) -> Any:
@@ -90,7 +89,7 @@ def _per_call(window: _Window) -> None:
         if not window.profiler:
             return original(graph, *args)
         profiled[key] += 1
-        first_s.setdefault(key, time.monotonic())
+        first_s.setdefault(key, clock.now_s())
         in_window.add(key)
         with _span(trace.CALL + key):
             return original(graph, *args)

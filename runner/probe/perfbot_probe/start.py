@@ -1,4 +1,4 @@
-"""Choose the hooks for this run's mode. A timed run gets none that would act inside its timed loop."""
+"""Choose the hooks for this run's mode. A timed run in a fresh process gets none that act inside its timed loop."""
 
 from __future__ import annotations
 
@@ -10,12 +10,34 @@ from perfbot_probe import autotune, bytecode, hooks, toolchain, tuner_clock
 
 
 def _peak_device_memory() -> None:
-    torch = sys.modules.get("torch")
-    if torch and hasattr(torch, "cuda") and torch.cuda.is_initialized():
-        hooks.facts["peak_device_bytes"] = torch.cuda.max_memory_allocated()
+    if cuda := hooks.cuda_if_started():
+        hooks.facts["peak_device_bytes"] = cuda.max_memory_allocated()
 
 
-def start(mode: str) -> None:
+def _start_run() -> None:
+    mode = os.environ["PB_MODE"]
+    hooks.at_end("peak memory", _peak_device_memory)
+    if mode == "timed":
+        return
+    from perfbot_probe import compiling, functions, generated, kernel_times, operators, script, usage
+
+    if tree := os.environ.get("PB_USED_BELOW"):
+        usage.install(tree)
+        script.install()
+    if mode in ("cold", "fingerprint", "kernels"):
+        generated.install()
+    if mode == "cold":
+        compiling.install()
+        hooks.after_import("torch", "kernel times", lambda torch: hooks.facts.update(used_torch=hasattr(torch, "_C")))
+    if mode == "kernels":
+        kernel_times.install()
+    if mode == "operators" or (mode == "counted" and os.environ.get("PB_FUNCTIONS") == "script"):
+        operators.install()
+    if scope := os.environ.get("PB_FUNCTIONS"):
+        functions.install(scope)
+
+
+def start() -> None:
     hooks.log("started")
     bytecode.install()
     sys.meta_path.insert(0, hooks.Finder(os.environ.get("PB_PACKAGES", "").split(",")))
@@ -26,22 +48,10 @@ def start(mode: str) -> None:
     is_helper = os.environ.get("RANK", "0") != "0" or "compile_worker" in " ".join(getattr(sys, "orig_argv", ()))
     if is_helper or os.environ.get("PB_HELPER"):
         return
-    if tree := os.environ.get("PB_USED_BELOW"):
-        from perfbot_probe import usage
-
-        usage.install(tree)
-    hooks.at_end("peak memory", _peak_device_memory)
     atexit.register(hooks.finish)
-    if mode == "timed":
-        return
-    from perfbot_probe import compiling, functions, generated, kernel_times
+    if os.environ.pop("PB_PARENT", None):
+        from perfbot_probe import forks
 
-    if mode in ("cold", "fingerprint", "kernels"):
-        generated.install()
-    if mode == "cold":
-        compiling.install()
-        hooks.after_import("torch", "kernel times", lambda torch: hooks.facts.update(used_torch=hasattr(torch, "_C")))
-    if mode == "kernels":
-        kernel_times.install()
-    if scope := os.environ.get("PB_FUNCTIONS"):
-        functions.install(scope)
+        forks.install(_start_run)
+    else:
+        _start_run()

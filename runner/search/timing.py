@@ -1,25 +1,23 @@
-"""What a search can learn about a build: its time, and its generated code."""
+"""What a search can learn about a build: how long it takes, beside what the ends took."""
 
 import math
 import statistics
-from collections.abc import Hashable
 from dataclasses import replace
-from typing import Protocol
 
 from runner.builds.build import Build
 from runner.compare.comparison import Comparison
 from runner.compare.measure import Failed, with_second_tuning
 from runner.compare.objections import TracebackOnOneSide
 from runner.compare.plan import missing_from
-from runner.compare.series import Series, cost, settle
-from runner.kernels.capture import Function
-from runner.kernels.fingerprint import fingerprint
+from runner.compare.series import Series, cost
+from runner.compare.shortcuts import settle_quickly, shortcuts_for
 from runner.runs.request import RunRequest, Side
 from runner.runs.run import Run
 from runner.runs.runs import RunFailed, Runs
 from runner.sandboxes.machine import is_disturbed, speed_tolerance
 from runner.search import thresholds
 from runner.search.levels import Levels, Step
+from runner.search.marks import CodeSignal
 
 
 def step_of(comparison: Comparison, key: str) -> Step:
@@ -32,46 +30,6 @@ def step_of(comparison: Comparison, key: str) -> Step:
     return Step("slower" if comparison.is_provisionally_slower else comparison.verdict, before, after, comparison)
 
 
-class ExactSignal(Protocol):
-    """Something about a build that repeats exactly, so that one run tells it."""
-
-    def mark(self, build: Build) -> Hashable: ...
-
-
-class CodeSignal:
-    def __init__(self, runs: Runs, ends: Comparison) -> None:
-        self._runs, self._ends = runs, ends
-        self._graphs = max(len(run.capture.modules) for run in ends.first)
-        self._known = {side.build.key: self._of(run) for side, run in zip(ends.sides, ends.first, strict=True)}
-
-    def _of(self, run: Run) -> str:
-        return fingerprint(run.capture, self._graphs)
-
-    def _request(self, build: Build, scope: str = "") -> RunRequest:
-        return RunRequest(replace(self._ends.sides[1], build=build), "code", scope=scope, graphs=self._graphs)
-
-    def differs_in(self, comparison: Comparison) -> bool:
-        return self._of(comparison.first[0]) != self._of(comparison.first[1])
-
-    def is_like_the_ends(self, other: Comparison) -> bool:
-        """Whether two other builds differ in their code just as the ends do."""
-        return self.differs_in(other) and [*map(self._of, other.first)] == [*map(self._of, self._ends.first)]
-
-    def functions_if_usable(self) -> tuple[Function, ...] | None:
-        """What the compiler executes, if the ends' code differs and repeats. Some passes choose by benchmark."""
-        before, after = map(self._of, self._ends.first)
-        try:
-            again = self._runs.once(self._request(self._ends.sides[1].build, "compile")) if before != after else None
-        except RunFailed:
-            return None
-        return again.capture.functions if again and self._of(again) == after else None
-
-    def mark(self, build: Build) -> str:
-        if build.key not in self._known:
-            self._known[build.key] = self._of(self._runs.once(self._request(build)))
-        return self._known[build.key]
-
-
 class TimingSignal:
     """Times any build in the way that the ends were timed, on one of the metrics that they differ in."""
 
@@ -81,6 +39,15 @@ class TimingSignal:
         self._plan = replace(self._series.plan.only(key), purpose="main", family=1)
         # Where the ends' difference may be luck, all later runs belong to the second tuning.
         self._tuning = self._series.tuning + ends.may_be_tuning_luck
+        # Where single runs are far noisier than a pair in turns, a build is timed in turns with the bad end.
+        levels, size = Levels(self.ends_step), self.ends_step.size
+        paired_noise = size.error * math.sqrt(len(self.ends_step.after))
+        self._is_anchored = (
+            self._series.way == "turns"
+            and levels.gap < thresholds.NOISY_GAP * levels.noise
+            and paired_noise < levels.noise
+        )
+        self.ends_step = _anchored(self.ends_step, levels.bad) if self._is_anchored else self.ends_step
         self._steps = {tuple(side.key for side in ends.sides): self.ends_step}
         readings = [reading for pair in self._series.pairs for run in pair for reading in run.conditions]
         self._usual_loop_us = statistics.median(reading.loop_us for reading in readings)
@@ -114,6 +81,8 @@ class TimingSignal:
     def cost(self, build: Build) -> float:
         """If the machine is not at the speed that the ends were measured at, a run of the bad end tells by how much."""
         side, expected = self._side(build), self.ends_step.size.mean
+        if self._is_anchored:
+            return self._cost_in_turns(side)
         takes_first = self._first_runs_count and not self.runs.known_first(side, self._tuning)
         run = self.runs.first(side, self._tuning) if takes_first else self._timed(side)
         found, tolerance = self._cost_of(side, run), math.log(speed_tolerance(expected))
@@ -123,6 +92,17 @@ class TimingSignal:
                 return found - self._cost_of(bad, anchor) + statistics.median(self.ends_step.after)
         return found
 
+    def _cost_in_turns(self, side: Side) -> float:
+        bad, level = self.ends.sides[1], statistics.median(self.ends_step.after)
+        if side.key == bad.key:
+            return level
+        first = self.runs.first(side, self._tuning), self.ends.first[1]
+        series = Series(
+            (side, bad), self._plan, self._tuning, shortcuts=shortcuts_for(first, self._plan), shares_parents=True
+        )
+        run, anchor = self.runs.round(series.next_requests)
+        return level + self._cost_of(side, run) - self._cost_of(bad, anchor)
+
     def compare(self, before: Build, after: Build, expected: float, *, is_hunch: bool = False) -> Step:
         """Two builds are compared only once, unless a hunch was dropped before it was settled."""
         sides = self._side(before), self._side(after)
@@ -130,11 +110,13 @@ class TimingSignal:
             return known
         plan = replace(self._plan, rule=self._plan.rule.for_step(expected, is_hunch=is_hunch))
         first = self.runs.first(sides[0], self._tuning), self.runs.first(sides[1], self._tuning)
-        found = Comparison(first, (settle(self.runs, Series(sides, plan, self._tuning, expected)),))
+        found = Comparison(first, (settle_quickly(self.runs, Series(sides, plan, self._tuning, expected), first),))
         if found.measured == "slower":
             found = self._under_two_tunings(found)
         self.runs.budget.check_stopped()
         step = step_of(found, self.key)
+        if self._is_anchored:
+            step = _anchored(step, statistics.fmean(self.cost(after) for _ in range(2)))
         if step.verdict == "slower" or not is_hunch:
             self._steps[keys] = step
         return step
@@ -146,6 +128,18 @@ class TimingSignal:
             return with_second_tuning(self.runs, found)
         except Failed as failed:
             raise failed.failures[0] from failed
+
+
+def _anchored(step: Step, level: float) -> Step:
+    """The step with its slow side at this level, and each side as noisy as the ratios of its pairs."""
+    ratios, mean = [after - before for before, after in zip(step.before, step.after, strict=True)], step.size.mean
+    middle = statistics.median(ratios)
+    return replace(
+        step,
+        before=[level - mean - (r - middle) for r in ratios],
+        after=[level + r - middle for r in ratios],
+        ratios=ratios,
+    )
 
 
 def as_second_tuning(series: Series) -> Series:

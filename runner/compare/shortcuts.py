@@ -1,0 +1,105 @@
+"""Choose how to make a series' runs, and check each shortcut against fresh processes."""
+
+import math
+from dataclasses import replace
+from typing import Literal
+
+from runner.compare import thresholds
+from runner.compare.plan import Plan
+from runner.compare.series import Pair, Series, cost, settle
+from runner.formats.problem import Stopped
+from runner.kernels.capture import Script
+from runner.metrics.values import BUILT_IN, DEVICE_TIME, PEAK_MEMORY
+from runner.runs.request import Shortcut
+from runner.runs.run import Run
+from runner.runs.runs import RunFailed, Runs
+
+
+def _can_take_turns(script: Script) -> bool:
+    is_long_enough = script.timed_s >= max(thresholds.LEAST_TIMED_S, script.clock_reads * thresholds.LEAST_READ_GAP_S)
+    return is_long_enough and script.timed_cpu_s >= thresholds.LEAST_CPU_SHARE * script.timed_s
+
+
+def _starts_slowly(first: Pair) -> bool:
+    return all(run.capture.script.start_up_s >= thresholds.WORTH_FORKING_S for run in first)
+
+
+def shortcuts_for(first: Pair, plan: Plan) -> tuple[Shortcut, Shortcut] | None:
+    """A fork hides the time and the memory of starting, and needs a working folder that stays as it is."""
+    is_printed = not set(plan.deciding) & (set(BUILT_IN) - {DEVICE_TIME})
+    if not (plan.can_fork and plan.mode != "cold" and is_printed) or any(run.wrote_files for run in first):
+        return None
+    way: Literal["forked", "turns"] = "turns" if all(_can_take_turns(run.capture.script) for run in first) else "forked"
+    if way == "forked" and not _starts_slowly(first):
+        return None
+    before, after = (Shortcut(way, run.capture.script, *_memory_of(run)) for run in first)
+    return before, after
+
+
+def _memory_of(run: Run) -> tuple[float, float]:
+    """On a GPU, the metric is the device's memory, and the host is taken to need as much."""
+    peak = run.values[PEAK_MEMORY].value * 2**20 if PEAK_MEMORY in run.values else 0
+    return peak, 0 if run.capture.peak_device_bytes is None else peak + thresholds.CUDA_CONTEXT_BYTES
+
+
+def settle_quickly(runs: Runs, series: Series, first: Pair, most: int | None = None) -> Series:
+    """Settle a new series in the quickest way that fits the repro."""
+    if not (shortcuts := shortcuts_for(first, series.plan)):
+        return settle(runs, series, most)
+    quick, few = replace(series, shortcuts=shortcuts), min(most or thresholds.FEW_PAIRS, thresholds.FEW_PAIRS)
+    if not _starts_slowly(first):  # a few fresh pairs cost little, and are often enough
+        series = settle(runs, series, few)
+        if series.is_settled or series.is_cut_short:
+            return series
+    elif abs(series.expected) >= thresholds.CLEAR_CHANGE:
+        shared = _checked(runs, replace(quick, shares_parents=True), first, most)
+        if shared is None:
+            return settle(runs, replace(series, gave_up=shortcuts[0].way), most)
+        if _is_clear(shared):
+            return shared
+    return _checked(runs, quick, first, most) or settle(runs, replace(series, gave_up=shortcuts[0].way), most)
+
+
+def _is_clear(shared: Series) -> bool:
+    """Whether what a series shows is too large to come from the parents that its pairs share."""
+    rule, costs = (
+        shared.plan.rule,
+        [
+            m.cost_ratio
+            for key, m in shared.metrics.items()
+            if key in shared.plan.deciding and m.verdict == shared.verdict
+        ],
+    )
+    if shared.verdict == "no_change":  # of a commit in a search, which only has to be told from a large slowdown
+        return math.log1p(rule.band) >= 2 * thresholds.PARENT_BIAS
+    return shared.verdict != "inconclusive" and any(abs(math.log(ratio)) >= thresholds.PARENT_BIAS for ratio in costs)
+
+
+def _checked(runs: Runs, quick: Series, first: Pair, most: int | None) -> Series | None:
+    """None unless a fresh run of each side prints the same labels as the shortcut's runs, with about their values."""
+    try:
+        quick = settle(runs, quick, min(most or thresholds.FEW_PAIRS, thresholds.FEW_PAIRS))
+    except RunFailed as failed:
+        if failed.message.key == "run_timeout":
+            raise
+        return None
+    fresh = [first]
+    try:
+        while quick.pairs and not all(any(_agrees(quick, side, pair[side]) for pair in fresh) for side in (0, 1)):
+            if len(fresh) > thresholds.MOST_CHECKS:
+                return None
+            before, after = runs.round(replace(quick, shortcuts=None).next_requests)
+            fresh.append((before, after))
+    except Stopped:
+        return replace(quick, pairs=(), is_cut_short=True)
+    return quick if quick.shares_parents else settle(runs, quick, most)
+
+
+def _agrees(series: Series, side: int, fresh: Run) -> bool:
+    for key in series.plan.deciding:
+        seen, found = [pair[side] for pair in series.costs(key)], cost(fresh, key, series.plan.metrics[key])
+        if key not in BUILT_IN and (
+            found is None or not min(seen) - thresholds.SAME_VALUE <= found <= max(seen) + thresholds.SAME_VALUE
+        ):
+            return False
+    return True

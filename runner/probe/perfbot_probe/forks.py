@@ -1,0 +1,102 @@
+"""Hold the script at a point after its imports, and fork a run from there whenever the runner asks for one.
+
+The runner writes one line for each order, and this process answers with one:
+
+    (none)           ready
+    a run, as JSON   paused READS | ended STATUS WALL_NS PEAK_RSS
+    go               paused READS | ended STATUS WALL_NS PEAK_RSS
+"""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import json
+import mmap
+import os
+import signal
+import sys
+import warnings
+from contextlib import suppress
+
+from perfbot_probe import clock, hooks, script, turns
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+def _fork() -> int:
+    """Python reseeds `random` in a child. That is right unless the script has seeded it."""
+    random = sys.modules.get("random")
+    state = random.getstate() if random and _seeded else None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of threads that libraries started while they loaded
+        pid = os.fork()
+    if random and state and not pid:
+        random.setstate(state)
+    return pid
+
+
+def _become_a_run(order: dict[str, Any], reads: Any) -> None:
+    os.setpgid(0, 0)
+    hooks.adopt()
+    os.environ.update(order["env"])
+    for number, name in ((1, "run-stdout"), (2, "run-stderr")):
+        os.dup2(file := os.open(f"{hooks.OUT}/{name}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644), number)
+        os.close(file)
+    if order["takes_turns"]:
+        turns.install(reads, max(os.sched_getaffinity(0)) if order["on_one_core"] else None)
+
+
+def _serve(preload: list[str], start_run: Callable[[], None]) -> None:
+    """It returns only in a forked run, which then goes on with the script."""
+    for name in preload:
+        with suppress(Exception):
+            importlib.import_module(name)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    gc.collect()
+    reads = memoryview(mmap.mmap(-1, 8)).cast("q")
+    with open(f"{hooks.OUT}/orders") as orders, open(f"{hooks.OUT}/answers", "w", buffering=1) as answers:
+        answers.write("ready\n")
+        while line := orders.readline():
+            reads[0], began_s = 0, clock.now_s()
+            if not (pid := _fork()):
+                _become_a_run(json.loads(line), reads)
+                return start_run()
+            while os.WIFSTOPPED((state := os.wait4(pid, os.WUNTRACED))[1]):
+                answers.write(f"paused {reads[0]}\n")
+                orders.readline()
+                os.killpg(pid, signal.SIGCONT)
+            with suppress(ProcessLookupError):
+                os.killpg(pid, signal.SIGKILL)
+            wall_ns = int((clock.now_s() - began_s) * 1e9)
+            answers.write(f"ended {os.waitstatus_to_exitcode(state[1])} {wall_ns} {state[2].ru_maxrss * 1024}\n")
+    os._exit(0)
+
+
+_seeded: list[bool] = []
+
+
+def install(start_run: Callable[[], None]) -> None:
+    with open(f"{hooks.OUT}/parent") as file:
+        plan = json.load(file)
+
+    def note_seed(original: Any, *args: Any, **kwargs: Any) -> Any:
+        _seeded.append(True)
+        return original(*args, **kwargs)
+
+    def after_import(line: int) -> bool:
+        if line == plan["fork_line"]:
+            _serve(plan["preload"], start_run)
+        return bool(line == plan["fork_line"])
+
+    hooks.after_import("random", "shortcuts", lambda random: hooks.wrap(random, "seed", note_seed))
+    if plan["stops_clocks"]:
+        clock.install()
+    if plan["fork_line"]:
+        script.watch_imports(lambda: None, after_import)
+    else:
+        _serve([], start_run)

@@ -1,0 +1,129 @@
+"""The executor that forks runs from a waiting process, and lets the two sides of a pair take turns.
+
+Whatever it cannot do that way, it hands to the executor of fresh processes.
+"""
+
+import statistics
+import time
+from collections.abc import Sequence
+
+from runner.formats.message import Message
+from runner.metrics.values import Value
+from runner.runs.fresh import FreshProcesses
+from runner.runs.parent import Parent, ParentFailed, TimedOut
+from runner.runs.request import RunRequest
+from runner.runs.run import Run
+
+_ENOUGH_TURNS = 150  # of both sides; more would not remove the bias that each process has of its own
+_ALIGNED_READS = 32  # beyond these, the clock is read in a loop, whose pace must not decide whose turn it is
+_HEADROOM = 1.25  # on the memory that two runs need
+
+
+class ForkedProcesses:
+    def __init__(self, fresh: FreshProcesses) -> None:
+        self._fresh, self._machine = fresh, fresh.machine
+        self._parents: dict[str, Parent] = {}  # by side
+        self._has_failed = False
+
+    def close(self) -> None:
+        while self._parents:
+            self._parents.popitem()[1].close()
+
+    def run(self, requests: Sequence[RunRequest]) -> list[Run]:
+        shortcuts = [request.shortcut for request in requests if request.shortcut]
+        if self._has_failed or len(shortcuts) < len(requests) or len({r.side.key for r in requests}) < len(requests):
+            return self._fresh.run(requests)
+        needs = [
+            _HEADROOM * sum(need) for need in zip(*((s.host_bytes, s.device_bytes) for s in shortcuts), strict=True)
+        ]
+        warm_ups = [run for run in map(self._fresh.warm_up, requests) if run]
+        try:
+            if any(run.failure for run in warm_ups) or not self._machine.has_room_for(*needs):
+                raise ParentFailed
+            parents = [self._parent_for(request) for request in requests]
+            for parent in parents:
+                parent.wait_until_ready()
+            is_in_turns = len(requests) == 2 and shortcuts[0].way == "turns" and requests[0].mode == "timed"
+            runs = self._in_turns(parents, requests) if is_in_turns else list(map(self._alone, parents, requests))
+        except ParentFailed:
+            self._has_failed = True
+            self.close()
+            return self._fresh.run(requests)
+        except TimedOut:
+            self.close()
+            return [
+                Run(failure=Message("run_timeout", timeout_s=self._fresh.timeout_s(request))) for request in requests
+            ]
+        return [runs[0].model_copy(update={"processes": runs[0].processes + len(warm_ups)}), *runs[1:]]
+
+    def _parent_for(self, request: RunRequest) -> Parent:
+        """The slot is asked for even when the parent is there, so that it counts as recently used."""
+        known = self._parents.get(request.side.key)
+        self._fresh.launcher.workspace.slot_for(request.side.key)
+        if known and known.is_open and known.prepared.request.tuning == request.tuning:
+            made_for = known.prepared.request
+            if made_for.shortcut == request.shortcut and request.parent in (None, made_for.parent):
+                return known
+        prepared = self._fresh.prepare(request)
+        parent = self._parents[request.side.key] = Parent(
+            prepared, self._fresh.launcher.sandbox, self._fresh.launcher.budget.check
+        )
+        prepared.slot.close_parent = lambda: self._retire(parent)
+        return parent
+
+    def _retire(self, parent: Parent) -> None:
+        if parent.is_open:
+            parent.close()
+            self._fresh.restore(parent.prepared)
+
+    def _alone(self, parent: Parent, request: RunRequest) -> Run:
+        self._fresh.announce(request)
+        before = self._machine.read()
+        parent.start_run(request, self._fresh.timeout_s(request), takes_turns=False)
+        parent.wait()
+        while not parent.ended:
+            parent.give_turn()
+        return parent.result().model_copy(update={"conditions": (before, self._machine.read())})
+
+    def _in_turns(self, parents: Sequence[Parent], requests: Sequence[RunRequest]) -> list[Run]:
+        """A short timed region gives few turns, so the script is run again, for as long as new parents would take."""
+        assert requests[0].shortcut
+        passes, turns, before = list[list[Run]](), 0, self._machine.read()
+        deadline = time.monotonic() + requests[0].shortcut.script.start_up_s + 1
+        while not passes or (
+            len(passes) < requests[0].most_passes and turns < _ENOUGH_TURNS and time.monotonic() < deadline
+        ):
+            for parent, request in zip(parents, requests, strict=True):
+                self._fresh.announce(request)
+                parent.start_run(request, self._fresh.timeout_s(request), takes_turns=True)
+            turns += _take_turns(parents[:: -1 if len(passes) % 2 else 1])
+            passes.append([parent.result() for parent in parents])
+        facts = {"conditions": (before, self._machine.read()), "processes": len(passes)}
+        return [passes[0][side].model_copy(update={"values": _median_pass(passes, side), **facts}) for side in (0, 1)]
+
+
+def _take_turns(parents: Sequence[Parent]) -> int:
+    """Both run freely up to their first clock read. From there, the one with fewer reads goes next, else the other."""
+    for parent in parents:
+        parent.wait()
+    queue, turns = [parent for parent in parents if not parent.ended], 0
+    while queue:
+        parent = min(queue, key=lambda waiting: min(waiting.reads, _ALIGNED_READS))
+        parent.give_turn()
+        queue = [*(other for other in queue if other is not parent), *([] if parent.ended else [parent])]
+        turns += 1
+    return turns
+
+
+def _median_pass(passes: Sequence[Sequence[Run]], side: int) -> dict[str, Value]:
+    """For each metric, this side's value in the pass whose ratio is the median. Of two, their geometric mean."""
+    values = dict(passes[0][side].values)
+    for key in values:
+        whole = [runs for runs in passes if all(key in run.values and run.values[key].value > 0 for run in runs)]
+        whole.sort(key=lambda runs: runs[1].values[key].to(values[key].unit) / runs[0].values[key].to(values[key].unit))
+        if middle := [runs[side].values[key] for runs in whole[(len(whole) - 1) // 2 : len(whole) // 2 + 1]]:
+            mean = statistics.geometric_mean(value.to(middle[0].unit) for value in middle)
+            values[key] = (
+                middle[0].model_copy(update={"value": mean}) if len({v.value for v in middle}) > 1 else middle[0]
+            )
+    return values

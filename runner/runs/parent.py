@@ -1,0 +1,158 @@
+"""A process of the repro that waits in its sandbox after its imports, and forks a run whenever it is asked to.
+
+perfbot_probe/forks.py is the other end. Nothing that it sends is trusted.
+"""
+
+import json
+import os
+import select
+import time
+from dataclasses import replace
+
+from runner.formats.problem import Check
+from runner.runs.fresh import Prepared, probe_settings
+from runner.runs.request import RunRequest
+from runner.runs.results import run_of
+from runner.runs.run import Run
+from runner.sandboxes import files
+from runner.sandboxes.folders import remove
+from runner.sandboxes.sandbox import OUTPUT_LIMIT, Exit, Sandbox, is_disk_full
+
+_LIFETIME_S = 24 * 3600  # each of its runs has a limit of its own
+_LONGEST_ANSWER = 100
+_CHECK_EVERY_S = 0.25
+_ONE_THREAD = 1.2  # cores; a script that used fewer while it was timing runs on one thread
+_STREAMS = ("stdout", "stderr")
+
+
+class ParentFailed(Exception):
+    """The shortcut does not work for this repro. A fresh process will show whether the repro itself is at fault."""
+
+
+class TimedOut(Exception):
+    """A run took longer than its limit."""
+
+
+class Parent:
+    def __init__(self, prepared: Prepared, sandbox: Sandbox, check: Check) -> None:
+        """It is started at once, and is not waited for, so that both sides can start at the same time."""
+        self.prepared, self._check, self._out = prepared, check, prepared.launch.out
+        shortcut = prepared.request.shortcut
+        assert shortcut
+        self._script, self._is_closed, self._is_ready = shortcut.script, False, False
+        plan = {
+            "fork_line": self._script.fork_line,
+            "preload": self._script.preload,
+            "stops_clocks": shortcut.way == "turns",
+        }
+        (self._out / "parent").write_text(json.dumps(plan))
+        self._orders, self._answers = map(self._fifo, ("orders", "answers"))
+        env = {
+            key: value
+            for key, value in prepared.launch.env.items()
+            if key not in probe_settings(prepared.request, prepared.slot)
+        }
+        env |= {"PB_MODE": "timed", "PB_PARENT": "1"}
+        self._running = sandbox.start(replace(prepared.launch, env=env, timeout_s=_LIFETIME_S))
+        self._left_s = self._checked_s = 0.0
+        self.reads = 0  # how often its run has looked at a clock
+        self.ended: tuple[int, int, int] | None = None  # its run's exit status, wall time and peak memory
+
+    def _fifo(self, name: str) -> int:
+        os.mkfifo(self._out / name)
+        os.chmod(self._out / name, 0o666)
+        return os.open(self._out / name, os.O_RDWR | os.O_NONBLOCK)
+
+    @property
+    def is_open(self) -> bool:
+        return not self._is_closed
+
+    def close(self) -> None:
+        if self.is_open:
+            self._is_closed = True
+            os.close(self._orders)
+            os.close(self._answers)
+            self._running.close()
+
+    def wait_until_ready(self) -> None:
+        if not self._is_ready:
+            self._left_s = self.prepared.launch.timeout_s
+            self._is_ready = self._answer() == [b"ready"]
+            if not self._is_ready:
+                raise ParentFailed
+
+    def start_run(self, request: RunRequest, timeout_s: float, *, takes_turns: bool) -> None:
+        for name in os.listdir(self._out):
+            if name.startswith(("module-", "process-", "run-")):
+                remove(self._out / name)
+        on_one_core = self._script.timed_cpu_s < _ONE_THREAD * self._script.timed_s
+        self._left_s, self.reads, self.ended = timeout_s, 0, None
+        self._order(
+            json.dumps(
+                {
+                    "env": probe_settings(request, self.prepared.slot),
+                    "takes_turns": takes_turns,
+                    "on_one_core": on_one_core,
+                }
+            )
+        )
+
+    def give_turn(self) -> None:
+        self._order("go")
+        self.wait()
+
+    def wait(self) -> None:
+        """Until its run has ended, or has stopped at the end of a turn."""
+        word, *numbers = self._answer() or [b""]
+        try:
+            if word == b"paused":
+                (self.reads,) = map(int, numbers)
+            else:
+                status, wall_ns, peak_rss = map(int, numbers)
+                self.ended = status, wall_ns, peak_rss
+        except ValueError as error:
+            raise ParentFailed from error
+
+    def result(self) -> Run:
+        """The output of a run starts with whatever the script printed before the fork."""
+        shortcut = self.prepared.request.shortcut
+        assert self.ended and shortcut
+        stdout, stderr = (
+            files.text(self._out, name, OUTPUT_LIMIT) + files.text(self._out, f"run-{name}", OUTPUT_LIMIT)
+            for name in _STREAMS
+        )
+        ended = Exit("exited", self.ended[0], self.ended[1] / 1e9, self.ended[2], stdout, stderr)
+        own = [self.prepared.slot.tree, *self.prepared.request.side.build.layers]
+        run = run_of(ended, self.prepared.launch, None, own, keeps_log=False)
+        if run.failure or self._has_flooded():
+            raise ParentFailed
+        return run.model_copy(update={"way": shortcut.way})
+
+    def _order(self, line: str) -> None:
+        try:
+            os.write(self._orders, line.encode() + b"\n")
+        except BlockingIOError as error:
+            raise ParentFailed from error
+
+    def _answer(self) -> list[bytes]:
+        """Only the time spent waiting here counts against the run's limit, and not the other side's turns."""
+        began_s = time.monotonic()
+        while True:
+            is_there = select.select([self._answers], [], [], _CHECK_EVERY_S)[0]
+            if (now_s := time.monotonic()) - self._checked_s > _CHECK_EVERY_S:
+                self._checked_s = now_s
+                self._check()
+                if self._has_flooded() or is_disk_full(self._out) or (not is_there and self._running.has_ended()):
+                    raise ParentFailed
+            if now_s - began_s > self._left_s:
+                raise TimedOut
+            if is_there:
+                self._left_s -= now_s - began_s
+                try:
+                    return os.read(self._answers, _LONGEST_ANSWER).split()
+                except BlockingIOError as error:
+                    raise ParentFailed from error
+
+    def _has_flooded(self) -> bool:
+        paths = (self._out / f"run-{name}" for name in _STREAMS)
+        return any(os.path.lexists(path) and os.lstat(path).st_size > OUTPUT_LIMIT for path in paths)
