@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks import peers, simulation
 from benchmarks.simulation import Noise, SimulatedHistory, gaussian
-from runner.formats.report import Verdict
+from runner.formats.report import Verdict, Way
 
 TEN_PERCENT = math.log(1.1)
 HARD_NOISE = {
@@ -23,10 +23,12 @@ HARD_NOISE = {
 }
 
 
-def ours(noise: Noise, change: float, jobs: int, metrics: int = 1) -> tuple[dict[Verdict, float], float]:
+def ours(
+    noise: Noise, change: float, jobs: int, metrics: int = 1, way: Way = "fresh"
+) -> tuple[dict[Verdict, float], float]:
     """The share of each verdict, and the mean number of pairs."""
     histories = (
-        SimulatedHistory([0, change], noise(random.Random(seed)), random.Random(-seed - 1), metrics)
+        SimulatedHistory([0, change], noise(random.Random(seed)), random.Random(-seed - 1), metrics, way)
         for seed in range(jobs)
     )
     results = [(found.verdict, len(found.series[0].pairs)) for found in (history.compare() for history in histories)]
@@ -44,7 +46,7 @@ def theirs(noise: Noise, change: float, jobs: int, metrics: int = 1) -> list[flo
     return [sum(any(map(rule, sample)) for sample in samples) / jobs for rule, _ in peers.RULES.values()]
 
 
-def our_searches(jobs: int, size: int = 256) -> tuple[float, float, float]:
+def our_searches(jobs: int, size: int = 256, way: Way = "fresh") -> tuple[float, float, float]:
     """The shares that name the right commit alone and that name a wrong one, and the mean number of runs."""
     right = wrong = runs = 0
     for seed in range(jobs):
@@ -53,6 +55,7 @@ def our_searches(jobs: int, size: int = 256) -> tuple[float, float, float]:
             [TEN_PERCENT * (point >= guilty) for point in range(size + 1)],
             gaussian(0.03)(random.Random(seed)),
             random.Random(-seed - 1),
+            way=way,
         )
         named = history.culprits()
         right, wrong, runs = right + (named == [guilty]), wrong + bool(set(named) - {guilty}), runs + history.runs.count
@@ -95,6 +98,20 @@ def simulated_rows(jobs: int) -> Iterator[list[str]]:
     yield ["a wrong commit of 256", f"{wrong:.1%}", "", *(f"{1 - share:.1%}" for share in rights)]
 
 
+def shortcut_rows(jobs: int) -> Iterator[list[str]]:
+    """Each row of noise gives its worst kind."""
+    noises = [gaussian(0.03), gaussian(0.1), *HARD_NOISE.values()]
+    for way in ("forked", "turns"):
+        for case, verdict, change in (("identical sides", "slower", 0), ("10% slowdown", "no_change", TEN_PERCENT)):
+            worst = max(ours(noise, change, jobs, way=way)[0][verdict] for noise in noises)
+            yield [f"{way}: {case} `{verdict}`, in the worst noise", f"{worst:.1%}"]
+        shares, pairs = ours(gaussian(0.03), TEN_PERCENT, jobs, way=way)
+        yield [f"{way}: 10% slowdown found: 3% noise", f"{shares['slower']:.1%}", f"{pairs:.1f}"]
+        right, wrong, runs = our_searches(jobs // 4, way=way)
+        yield [f"{way}: the right commit of 256", f"{right:.1%}", f"{runs:.0f} runs"]
+        yield [f"{way}: a wrong commit of 256", f"{wrong:.1%}"]
+
+
 def recorded_rows(jobs: int) -> Iterator[list[str]]:
     row = functools.partial(_row, jobs)
     for path in sorted(Path(__file__).with_name("recordings").glob("*.json")):
@@ -111,5 +128,6 @@ if __name__ == "__main__":
     parser.add_argument("--recorded", action="store_true", help="only the rows of benchmarks/recordings/")
     args = parser.parse_args()
     print("| case | perfbot | pairs | " + " | ".join(peers.RULES) + " |\n|---|" + "--:|" * 5)
-    for cells in chain(() if args.recorded else simulated_rows(args.jobs), recorded_rows(args.jobs)):
+    simulated = () if args.recorded else chain(simulated_rows(args.jobs), shortcut_rows(args.jobs))
+    for cells in chain(simulated, recorded_rows(args.jobs)):
         print("| " + " | ".join(cells) + " |", flush=True)

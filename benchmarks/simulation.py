@@ -3,6 +3,7 @@
 import math
 import random
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count, cycle, islice
 
@@ -12,6 +13,8 @@ from runner.compare.comparison import Comparison
 from runner.compare.plan import Asked
 from runner.compare.statistics import Rule
 from runner.formats.job import Revision, Variant
+from runner.formats.report import Way
+from runner.kernels.capture import Capture, Script
 from runner.metrics.values import Value
 from runner.runs.budget import Budget
 from runner.runs.request import RunRequest, Side
@@ -26,6 +29,12 @@ Draw = tuple[float, tuple[Conditions, ...]]  # a run's noise in logs, and what t
 Noise = Callable[[random.Random], Iterator[Draw]]
 _BLIND = (Conditions(loop_us=1),)  # simulated noise gives the disturbance check nothing to see
 _SLOW_MODE = math.log(2.3)
+_PARENT_BIAS, _NOISE_IN_TURNS = 0.02, 0.01  # together, somewhat more than identical processes have differed by in turns
+_SCRIPTS = {
+    "fresh": Script(),
+    "forked": Script(start_up_s=5),
+    "turns": Script(start_up_s=5, clock_reads=2, timed_s=1, timed_cpu_s=1),
+}
 
 
 def gaussian(sigma: float) -> Noise:
@@ -66,8 +75,12 @@ class SimulatedHistory:
 
     runs_native_changes = False
 
-    def __init__(self, levels: Sequence[float], noise: Iterator[Draw], rng: random.Random, metrics: int = 1) -> None:
-        """Each metric after the first has 3% of noise of its own, on top of the run's."""
+    def __init__(
+        self, levels: Sequence[float], noise: Iterator[Draw], rng: random.Random, metrics: int = 1, way: Way = "fresh"
+    ) -> None:
+        """Each metric after the first has 3% of noise of its own. `way` is the quickest that fits the repro."""
+        self._capture = Capture(script=_SCRIPTS[way])
+        self._biases: dict[tuple[str, int | None], float] = defaultdict(lambda: rng.gauss(0, _PARENT_BIAS))
         self._levels, self._noise, self._rng, self._metrics = levels, noise, rng, metrics
         self._line = [Revision(commit=f"{point:040x}") for point in range(len(levels))]
         self.runs = Runs(self, rng, Budget(math.inf, threading.Event()), lambda _: None)
@@ -76,19 +89,26 @@ class SimulatedHistory:
         return Build(revision.commit or "", revision, "checkout", {}, (), ())
 
     def run(self, requests: Sequence[RunRequest]) -> list[Run]:
-        return [self._run(self._levels[int(request.side.build.key, 16)]) for request in requests]
+        """The two sides of a pair in turns meet the same noise."""
+        shortcut = requests[0].shortcut
+        if shortcut and shortcut.way == "turns" and len(requests) == 2 and requests[0].mode == "timed":
+            noise, conditions = next(self._noise)
+            return [self._run(request, noise + self._rng.gauss(0, _NOISE_IN_TURNS), conditions) for request in requests]
+        return [self._run(request, *next(self._noise)) for request in requests]
 
-    def _run(self, level: float) -> Run:
-        noise, conditions = next(self._noise)
+    def _run(self, request: RunRequest, noise: float, conditions: tuple[Conditions, ...]) -> Run:
+        level = self._levels[int(request.side.build.key, 16)]
+        level += self._biases[request.side.key, request.parent] if request.shortcut else 0
         costs = (level + noise + (self._rng.gauss(0, 0.03) if metric else 0) for metric in range(self._metrics))
         values = [
             Value(name=f"step {n}", value=math.exp(cost), unit="ms", better="lower") for n, cost in enumerate(costs)
         ]
-        return Run(values={value.name: value for value in values}, conditions=conditions)
+        way = request.shortcut.way if request.shortcut else "fresh"
+        return Run(values={v.name: v for v in values}, conditions=conditions, capture=self._capture, way=way)
 
     def compare(self, rule: Rule | None = None) -> Comparison:
         before, after = (Side(self.make(end), Variant()) for end in (self._line[0], self._line[-1]))
-        return measure.compare(self.runs, (before, after), Asked(rule or Rule()))
+        return measure.compare(self.runs, (before, after), Asked(rule or Rule(), can_fork=True))
 
     def culprits(self) -> list[int]:
         if (ends := self.compare()).verdict != "slower":

@@ -1,128 +1,135 @@
-"""Time to an answer, beside other methods, on real runs of a planted history of torch.
+"""Time to an answer on a planted history of torch, beside an earlier perfbot and the ways of doing it by hand.
 
-The other methods make their runs in perfbot's lab, so they have its overlays, bytecode and shared kernels too.
+Every contestant is a real process, and starts with empty compiler caches and a warm C++ toolchain.
 """
 
 import argparse
 import functools
+import json
+import os
 import random
-import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import peers, torch_history
-from benchmarks.torch_history import EXTRA_COPY, HOST_OVERHEAD, Change
-from runner.compare.trial import cost
-from runner.formats.job import Job, Repro, Revision, Source, Span
-from runner.formats.settings import RunnerSettings
-from runner.run_job import open_lab, run_job
+from benchmarks import by_hand, torch_history
+from benchmarks.torch_history import EXTRA_COPY, HOST_OVERHEAD, SPLIT_CAT, Change
 
-_ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[1]
 CASES: dict[str, tuple[Change, str, int]] = {
-    "code": (EXTRA_COPY, "demo/extra_copy.py", 256),
-    "host": (HOST_OVERHEAD, "benchmarks/scripts/tiny_call.py", 256),
-    "compare": (EXTRA_COPY, "benchmarks/scripts/small_copy.py", 1),
-    "compare-gpu": (EXTRA_COPY, "benchmarks/scripts/gpu_copy.py", 1),
+    "search-code": (EXTRA_COPY, "demo/extra_copy.py", 64),
+    "search-host": (HOST_OVERHEAD, "benchmarks/scripts/tiny_call.py", 64),
+    "compare": (EXTRA_COPY, "demo/extra_copy.py", 1),
+    "search-gpu": (SPLIT_CAT, "benchmarks/scripts/dense_cat.py", 64),
 }
-_ASV_ROUNDS = 2  # the processes that asv starts for each commit by default
-Cost = Callable[[int, int], float]  # a commit's position and a number of runs, to their median cost in logs
 
 
 @dataclass(frozen=True)
 class Contest:
-    job: Job
-    settings: RunnerSettings
-    commits: list[str]
-    guilty: int
+    folder: Path
+    history: Path
+    script: Path
+    good: str
+    bad: str
+    guilty: str
 
-    @contextmanager
-    def runs(self) -> Iterator[Cost]:
-        """A commit's first run compiles, and counts as one of its runs."""
-        with open_lab(self.job, self.settings, "peer", lambda _: None, threading.Event()) as (builder, lab, _):
-            assert self.job.ends
-            recipe = next(builder.recipes(self.job.ends))
+    @classmethod
+    def of(cls, folder: Path, case: str, seed: int) -> "Contest":
+        (change, script, size), history = CASES[case], folder / f"{case}-{seed}"
+        guilty = torch_history.plant(history, change, size, random.Random(seed))
+        commits = subprocess.check_output(["git", "-C", history, "rev-list", "--reverse", "main"], text=True).split()
+        return cls(folder, history, ROOT / script, commits[0], commits[-1], commits[guilty])
 
-            @functools.cache
-            def median_cost(position: int, count: int) -> float:
-                build = recipe.make(Revision(commit=self.commits[position]))
-                made = [lab.cold(build, seeded=True), *(lab.timed(build) for _ in range(count - 1))]
-                key, like = next(iter(made[0].values.items()))
-                return statistics.median(cost(run, key, like) or 0.0 for run in made)
+    def perfbot_command(self, verb: str, options: list[str]) -> list[str]:
+        thread = Path(tempfile.mkdtemp(dir=self.folder)) / "thread.md"
+        thread.write_text(f"This got slower.\n\n```python\n{self.script.read_text()}```\n")
+        ends = ["--base", self.good, "--head", self.bad]
+        return [
+            sys.executable,
+            "-m",
+            "perfbot",
+            verb,
+            str(thread),
+            "--repo",
+            str(self.history),
+            *ends,
+            "--json",
+            *options,
+        ]
 
-            yield median_cost
+    def perfbot(self, checkout: Path, options: list[str]) -> str:
+        environment = {**os.environ, "PERFBOT_DATA_DIR": str(self.folder / f"data-{checkout.name}")}
+        command = self.perfbot_command("repro", options)
+        report = json.loads(subprocess.run(command, cwd=checkout, env=environment, stdout=subprocess.PIPE).stdout)
+        if not report["metrics"]:
+            return f"{report['verdict']}: {report['failure']}"
+        is_right = [(c["commit"], len(c["hunks"])) for c in report["culprits"]] == [(self.guilty, 1)]
+        stages = ", ".join(f"{stage} {seconds:.0f} s" for stage, seconds in report["method"]["seconds"].items())
+        cause, ratio = report["cause"] and report["cause"]["kind"], report["metrics"][0]["ratio"]
+        hunk = "the right hunk" if is_right else "NOT the right hunk"
+        return f"ratio {ratio:.3f}, {hunk}, cause {cause}, {report['runs']} runs; {stages}"
 
-    def peer_search(self, search: Callable[[int, Callable[[int], float]], int], runs: int) -> tuple[float, bool]:
-        """As for perfbot, measuring the ends is not part of the search's time."""
-        size = len(self.commits) - 1
-        with self.runs() as median_cost:
-            for end in (0, size):
-                median_cost(end, runs)
-            started = time.monotonic()
-            found = search(size, lambda position: median_cost(position, runs))
-            return time.monotonic() - started, found == self.guilty
+    def trees(self, name: str) -> list[Path]:
+        return [by_hand.checkout(self.history, end, self.folder / name / end) for end in (self.good, self.bad)]
 
+    def git_bisect_run(self) -> str:
+        tree = by_hand.checkout(self.history, self.bad, self.history.with_suffix(".bisect"))
+        found = by_hand.git_bisect_run(tree, self.good, self.bad, self.script, 5)
+        return "the right commit" if found == self.guilty else "a WRONG commit"
 
-def _contest(folder: Path, case: str, seed: int) -> Contest:
-    change, script, size = CASES[case]
-    history = folder / f"{case}-{seed}"
-    guilty = torch_history.plant(history, change, size, random.Random(seed))
-    commits = subprocess.check_output(["git", "-C", history, "rev-list", "--reverse", "main"], text=True).split()
-    job = Job(
-        source=Source(location=str(history)),
-        repro=Repro(command="python repro.py", files={"repro.py": (_ROOT / script).read_text()}),
-        ends=Span(before=Revision(commit=commits[0]), after=Revision(commit=commits[-1])),
-        search=size > 1,
-    )
-    return Contest(job, RunnerSettings(data_dir=folder, sandbox="local"), commits, guilty)
+    def ten_runs(self) -> str:
+        before, after = (by_hand.median_printed(tree, self.script, 10) for tree in self.trees("by-hand"))
+        return f"ratio {after / before:.3f}"
 
 
-def _tell(sentence: str) -> None:
-    print(time.strftime("%T"), sentence, file=sys.stderr)
-
-
-def searching(contest: Contest) -> str:
-    report = run_job(contest.job, contest.settings, _tell)
-    assert report.method, report.failure
-    seconds, is_right = report.method.seconds, [c.commit for c in report.culprits] == [contest.commits[contest.guilty]]
-    searches = {
-        "perfbot": (seconds["search"], is_right),
-        "git bisect run": contest.peer_search(peers.bisect_by_nearer_end, 5),
-        "asv find": contest.peer_search(peers.asv_find, _ASV_ROUNDS),
+def contestants(contest: Contest, case: str, args: argparse.Namespace) -> dict[str, Callable[[], str]]:
+    found: dict[str, Callable[[], str]] = {"perfbot": functools.partial(contest.perfbot, ROOT, ["--sandbox", "local"])}
+    if args.image:
+        found["perfbot in Docker"] = functools.partial(contest.perfbot, ROOT, ["--image", args.image])
+    if args.earlier:
+        found["the earlier perfbot"] = functools.partial(contest.perfbot, args.earlier, ["--sandbox", "local"])
+    if args.alone:
+        return found
+    if case != "compare":
+        return {**found, "git bisect run, 5 runs a step": contest.git_bisect_run}
+    return {
+        **found,
+        "ten runs a side": contest.ten_runs,
+        "hyperfine": lambda: (
+            f"ratio of process times {by_hand.hyperfine(contest.trees('hyperfine'), contest.script, 10)}"
+        ),
+        "asv": lambda: f"ratio {by_hand.asv(contest.trees('asv'), contest.script)}",
     }
-    times = ", ".join(f"{name} {s:.0f} s ({'right' if right else 'wrong'})" for name, (s, right) in searches.items())
-    stages = ", ".join(f"{stage} {s:.0f} s" for stage, s in seconds.items())
-    ratio = searches["git bisect run"][0] / seconds["search"]
-    return f"{times}: {ratio:.1f}× the first. perfbot in all {sum(seconds.values()):.0f} s: {stages}"
 
 
-def comparing(contest: Contest) -> str:
-    started = time.monotonic()
-    report = run_job(contest.job, contest.settings, _tell)
-    ours_s, started = time.monotonic() - started, time.monotonic()
-    _tell(f"perfbot took {ours_s:.0f} s and {report.runs} runs. Now by hand")
-    with contest.runs() as median_cost:
-        for side in (0, 1):
-            median_cost(side, 10)
-    theirs_s = time.monotonic() - started
-    answer = f"{report.verdict} by {report.metrics[0].ratio - 1:.0%}, cause {report.cause and report.cause.kind}"
-    return f"perfbot {ours_s:.0f} s ({report.runs} runs; {answer}), by hand {theirs_s:.0f} s: {theirs_s / ours_s:.2f}×"
+def main(folder: Path, args: argparse.Namespace) -> None:
+    if not args.cold:
+        warm_up = Contest.of(folder, "compare", -1)
+        by_hand.median_printed(warm_up.trees("warm-up")[0], warm_up.script, 1)
+        for checkout in filter(None, (ROOT, args.earlier)):
+            warm_up.perfbot(checkout, ["--sandbox", "local", "--budget", "60"])
+    for case in args.cases:
+        contest, ours_s = Contest.of(folder, case, args.seed), 0.0
+        for name, compete in contestants(contest, case, args).items():
+            started = time.monotonic()
+            answer = compete()
+            took_s = time.monotonic() - started
+            ours_s = ours_s or took_s
+            print(f"| {case} | {name} | {took_s:.0f} s | {took_s / ours_s:.2f}× | {answer} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=["code", "host", "compare"])
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
-    args = parser.parse_args()
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=["search-code", "search-host", "compare"])
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--earlier", type=Path, help="a checkout of another version of perfbot")
+    parser.add_argument("--image", help="also run perfbot in Docker, with this image")
+    parser.add_argument("--alone", action="store_true", help="leave out the ways of doing it by hand")
+    parser.add_argument("--cold", action="store_true", help="do not warm the C++ toolchain first")
     with tempfile.TemporaryDirectory() as name:
-        with _contest(Path(name), args.cases[-1], -1).runs() as warm_up:
-            warm_up(0, 1)  # so that nobody pays for the toolchain's set-up
-        for seed, case in ((seed, case) for seed in args.seeds for case in args.cases):
-            contest = _contest(Path(name), case, seed)
-            print(f"{case}, seed {seed}: {(searching if contest.job.search else comparing)(contest)}", flush=True)
+        Path(name).chmod(0o755)
+        main(Path(name), parser.parse_args())

@@ -23,6 +23,15 @@ def _with_timed_calls(source: bytes) -> bytes:
     return changed
 
 
+def _without_shared_cat_inputs(source: bytes) -> bytes:
+    """A `cat` is fused into its readers only if nothing else reads its inputs."""
+    sole_reader = rb"if all(len(n.users) == 1 for n in V.current_node.args[0]) and (\1):"
+    changed, count = re.subn(rb"if (fuse_pointwise_use or .*):", sole_reader, source)
+    assert count == 1, "this change was written for torch 2.11"
+    return changed
+
+
+SPLIT_CAT: Change = "torch/_inductor/lowering.py", _without_shared_cat_inputs
 EXTRA_COPY: Change = REINPLACE, without_reinplacing_inputs
 HOST_OVERHEAD: Change = "torch/_inductor/output_code.py", _with_timed_calls
 

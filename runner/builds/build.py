@@ -33,6 +33,7 @@ class Build:
     layers: tuple[Path, ...] = ()  # cached environments that go on the path after the tree
     mounts: tuple[Path, ...] = ()  # other cached folders that its links point into
     wheel: str | None = None
+    wheel_folders: tuple[str, ...] = ()  # where the wheel under an overlay is installed
     exact: bool = True
 
     def with_layers(self, layers: tuple[Path, ...]) -> "Build":

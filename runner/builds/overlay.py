@@ -95,5 +95,6 @@ class Overlay:
             packages=tuple(layout.packages),
             layers=self._layers,
             wheel=wheel,
+            wheel_folders=tuple({package.parent: None for package in self._environment.packages.values()}),
             exact=exact,
         )

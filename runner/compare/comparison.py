@@ -69,7 +69,13 @@ class Comparison:
             if pair
         }
         for key, role in plan.roles.items():
-            if key == PEAK_MEMORY and main.way != "fresh" and not self.on_gpu:  # a fork shares its parent's memory
+            if (
+                key == PEAK_MEMORY
+                and main.way != "fresh"
+                and not self.on_gpu
+                and self.first[0].way == self.first[1].way
+            ):
+                # A fork shares its parent's memory.
                 found[key] = once["first"].get(key)
             elif role == "decides" or key == PEAK_MEMORY or (plan.mode == "cold" and key == COMPILE_TIME):
                 found[key] = main.metrics.get(key)

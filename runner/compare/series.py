@@ -35,7 +35,7 @@ class Series:
     tuning: int = 0
     expected: float = 0  # the change, in logs, that earlier runs suggest. It only sets how much disturbance matters
     shortcuts: tuple[Shortcut, Shortcut] | None = None  # None for fresh processes
-    shares_parents: bool = False  # two pairs at a time, which only a clear change allows
+    pairs_per_parent: int = 1  # only a clear change allows more
     gave_up: Way | None = None  # the shortcut that was tried first, and did not give what fresh processes give
     pairs: tuple[Pair, ...] = ()
     repeated: int = 0  # pairs that were thrown away because the machine was disturbed
@@ -50,22 +50,16 @@ class Series:
 
     @property
     def next_requests(self) -> list[RunRequest]:
-        parent, passes = (
-            (len(self.pairs) // 2, 1) if self.shares_parents else (-1 - len(self.pairs), thresholds.MOST_PASSES)
-        )
+        fresh = [RunRequest(side, self.plan.mode, self.tuning, self.plan.scope) for side in self.sides]
+        parent, passes = len(self.pairs) // self.pairs_per_parent, 1 if self.shares_parents else thresholds.MOST_PASSES
         return [
-            RunRequest(
-                side,
-                self.plan.mode,
-                self.tuning,
-                self.plan.scope,
-                0,
-                shortcut,
-                parent if shortcut else None,
-                passes if shortcut else 1,
-            )
-            for side, shortcut in zip(self.sides, self.shortcuts or (None, None), strict=True)
+            replace(request, shortcut=shortcut, parent=parent, most_passes=passes) if shortcut else request
+            for request, shortcut in zip(fresh, self.shortcuts or (None, None), strict=True)
         ]
+
+    @property
+    def shares_parents(self) -> bool:
+        return self.pairs_per_parent > 1
 
     def costs(self, key: str) -> list[tuple[float, float]]:
         like = self.plan.metrics[key]

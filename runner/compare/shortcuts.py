@@ -1,6 +1,7 @@
 """Choose how to make a series' runs, and check each shortcut against fresh processes."""
 
 import math
+import statistics
 from dataclasses import replace
 from typing import Literal
 
@@ -43,49 +44,53 @@ def _memory_of(run: Run) -> tuple[float, float]:
 
 
 def settle_quickly(runs: Runs, series: Series, first: Pair, most: int | None = None) -> Series:
-    """Settle a new series in the quickest way that fits the repro."""
-    if not (shortcuts := shortcuts_for(first, series.plan)):
+    """Settle a new series in the quickest way that fits the repro. Shortcuts that it comes with have been checked."""
+    if not (shortcuts := series.shortcuts or shortcuts_for(first, series.plan)):
         return settle(runs, series, most)
-    quick, few = replace(series, shortcuts=shortcuts), min(most or thresholds.FEW_PAIRS, thresholds.FEW_PAIRS)
-    if not _starts_slowly(first):  # a few fresh pairs cost little, and are often enough
-        series = settle(runs, series, few)
-        if series.is_settled or series.is_cut_short:
-            return series
-    elif abs(series.expected) >= thresholds.CLEAR_CHANGE:
-        shared = _checked(runs, replace(quick, shares_parents=True), first, most)
-        if shared is None:
-            return settle(runs, replace(series, gave_up=shortcuts[0].way), most)
-        if _is_clear(shared):
+    quick, reference = replace(series, shortcuts=shortcuts), None if series.shortcuts else first
+    fallback = replace(series, shortcuts=None, gave_up=shortcuts[0].way)
+    sharing = [count for count, (least, _) in thresholds.SHARED_PARENTS.items() if abs(series.expected) >= least]
+    if min(shortcut.script.start_up_s for shortcut in shortcuts) < thresholds.WORTH_FORKING_S and reference:
+        fresh = settle(runs, series, _few(most))  # a few fresh pairs cost little, and are often enough
+        if fresh.is_settled or fresh.is_cut_short:
+            return fresh
+        fallback = replace(fresh, gave_up=shortcuts[0].way)
+    elif sharing:
+        if not (shared := _checked(runs, replace(quick, pairs_per_parent=max(sharing)), reference, most)):
+            return settle(runs, fallback, most)
+        if shared.is_cut_short or _is_clear(shared):
             return shared
-    return _checked(runs, quick, first, most) or settle(runs, replace(series, gave_up=shortcuts[0].way), most)
+    return _checked(runs, quick, reference, most) or settle(runs, fallback, most)
+
+
+def _few(most: int | None) -> int:
+    return min(most or thresholds.FEW_PAIRS, thresholds.FEW_PAIRS)
 
 
 def _is_clear(shared: Series) -> bool:
     """Whether what a series shows is too large to come from the parents that its pairs share."""
-    rule, costs = (
-        shared.plan.rule,
-        [
-            m.cost_ratio
-            for key, m in shared.metrics.items()
-            if key in shared.plan.deciding and m.verdict == shared.verdict
-        ],
-    )
+    least = thresholds.SHARED_PARENTS[shared.pairs_per_parent][1]
     if shared.verdict == "no_change":  # of a commit in a search, which only has to be told from a large slowdown
-        return math.log1p(rule.band) >= 2 * thresholds.PARENT_BIAS
-    return shared.verdict != "inconclusive" and any(abs(math.log(ratio)) >= thresholds.PARENT_BIAS for ratio in costs)
+        return math.log1p(shared.plan.rule.band) >= 2 * least
+    decided = (m for key, m in shared.metrics.items() if key in shared.plan.deciding and m.verdict == shared.verdict)
+    return shared.verdict != "inconclusive" and any(abs(math.log(metric.cost_ratio)) >= least for metric in decided)
 
 
-def _checked(runs: Runs, quick: Series, first: Pair, most: int | None) -> Series | None:
+def _checked(runs: Runs, quick: Series, first: Pair | None, most: int | None) -> Series | None:
     """None unless a fresh run of each side prints the same labels as the shortcut's runs, with about their values."""
     try:
-        quick = settle(runs, quick, min(most or thresholds.FEW_PAIRS, thresholds.FEW_PAIRS))
+        quick = settle(runs, quick, _few(most))
     except RunFailed as failed:
         if failed.message.key == "run_timeout":
             raise
         return None
-    fresh = [first]
+    fresh = [first] if first else []
     try:
-        while quick.pairs and not all(any(_agrees(quick, side, pair[side]) for pair in fresh) for side in (0, 1)):
+        while (
+            fresh
+            and quick.pairs
+            and not all(any(_agrees(quick, side, pair[side]) for pair in fresh) for side in (0, 1))
+        ):
             if len(fresh) > thresholds.MOST_CHECKS:
                 return None
             before, after = runs.round(replace(quick, shortcuts=None).next_requests)
@@ -98,8 +103,8 @@ def _checked(runs: Runs, quick: Series, first: Pair, most: int | None) -> Series
 def _agrees(series: Series, side: int, fresh: Run) -> bool:
     for key in series.plan.deciding:
         seen, found = [pair[side] for pair in series.costs(key)], cost(fresh, key, series.plan.metrics[key])
-        if key not in BUILT_IN and (
-            found is None or not min(seen) - thresholds.SAME_VALUE <= found <= max(seen) + thresholds.SAME_VALUE
-        ):
+        room = thresholds.SAME_VALUE_SHARE * abs(statistics.fmean(series.ratios(key)))
+        room = min(max(room, thresholds.SAME_VALUE_LEAST), thresholds.SAME_VALUE_MOST)
+        if key not in BUILT_IN and (found is None or not min(seen) - room <= found <= max(seen) + room):
             return False
     return True

@@ -23,12 +23,14 @@ RISEN, RISEN_UNCHANGED = 1.05, 1.5
 
 # Shortcuts.
 WORTH_FORKING_S = 0.5  # of start-up
-CLEAR_CHANGE = math.log(1.15)  # expected; pairs may then share their parents, two by two
-PARENT_BIAS = math.log(1.1)  # over four times what has been seen between the forks of two identical processes
+# By the number of pairs that share their parents: the least change that is expected, and the least that then counts.
+# The smaller of those is over four times what has been seen between the forks of two identical processes.
+SHARED_PARENTS = {4: (math.log(1.5), math.log(1.25)), 2: (math.log(1.15), math.log(1.1))}
 MOST_PASSES = 7
 LEAST_TIMED_S = 0.005  # one turn
 LEAST_READ_GAP_S = 10e-6  # between two clock reads; a stopped clock costs about 0.5 µs a read
 LEAST_CPU_SHARE = 0.3  # of the timed region; turns end by CPU time, so they do not divide a wait
-SAME_VALUE = math.log(1.2)  # how far a fresh run may lie outside the values that a shortcut gave
+# How far a fresh run may lie outside the values that a shortcut gave: a share of the change, within these bounds.
+SAME_VALUE_SHARE, SAME_VALUE_LEAST, SAME_VALUE_MOST = 0.25, math.log(1.2), math.log(1.5)
 MOST_CHECKS = 2  # further fresh pairs, where the first runs do not agree with a shortcut
 CUDA_CONTEXT_BYTES = 2**30

@@ -3,13 +3,15 @@
 Whatever it cannot do that way, it hands to the executor of fresh processes.
 """
 
+import functools
 import statistics
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from runner.formats.message import Message
 from runner.metrics.values import Value
-from runner.runs.fresh import FreshProcesses
+from runner.runs.fresh import FreshProcesses, cache_name
 from runner.runs.parent import Parent, ParentFailed, TimedOut
 from runner.runs.request import RunRequest
 from runner.runs.run import Run
@@ -27,7 +29,7 @@ class ForkedProcesses:
 
     def close(self) -> None:
         while self._parents:
-            self._parents.popitem()[1].close()
+            self._retire(self._parents.popitem()[1])
 
     def run(self, requests: Sequence[RunRequest]) -> list[Run]:
         shortcuts = [request.shortcut for request in requests if request.shortcut]
@@ -40,15 +42,25 @@ class ForkedProcesses:
         try:
             if any(run.failure for run in warm_ups) or not self._machine.has_room_for(*needs):
                 raise ParentFailed
-            parents = [self._parent_for(request) for request in requests]
+            # Those that are there come first, so that a new one does not take their slot.
+            in_order = sorted(requests, key=lambda request: not self._has_parent(request))
+            by_side = {request.side.key: self._parent_for(request) for request in in_order}
+            parents = [by_side[request.side.key] for request in requests]
             for parent in parents:
                 parent.wait_until_ready()
-            is_in_turns = len(requests) == 2 and shortcuts[0].way == "turns" and requests[0].mode == "timed"
-            runs = self._in_turns(parents, requests) if is_in_turns else list(map(self._alone, parents, requests))
+            if len(requests) == 2 and shortcuts[0].way == "turns" and requests[0].mode == "timed":
+                runs = self._in_turns(parents, requests)
+            elif self._fresh.can_overlap(requests):
+                runs = self._at_once(parents, requests)
+            else:
+                runs = [
+                    self._at_once([parent], [request])[0] for parent, request in zip(parents, requests, strict=True)
+                ]
         except ParentFailed:
-            self._has_failed = True
             self.close()
-            return self._fresh.run(requests)
+            runs = self._fresh.run(requests)
+            self._has_failed = not any(run.failure for run in runs)  # else the build is at fault
+            return runs
         except TimedOut:
             self.close()
             return [
@@ -56,34 +68,44 @@ class ForkedProcesses:
             ]
         return [runs[0].model_copy(update={"processes": runs[0].processes + len(warm_ups)}), *runs[1:]]
 
+    def _has_parent(self, request: RunRequest) -> bool:
+        return request.side.key in self._parents and self._parents[request.side.key].is_open
+
     def _parent_for(self, request: RunRequest) -> Parent:
-        """The slot is asked for even when the parent is there, so that it counts as recently used."""
-        known = self._parents.get(request.side.key)
-        self._fresh.launcher.workspace.slot_for(request.side.key)
-        if known and known.is_open and known.prepared.request.tuning == request.tuning:
-            made_for = known.prepared.request
-            if made_for.shortcut == request.shortcut and request.parent in (None, made_for.parent):
-                return known
-        prepared = self._fresh.prepare(request)
-        parent = self._parents[request.side.key] = Parent(
-            prepared, self._fresh.launcher.sandbox, self._fresh.launcher.budget.check
-        )
-        prepared.slot.close_parent = lambda: self._retire(parent)
+        if (parent := self._parents.get(request.side.key)) and parent.can_make(request):
+            self._fresh.launcher.workspace.slot_for(request.side.key)  # which now counts as recently used
+        else:
+            timed = replace(request, mode="timed")
+            prepared = self._fresh.prepare(
+                timed if cache_name(timed) in self._fresh.warm else replace(request, mode="seeded")
+            )
+            launcher = self._fresh.launcher
+            parent = self._parents[request.side.key] = Parent(prepared, launcher.sandbox, launcher.budget.check)
+            prepared.slot.close_parent = functools.partial(self._retire, parent)
+        parent.number = parent.number if request.parent is None else request.parent
         return parent
 
     def _retire(self, parent: Parent) -> None:
+        """Its folders are safe to work in only once it has ended."""
         if parent.is_open:
             parent.close()
-            self._fresh.restore(parent.prepared)
+            self._fresh.restore(prepared := parent.prepared)
+            if prepared.cache.name in self._fresh.warm:
+                self._fresh.launcher.workspace.share_kernels(prepared.request.side.build, prepared.cache)
 
-    def _alone(self, parent: Parent, request: RunRequest) -> Run:
-        self._fresh.announce(request)
-        before = self._machine.read()
-        parent.start_run(request, self._fresh.timeout_s(request), takes_turns=False)
-        parent.wait()
-        while not parent.ended:
-            parent.give_turn()
-        return parent.result().model_copy(update={"conditions": (before, self._machine.read())})
+    def _at_once(self, parents: Sequence[Parent], requests: Sequence[RunRequest]) -> list[Run]:
+        before, runs = self._machine.read(), []
+        for parent, request in zip(parents, requests, strict=True):
+            self._fresh.announce(request)
+            parent.start_run(request, self._fresh.timeout_s(request), takes_turns=False)
+        for parent, request in zip(parents, requests, strict=True):
+            parent.wait()
+            while not parent.ended:
+                parent.give_turn()
+            runs.append(parent.result(request).model_copy(update={"conditions": (before, self._machine.read())}))
+            if request.mode == "seeded":
+                self._fresh.warm.add(parent.prepared.cache.name)
+        return runs
 
     def _in_turns(self, parents: Sequence[Parent], requests: Sequence[RunRequest]) -> list[Run]:
         """A short timed region gives few turns, so the script is run again, for as long as new parents would take."""
@@ -97,7 +119,7 @@ class ForkedProcesses:
                 self._fresh.announce(request)
                 parent.start_run(request, self._fresh.timeout_s(request), takes_turns=True)
             turns += _take_turns(parents[:: -1 if len(passes) % 2 else 1])
-            passes.append([parent.result() for parent in parents])
+            passes.append(list(map(Parent.result, parents, requests)))
         facts = {"conditions": (before, self._machine.read()), "processes": len(passes)}
         return [passes[0][side].model_copy(update={"values": _median_pass(passes, side), **facts}) for side in (0, 1)]
 

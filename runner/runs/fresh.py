@@ -48,17 +48,12 @@ class Prepared:
 class FreshProcesses:
     def __init__(self, launcher: Launcher, machine: Machine, setup: Setup, tell: Tell) -> None:
         self.launcher, self.machine, self._setup, self._tell = launcher, machine, setup, tell
-        self._warm: set[str] = set()
+        self.warm: set[str] = set()  # the names of the caches that a run has filled
         self._started = 0
 
     def run(self, requests: Sequence[RunRequest]) -> list[Run]:
         """Runs whose time does not count are made side by side."""
-        are_untimed = all(request.mode in ("code", "counted") for request in requests)
-        if (
-            are_untimed
-            and len({request.side.key for request in requests}) == len(requests) == 2
-            and self.machine.has_two_cores
-        ):
+        if self.can_overlap(requests):
             return self._side_by_side(requests)
         warm_ups = [self.warm_up(request) for request in requests]
         return [
@@ -67,6 +62,10 @@ class FreshProcesses:
             else self._run(request).model_copy(update={"processes": 1 + bool(warm_up)})
             for request, warm_up in zip(requests, warm_ups, strict=True)
         ]
+
+    def can_overlap(self, requests: Sequence[RunRequest]) -> bool:
+        are_two = len({request.side.key for request in requests}) == len(requests) == 2
+        return are_two and all(request.is_untimed for request in requests) and self.machine.has_two_cores
 
     def _side_by_side(self, requests: Sequence[RunRequest]) -> list[Run]:
         """One that fails is made again alone, since the two may not have had room for each other."""
@@ -81,7 +80,7 @@ class FreshProcesses:
 
     def warm_up(self, request: RunRequest) -> Run | None:
         """Make what a run must not pay for: the caches that a resumed job has lost, and bytecode."""
-        lacks_caches = request.needs_warm_caches and _cache_name(request) not in self._warm
+        lacks_caches = request.needs_warm_caches and cache_name(request) not in self.warm
         pays_for_bytecode = request.mode == "cold" or (request.mode == "timed" and request.scope == "process")
         if lacks_caches or (pays_for_bytecode and not self.launcher.workspace.has_bytecode(request.side.key)):
             return self._run(replace(request, mode="seeded", scope=""))
@@ -109,9 +108,9 @@ class FreshProcesses:
                 slot.held_files.sync(slot.held, {**setup.held, **setup.extras})
             slot.key = side.key
         cache = space.cache(
-            _cache_name(request),
+            cache_name(request),
             empty=not request.needs_warm_caches,
-            seeded_for=build if request.mode in ("seeded", "code", "counted") else None,
+            seeded_for=build if request.mode == "seeded" or request.is_untimed else None,
         )
         roots = (
             *(slot.tree / root for root in build.roots),
@@ -121,6 +120,7 @@ class FreshProcesses:
         env = {
             "PYTHONPATH": ":".join(map(str, (space.probe, *roots))),
             "PB_PATH": ":".join(map(str, roots)),
+            "PB_WHEEL_FOLDERS": ":".join(build.wheel_folders),
             "PB_OUT": str(slot.out),
             "PB_PACKAGES": ",".join(build.packages),
             "PB_TOOLCHAIN": str(space.toolchain),
@@ -156,17 +156,17 @@ class FreshProcesses:
         run = run_of(ended, prepared.launch, self._tree(slot), [slot.tree, *build.layers], keeps_log=is_first)
         run = run.model_copy(update={"wrote_files": self.restore(prepared)})
         if run.failure and not request.needs_warm_caches:
-            self._warm.discard(prepared.cache.name)
-        elif not run.failure and request.mode not in ("code", "counted"):
+            self.warm.discard(prepared.cache.name)
+        elif not run.failure and not request.is_untimed:
             slot.has_run = True
-            self._warm.add(prepared.cache.name)
+            self.warm.add(prepared.cache.name)
             if is_first:
                 self.launcher.workspace.share_kernels(build, prepared.cache)
         return run
 
 
-def _cache_name(request: RunRequest) -> str:
-    return digest(request.side.key, request.tuning, request.mode in ("code", "counted"))
+def cache_name(request: RunRequest) -> str:
+    return digest(request.side.key, request.tuning, request.is_untimed)
 
 
 def probe_settings(request: RunRequest, slot: Slot) -> dict[str, str]:

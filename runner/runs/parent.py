@@ -22,6 +22,8 @@ _LIFETIME_S = 24 * 3600  # each of its runs has a limit of its own
 _LONGEST_ANSWER = 100
 _CHECK_EVERY_S = 0.25
 _ONE_THREAD = 1.2  # cores; a script that used fewer while it was timing runs on one thread
+# A turn starts with the processor's caches cold, so turns are as long as they can be while there are still enough.
+_TURNS_A_RUN, _SHORTEST_TURN_S, _LONGEST_TURN_S = 50, 0.004, 0.02
 _STREAMS = ("stdout", "stderr")
 
 
@@ -55,6 +57,7 @@ class Parent:
         env |= {"PB_MODE": "timed", "PB_PARENT": "1"}
         self._running = sandbox.start(replace(prepared.launch, env=env, timeout_s=_LIFETIME_S))
         self._left_s = self._checked_s = 0.0
+        self.number: int | None = None  # of the pairs that it serves
         self.reads = 0  # how often its run has looked at a clock
         self.ended: tuple[int, int, int] | None = None  # its run's exit status, wall time and peak memory
 
@@ -66,6 +69,12 @@ class Parent:
     @property
     def is_open(self) -> bool:
         return not self._is_closed
+
+    def can_make(self, request: RunRequest) -> bool:
+        own = self.prepared.request
+        has_the_cache = request.is_untimed or request.tuning == own.tuning
+        is_numbered_alike = None in (request.parent, self.number) or request.parent == self.number
+        return self.is_open and request.shortcut == own.shortcut and has_the_cache and is_numbered_alike
 
     def close(self) -> None:
         if self.is_open:
@@ -83,19 +92,23 @@ class Parent:
 
     def start_run(self, request: RunRequest, timeout_s: float, *, takes_turns: bool) -> None:
         for name in os.listdir(self._out):
-            if name.startswith(("module-", "process-", "run-")):
+            if name.startswith(("module-", "process-", "run-", "pins")):
                 remove(self._out / name)
+        try:
+            with open(self._out / "pins", "x") as file:  # which follows no link
+                json.dump(request.pins, file)
+        except OSError as error:
+            raise ParentFailed from error
         on_one_core = self._script.timed_cpu_s < _ONE_THREAD * self._script.timed_s
         self._left_s, self.reads, self.ended = timeout_s, 0, None
-        self._order(
-            json.dumps(
-                {
-                    "env": probe_settings(request, self.prepared.slot),
-                    "takes_turns": takes_turns,
-                    "on_one_core": on_one_core,
-                }
-            )
-        )
+        turn_s = min(max(self._script.timed_cpu_s / _TURNS_A_RUN, _SHORTEST_TURN_S), _LONGEST_TURN_S)
+        order = {
+            "env": probe_settings(request, self.prepared.slot),
+            "compiles_afresh": request.is_untimed,
+            "turn_s": turn_s if takes_turns else None,
+            "on_one_core": on_one_core,
+        }
+        self._order(json.dumps(order))
 
     def give_turn(self) -> None:
         self._order("go")
@@ -113,20 +126,19 @@ class Parent:
         except ValueError as error:
             raise ParentFailed from error
 
-    def result(self) -> Run:
+    def result(self, request: RunRequest) -> Run:
         """The output of a run starts with whatever the script printed before the fork."""
-        shortcut = self.prepared.request.shortcut
-        assert self.ended and shortcut
+        assert self.ended and request.shortcut
         stdout, stderr = (
             files.text(self._out, name, OUTPUT_LIMIT) + files.text(self._out, f"run-{name}", OUTPUT_LIMIT)
             for name in _STREAMS
         )
         ended = Exit("exited", self.ended[0], self.ended[1] / 1e9, self.ended[2], stdout, stderr)
         own = [self.prepared.slot.tree, *self.prepared.request.side.build.layers]
-        run = run_of(ended, self.prepared.launch, None, own, keeps_log=False)
+        run = run_of(ended, self.prepared.launch, None, own, keeps_log=request.mode == "seeded")
         if run.failure or self._has_flooded():
             raise ParentFailed
-        return run.model_copy(update={"way": shortcut.way})
+        return run.model_copy(update={"way": request.shortcut.way})
 
     def _order(self, line: str) -> None:
         try:

@@ -75,6 +75,10 @@ class RunRequest:
         )
 
     @property
+    def is_untimed(self) -> bool:
+        return self.mode in ("code", "counted")
+
+    @property
     def needs_warm_caches(self) -> bool:
         return self.mode in ("timed", "kernels", "operators") or (self.mode == "functions" and self.scope != "compile")
 

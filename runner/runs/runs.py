@@ -9,7 +9,7 @@ from runner.formats.events import Tell
 from runner.formats.message import Message
 from runner.kernels.capture import Choice
 from runner.runs.budget import Budget
-from runner.runs.request import Executor, RunRequest, Side
+from runner.runs.request import Executor, RunRequest, Shortcut, Side
 from runner.runs.run import Run
 
 
@@ -23,6 +23,7 @@ class Runs:
     def __init__(self, executor: Executor, rng: random.Random, budget: Budget, tell: Tell) -> None:
         self._executor, self.rng, self.budget, self.tell = executor, rng, budget, tell
         self._made: dict[str, Run] = {}
+        self._firsts: dict[tuple[str, int], RunRequest] = {}  # by side and tuning
         self._pins: dict[int, dict[str, Choice]] = defaultdict(dict)  # by tuning
         self.count = 0  # processes of the repro, including those of an earlier attempt
 
@@ -39,19 +40,22 @@ class Runs:
         """Make in one round those of the runs that `once` does not have yet."""
         if new := list({request.key: request for request in requests if request.key not in self._made}.values()):
             self._made |= zip((request.key for request in new), self._make(new), strict=True)
+            self._firsts |= {(r.side.key, r.tuning): r for r in new if r.mode in ("first", "seeded")}
 
-    def first(self, side: Side, tuning: int = 0) -> Run:
-        """The run that filled a side's caches. It is made now if there has been none."""
-        return self.known_first(side, tuning) or self.once(RunRequest(side, "seeded", tuning))
+    def first(self, sides: Sequence[Side], tuning: int = 0, shortcut: Shortcut | None = None) -> list[Run]:
+        """The run that filled each side's caches. It is made now if there has been none."""
+        self.prefetch(
+            [RunRequest(s, "seeded", tuning, shortcut=shortcut) for s in sides if not self.has_first(s, tuning)]
+        )
+        return [self.once(self._firsts[side.key, tuning]) for side in sides]
 
-    def known_first(self, side: Side, tuning: int = 0) -> Run | None:
-        requests = (RunRequest(side, "first", tuning), RunRequest(side, "seeded", tuning))
-        return next((self.once(request) for request in requests if request.key in self._made), None)
+    def has_first(self, side: Side, tuning: int = 0) -> bool:
+        return (side.key, tuning) in self._firsts
 
     def _make(self, requests: Sequence[RunRequest]) -> list[Run]:
         for request in requests:
             if request.needs_warm_caches:
-                self.first(request.side, request.tuning)
+                self.first([request.side], request.tuning, request.shortcut)
         runs = self._executor.run([replace(request, pins=self._pins[request.tuning]) for request in requests])
         for request, run in zip(requests, runs, strict=True):
             self._pins[request.tuning] = run.capture.pins | self._pins[request.tuning]

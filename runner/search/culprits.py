@@ -48,7 +48,7 @@ class CulpritSearch:
             all(run.capture.compile_s for run in self.timing.ends.first),
         )
         scope = "compile" if plan.mode == "cold" and compiles else "calls" if plan.per_call else plan.scope or "script"
-        signal = CountSignal(self.timing.runs, self.timing.ends, scope)
+        signal = CountSignal(self.timing.runs, self.timing.ends, replace(self.timing.code.like, scope=scope))
         return None if signal.functions_if_usable() is None else signal
 
     def _signals(self, weights: Sequence[float], ends: Step) -> Iterator[ExactSignal | None]:

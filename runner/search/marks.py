@@ -23,8 +23,9 @@ class ExactSignal(Protocol):
 
 
 class CodeSignal:
-    def __init__(self, runs: Runs, ends: Comparison) -> None:
-        self._runs, self._ends = runs, ends
+    def __init__(self, runs: Runs, ends: Comparison, like: RunRequest) -> None:
+        """`like` is a timed run of the bad end."""
+        self._runs, self._ends, self.like = runs, ends, like
         self._graphs = max(len(run.capture.modules) for run in ends.first)
         self._known = {side.build.key: self._of(run) for side, run in zip(ends.sides, ends.first, strict=True)}
 
@@ -32,7 +33,9 @@ class CodeSignal:
         return fingerprint(run.capture, self._graphs)
 
     def request(self, build: Build, scope: str = "") -> RunRequest:
-        return RunRequest(replace(self._ends.sides[1], build=build), "code", scope=scope, graphs=self._graphs)
+        return replace(
+            self.like, side=replace(self.like.side, build=build), mode="code", scope=scope, graphs=self._graphs
+        )
 
     def differs_in(self, comparison: Comparison) -> bool:
         return self._of(comparison.first[0]) != self._of(comparison.first[1])
@@ -40,6 +43,10 @@ class CodeSignal:
     def is_like_the_ends(self, other: Comparison) -> bool:
         """Whether two other builds differ in their code just as the ends do."""
         return self.differs_in(other) and [*map(self._of, other.first)] == [*map(self._of, self._ends.first)]
+
+    def lasts_to_the_end(self, step: Comparison) -> bool:
+        """Whether a step changed the code into what the slow end still generates."""
+        return self.differs_in(step) and self._of(step.first[1]) == self._of(self._ends.first[1])
 
     def functions_if_usable(self) -> tuple[Function, ...] | None:
         """What the compiler executes, if the ends' code differs and repeats. Some passes choose by benchmark."""
@@ -72,12 +79,12 @@ def counts_of(capture: Capture) -> dict[str, float]:
 class CountSignal:
     """The count that best separates the ends: Python calls, operators, or bytes allocated."""
 
-    def __init__(self, runs: Runs, ends: Comparison, scope: str) -> None:
-        self._runs, self._ends, self._scope = runs, ends, scope
+    def __init__(self, runs: Runs, ends: Comparison, like: RunRequest) -> None:
+        self._runs, self._ends, self._like = runs, ends, replace(like, mode="counted")
         self._name, self._levels = "", (0.0, 0.0)
 
     def request(self, build: Build) -> RunRequest:
-        return RunRequest(replace(self._ends.sides[1], build=build), "counted", scope=self._scope)
+        return replace(self._like, side=replace(self._like.side, build=build))
 
     def functions_if_usable(self) -> tuple[Function, ...] | None:
         """What the repro executes, if some count differs between the ends and repeats."""

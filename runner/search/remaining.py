@@ -61,7 +61,7 @@ class SlowEndCheck:
             culprit.step,
             self._line.build_at(self._line.last),
         )
-        if not can_undo(culprit) or self._has_the_ends_code(own):
+        if not can_undo(culprit) or timing.code.lasts_to_the_end(culprit.comparison):
             return _ALL
         timing.runs.tell(Stage(Message("undoing", culprit=label, revision=end.revision.label)))
         undone, expected = at_end.undone_in(end), undoing((culprit.hunk_share or 1) * own.size.mean, own, self._ends)

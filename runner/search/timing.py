@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.builds.build import Build
@@ -10,7 +11,7 @@ from runner.compare.measure import Failed, with_second_tuning
 from runner.compare.objections import TracebackOnOneSide
 from runner.compare.plan import missing_from
 from runner.compare.series import Series, cost
-from runner.compare.shortcuts import settle_quickly, shortcuts_for
+from runner.compare.shortcuts import settle_quickly
 from runner.runs.request import RunRequest, Side
 from runner.runs.run import Run
 from runner.runs.runs import RunFailed, Runs
@@ -34,19 +35,21 @@ class TimingSignal:
     """Times any build in the way that the ends were timed, on one of the metrics that they differ in."""
 
     def __init__(self, runs: Runs, ends: Comparison, key: str) -> None:
-        self.runs, self.ends, self.key, self.code = runs, ends, key, CodeSignal(runs, ends)
+        self.runs, self.ends, self.key = runs, ends, key
         self._series, self.ends_step = ends.deciding[key], step_of(ends, key)
         self._plan = replace(self._series.plan.only(key), purpose="main", family=1)
+        self._plan = replace(self._plan, can_fork=self._plan.can_fork and not self._series.gave_up)
         # Where the ends' difference may be luck, all later runs belong to the second tuning.
         self._tuning = self._series.tuning + ends.may_be_tuning_luck
-        # Where single runs are far noisier than a pair in turns, a build is timed in turns with the bad end.
+        shortcut = self._series.shortcuts[1] if self._series.shortcuts and self._series.way != "fresh" else None
+        self._like = RunRequest(ends.sides[1], self._plan.mode, self._tuning, self._plan.scope, shortcut=shortcut)
+        self._shortcuts = (shortcut, shortcut) if shortcut else None
+        self.code = CodeSignal(runs, ends, self._like)
+        # Where a run by itself is far noisier than one in turns, or at another level, it takes turns with the bad end.
         levels, size = Levels(self.ends_step), self.ends_step.size
         paired_noise = size.error * math.sqrt(len(self.ends_step.after))
-        self._is_anchored = (
-            self._series.way == "turns"
-            and levels.gap < thresholds.NOISY_GAP * levels.noise
-            and paired_noise < levels.noise
-        )
+        is_noisy = levels.gap < thresholds.NOISY_GAP * levels.noise and paired_noise < levels.noise
+        self._is_anchored = self._series.way == "turns" and (is_noisy or not self._first_runs_count)
         self.ends_step = _anchored(self.ends_step, levels.bad) if self._is_anchored else self.ends_step
         self._steps = {tuple(side.key for side in ends.sides): self.ends_step}
         readings = [reading for pair in self._series.pairs for run in pair for reading in run.conditions]
@@ -55,8 +58,11 @@ class TimingSignal:
     def _side(self, build: Build) -> Side:
         return replace(self.ends.sides[1], build=build)
 
+    def _first(self, sides: Sequence[Side]) -> list[Run]:
+        return self.runs.first(sides, self._tuning, self._like.shortcut)
+
     def _timed(self, side: Side) -> Run:
-        return self.runs.round([RunRequest(side, self._plan.mode, self._tuning, self._plan.scope)])[0]
+        return self.runs.round([replace(self._like, side=side)])[0]
 
     def _cost_of(self, side: Side, run: Run) -> float:
         like = self._plan.metrics[self.key]
@@ -83,8 +89,8 @@ class TimingSignal:
         side, expected = self._side(build), self.ends_step.size.mean
         if self._is_anchored:
             return self._cost_in_turns(side)
-        takes_first = self._first_runs_count and not self.runs.known_first(side, self._tuning)
-        run = self.runs.first(side, self._tuning) if takes_first else self._timed(side)
+        takes_first = self._first_runs_count and not self.runs.has_first(side, self._tuning)
+        run = self._first([side])[0] if takes_first else self._timed(side)
         found, tolerance = self._cost_of(side, run), math.log(speed_tolerance(expected))
         if all(abs(math.log(reading.loop_us / self._usual_loop_us)) > tolerance for reading in run.conditions):
             anchor = self._timed(bad := self.ends.sides[1])
@@ -96,11 +102,8 @@ class TimingSignal:
         bad, level = self.ends.sides[1], statistics.median(self.ends_step.after)
         if side.key == bad.key:
             return level
-        first = self.runs.first(side, self._tuning), self.ends.first[1]
-        series = Series(
-            (side, bad), self._plan, self._tuning, shortcuts=shortcuts_for(first, self._plan), shares_parents=True
-        )
-        run, anchor = self.runs.round(series.next_requests)
+        self._first([side, bad])
+        run, anchor = self.runs.round([replace(self._like, side=side), self._like])
         return level + self._cost_of(side, run) - self._cost_of(bad, anchor)
 
     def compare(self, before: Build, after: Build, expected: float, *, is_hunch: bool = False) -> Step:
@@ -109,8 +112,9 @@ class TimingSignal:
         if known := self._steps.get(keys := tuple(side.key for side in sides)):
             return known
         plan = replace(self._plan, rule=self._plan.rule.for_step(expected, is_hunch=is_hunch))
-        first = self.runs.first(sides[0], self._tuning), self.runs.first(sides[1], self._tuning)
-        found = Comparison(first, (settle_quickly(self.runs, Series(sides, plan, self._tuning, expected), first),))
+        one, other = self._first(sides)
+        series = Series(sides, plan, self._tuning, expected, self._shortcuts)
+        found = Comparison((one, other), (settle_quickly(self.runs, series, (one, other)),))
         if found.measured == "slower":
             found = self._under_two_tunings(found)
         self.runs.budget.check_stopped()

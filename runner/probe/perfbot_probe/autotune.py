@@ -75,12 +75,16 @@ def _descend(original: Any, tuner: Any, launcher: Any, *args: Any, **kwargs: Any
     return winner
 
 
-def _hook(heuristics: Any) -> None:
+def read_pins() -> None:
     import json
 
     if os.path.exists(path := f"{hooks.OUT}/pins"):
         with open(path) as file:
             _pins.update(json.load(file))
+
+
+def _hook(heuristics: Any) -> None:
+    read_pins()
     hooks.wrap(heuristics.CachingAutotuner, "benchmark_all_configs", _benchmark_all)
     hooks.wrap(heuristics.CachingAutotuner, "coordinate_descent_tuning", _descend)
 

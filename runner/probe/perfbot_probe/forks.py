@@ -10,6 +10,7 @@ The runner writes one line for each order, and this process answers with one:
 from __future__ import annotations
 
 import gc
+import glob
 import importlib
 import json
 import mmap
@@ -19,12 +20,15 @@ import sys
 import warnings
 from contextlib import suppress
 
-from perfbot_probe import clock, hooks, script, turns
+from perfbot_probe import autotune, clock, generated, hooks, script, turns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
+
+_GC_THRESHOLDS = gc.get_threshold()
+_seeded: list[bool] = []
 
 
 def _fork() -> int:
@@ -46,22 +50,44 @@ def _become_a_run(order: dict[str, Any], reads: Any) -> None:
     for number, name in ((1, "run-stdout"), (2, "run-stderr")):
         os.dup2(file := os.open(f"{hooks.OUT}/{name}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644), number)
         os.close(file)
-    if order["takes_turns"]:
-        turns.install(reads, max(os.sched_getaffinity(0)) if order["on_one_core"] else None)
+    autotune.read_pins()
+    if order["compiles_afresh"]:
+        _use_an_empty_cache()
+    if order["turn_s"]:
+        turns.install(reads, order["turn_s"], max(os.sched_getaffinity(0)) if order["on_one_core"] else None)
+
+
+def _use_an_empty_cache() -> None:
+    """It has the usual one's compiled kernels, which are keyed by their source, but not its graphs."""
+    usual, empty = os.environ["TORCHINDUCTOR_CACHE_DIR"], f"{hooks.OUT}/run-cache"
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = empty
+    for name in glob.glob(f"{glob.escape(usual)}/*/*.so"):
+        os.makedirs(os.path.dirname(link := empty + name[len(usual) :]), exist_ok=True)
+        os.symlink(name, link)
+
+
+def _do_what_every_run_would(preload: list[str]) -> None:
+    for name in preload:
+        with suppress(Exception):
+            importlib.import_module(name)
+    with suppress(Exception):
+        sys.modules["torch._inductor.codecache"].torch_key()  # a hash of all of torch's source
 
 
 def _serve(preload: list[str], start_run: Callable[[], None]) -> None:
     """It returns only in a forked run, which then goes on with the script."""
-    for name in preload:
-        with suppress(Exception):
-            importlib.import_module(name)
+    _do_what_every_run_would(preload)
     sys.stdout.flush()
     sys.stderr.flush()
     gc.collect()
+    gc.freeze()  # a collection in a fork would copy every page of the parent
+    gc.set_threshold(*_GC_THRESHOLDS)
+    own_events = os.path.getsize(f"{hooks.OUT}/events")
     reads = memoryview(mmap.mmap(-1, 8)).cast("q")
     with open(f"{hooks.OUT}/orders") as orders, open(f"{hooks.OUT}/answers", "w", buffering=1) as answers:
         answers.write("ready\n")
         while line := orders.readline():
+            os.truncate(f"{hooks.OUT}/events", own_events)
             reads[0], began_s = 0, clock.now_s()
             if not (pid := _fork()):
                 _become_a_run(json.loads(line), reads)
@@ -75,9 +101,6 @@ def _serve(preload: list[str], start_run: Callable[[], None]) -> None:
             wall_ns = int((clock.now_s() - began_s) * 1e9)
             answers.write(f"ended {os.waitstatus_to_exitcode(state[1])} {wall_ns} {state[2].ru_maxrss * 1024}\n")
     os._exit(0)
-
-
-_seeded: list[bool] = []
 
 
 def install(start_run: Callable[[], None]) -> None:
@@ -94,6 +117,8 @@ def install(start_run: Callable[[], None]) -> None:
         return bool(line == plan["fork_line"])
 
     hooks.after_import("random", "shortcuts", lambda random: hooks.wrap(random, "seed", note_seed))
+    generated.install_early()
+    gc.set_threshold(0)  # collections take a quarter of the time that importing torch takes
     if plan["stops_clocks"]:
         clock.install()
     if plan["fork_line"]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from typing import Any
@@ -82,8 +83,14 @@ def _loaded_on_device(original: Any, kernel: Any) -> Any:
     return result
 
 
-def install() -> None:
+@functools.cache
+def install_early() -> None:
+    """Other modules import the hooked function by name, so a process that will fork has to hook it before they load."""
     hooks.after_import("torch._inductor.utils", "source lines", _note_origins)
+
+
+def install() -> None:
+    install_early()
     hooks.after_import(
         "torch._inductor.codecache",
         "generated code",

@@ -44,7 +44,7 @@ class _Recorder:
 
     def _stack(self) -> list[tuple[str, int, str]]:
         frame: Any = sys._getframe(3)
-        found = []
+        found: list[Any] = []
         while frame and len(found) < _DEEPEST:
             if not any(part in (file := frame.f_code.co_filename) for part in self.skipped):
                 found.append((file, frame.f_lineno, frame.f_code.co_name))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import os
 import sys
 
@@ -17,6 +18,8 @@ def _peak_device_memory() -> None:
 def _start_run() -> None:
     mode = os.environ["PB_MODE"]
     hooks.at_end("peak memory", _peak_device_memory)
+    if not os.environ.get("PB_WHOLE_PROCESS"):
+        atexit.register(gc.freeze)  # with torch loaded, Python spends over a second collecting garbage as it exits
     if mode == "timed":
         return
     from perfbot_probe import compiling, functions, generated, kernel_times, operators, script, usage

@@ -7,6 +7,7 @@ continued, so the script times its own region, in place, and prints what it alwa
 from __future__ import annotations
 
 import atexit
+import gc
 import os
 import signal
 import sys
@@ -17,11 +18,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_TURN_S = 0.004  # of CPU time, so a process that sleeps keeps its turn
 
+def install(reads: Any, turn_s: float, core: int | None) -> None:
+    """`reads[0]` is memory that the parent sees. A script on one thread shares `core` with the other side.
 
-def install(reads: Any, core: int | None) -> None:
-    """`reads[0]` is memory that the parent sees. A script on one thread shares `core` with the other side."""
+    A turn is `turn_s` of CPU time, so a process that sleeps keeps its turn.
+    """
     pid = os.getpid()
 
     def end_turn() -> None:
@@ -38,17 +40,18 @@ def install(reads: Any, core: int | None) -> None:
         callback = eval_frame.set_eval_frame(None) if eval_frame else None
         if not clock.is_being_read:
             end_turn()
-        signal.setitimer(signal.ITIMER_PROF, _TURN_S)
+        signal.setitimer(signal.ITIMER_PROF, turn_s)
         if eval_frame:
             eval_frame.set_eval_frame(callback)
 
     def on_read(is_event: bool) -> None:
         reads[0] += 1
         if reads[0] == 1 and os.getpid() == pid:
+            gc.unfreeze()  # the timed code pays for collections as it does in a fresh process
             if core is not None:
                 os.sched_setaffinity(0, {core})
             end_turn()
-            signal.setitimer(signal.ITIMER_PROF, _TURN_S)
+            signal.setitimer(signal.ITIMER_PROF, turn_s)
 
     signal.signal(signal.SIGPROF, on_timer)
     signal.siginterrupt(signal.SIGPROF, False)

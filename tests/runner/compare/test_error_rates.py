@@ -39,3 +39,12 @@ def test_a_second_slowdown_that_is_not_there_is_given_up_sooner_and_one_that_is_
 def test_the_search_names_the_right_commit_of_256():
     right, wrong, _ = our_searches(100)
     assert right >= 0.95 and wrong <= 0.01
+
+
+@pytest.mark.parametrize("way", ["forked", "turns"])
+def test_the_error_rates_hold_where_runs_share_the_bias_of_their_parents(way):
+    for noise in (gaussian(0.005), gaussian(0.1), HARD_NOISE["two modes"]):
+        assert ours(noise, 0, 300, way=way)[0]["slower"] <= 0.02
+        assert ours(noise, TEN_PERCENT, 300, way=way)[0]["no_change"] <= 0.01
+    right, wrong, _ = our_searches(40, way=way)
+    assert right >= 0.9 and wrong == 0

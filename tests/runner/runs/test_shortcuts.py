@@ -1,0 +1,117 @@
+"""Forks and turns, on real processes. The scripts print scripted values unless a test is about the clocks."""
+
+import pytest
+
+from runner.formats.events import Found, RunStarted
+from runner.run_job import run_job
+from tests.support.projects import History, is_running, lib
+
+# Importing `slow_start` stands for importing torch, and notes each process that does.
+START = "import os, time\ntime.sleep(0.6)\nPID = os.getpid()\nopen({log!r}, 'a').write('start\\n')\n"
+HEAD = "import os, random, sys, time\nimport slow_start\nimport lib\n"
+TIMED = """cpu, began = time.process_time(), time.perf_counter()
+while time.process_time() < cpu + 0.06:
+    pass
+took = time.perf_counter() - began
+"""
+PRINT = 'print(f"latency: {lib.cost() * random.gauss(1, 0.003):.4f} ms")\n'
+IS_FORKED = "os.getpid() != slow_start.PID"
+
+
+@pytest.fixture
+def make(tmp_path):
+    def job(script, after=None, **more):
+        files = {"bench.py": script, "slow_start.py": START.format(log=str(tmp_path / "starts")), **lib(10)}
+        history = History(tmp_path / "project", files)
+        return history.job(history.first, history.commit(after or lib(20)), **more)
+
+    return job
+
+
+def test_a_slow_start_is_paid_for_by_the_first_runs_and_the_parents_alone(make, settings, tmp_path):
+    report = run_job(make(HEAD + PRINT), settings)
+    assert (report.verdict, report.method.way) == ("slower", "forked")
+    assert report.metrics[0].ratio == pytest.approx(2, rel=0.02)
+    assert len((tmp_path / "starts").read_text().split()) == 4 < report.runs
+
+
+def test_in_turns_the_sides_overlap_and_their_clocks_leave_out_the_wait(make, settings, tmp_path):
+    note = f"print({IS_FORKED}, took, time.clock_gettime(1) - real, file=open('{tmp_path}/spans', 'a'))\n"
+    report = run_job(make(HEAD + "real = time.clock_gettime(1)\n" + TIMED + note + PRINT), settings)
+    assert (report.verdict, report.method.way) == ("slower", "turns")
+    spans = [line.split() for line in (tmp_path / "spans").read_text().splitlines()]
+    waits = [float(real) - float(seen) for is_forked, seen, real in spans if is_forked == "True"]
+    assert sum(wait > 0.03 for wait in waits) >= 8  # the other side needs 0.06 s of the CPU meanwhile
+
+
+def test_what_the_script_sets_up_before_its_imports_holds_in_a_fork(make, settings):
+    script = "import os, random\nos.environ['SCALE'] = '3'\nprint('set-up: 7.5 ms')\n" + HEAD + PRINT
+    report = run_job(make(script, lib("10 * int(SCALE)", "import os\nSCALE = os.environ['SCALE']\n")), settings)
+    assert report.method.way == "forked"
+    assert {m.name: round(m.after) for m in report.metrics}.items() >= {"latency": 30, "set-up": 8}.items()
+
+
+@pytest.mark.parametrize(
+    "misfit",
+    [f"if {IS_FORKED}: lib.cost = lambda: 99\n", f"if {IS_FORKED}: sys.exit(3)\n", f"if {IS_FORKED}: sys.exit(0)\n"],
+    ids=["other values", "a crash", "no labels"],
+)
+def test_a_shortcut_that_does_not_fit_is_given_up_with_a_note(make, settings, misfit):
+    report = run_job(make(HEAD + misfit + PRINT, search=False), settings.model_copy(update={"max_pairs": 4}))
+    assert (report.verdict, report.method.way) == ("slower", "fresh")
+    assert report.metrics[0].ratio == pytest.approx(2, rel=0.02)
+    assert any("fresh process" in note for note in report.notes)
+
+
+def test_a_slower_import_is_not_hidden_by_a_fork(make, settings):
+    report = run_job(
+        make("import slow_start\nimport lib\n", lib(10, "import time\ntime.sleep(1)\n"), search=False), settings
+    )
+    assert (report.verdict, report.method.way) == ("slower", "fresh")
+
+
+def test_the_timeout_holds_in_turns_and_no_process_is_left(make, settings, tmp_path):
+    script = HEAD + TIMED + f"while {IS_FORKED}:\n    pass\n" + PRINT
+    job = make(script, command=f"python bench.py {tmp_path}/marker", timeout_s=2)
+    report = run_job(job, settings)
+    assert report.verdict == "failed" and "2 s" in report.failure.message
+    assert not is_running(f"{tmp_path}/marker")
+
+
+def test_a_side_that_sends_nonsense_only_loses_the_shortcut(make, settings):
+    nonsense = f"if {IS_FORKED}: open(os.environ['PB_OUT'] + '/answers', 'w').write('paused x' * 5000)\n"
+    report = run_job(make(HEAD + nonsense + TIMED + PRINT), settings)
+    assert (report.verdict, report.method.way) == ("slower", "fresh")
+
+
+def test_the_setting_turns_shortcuts_off(make, settings):
+    assert run_job(make(HEAD + PRINT), settings.model_copy(update={"shortcuts": False})).method.way == "fresh"
+
+
+def modes_in(events):
+    return [event.message.facts["mode"] for event in events if isinstance(event, RunStarted)]
+
+
+def test_a_large_slowdown_takes_one_run_a_step_and_its_findings_come_early(history, settings):
+    commits = [history.commit(lib(50 if at > 20 else 10, f"STEP = {at}\n")) for at in range(32)]
+    events = []
+    report = run_job(history.job(history.first, commits[-1], search=True), settings, events.append)
+    assert [culprit.commit for culprit in report.culprits] == [commits[21]]
+    found = [(at, event) for at, event in enumerate(events) if isinstance(event, Found)]
+    (timed_at, timings), (named_at, _) = found[0], next(pair for pair in found if pair[1].report.culprits)
+    assert timings.report.verdict == "slower" and not timings.report.culprits and timings.left_s > 0
+    assert modes_in(events[timed_at:named_at]).count("seeded") <= 6
+    assert "functions" in modes_in(events[named_at:])
+
+
+def test_a_count_of_calls_leads_the_search_where_timing_is_noisy(tmp_path, settings):
+    script = "import random, lib\nprint(f'latency: {lib.cost() * random.lognormvariate(0, 0.09):.4f} ms')\n"
+    source = "def one():\n    return 1\ndef cost():\n    STEP = {}\n    return sum(one() for _ in range({}))\n"
+    history = History(tmp_path / "project", {"bench.py": script, "lib/__init__.py": source.format(-1, 1000)})
+    commits = [history.commit({"lib/__init__.py": source.format(at, 1200 if at > 8 else 1000)}) for at in range(24)]
+    events = []
+    job = history.job(history.first, commits[-1], search=True)
+    report = run_job(job, settings.model_copy(update={"max_pairs": 60}), events.append)
+    assert [culprit.commit for culprit in report.culprits] == [commits[9]]
+    assert report.culprits[0].metric == "latency"
+    assert modes_in(events).count("counted") >= 5
