@@ -38,7 +38,7 @@ def explain(runs: Runs, comparison: Comparison, edited: Collection[str]) -> Expl
     if _is_about_compiling(comparison):
         dynamo = _dynamo_finding(comparison)
         return replace(unexplained(comparison), finding=dynamo) if dynamo else _in_python(runs, comparison, edited)
-    if not any(run.capture.used_torch for run in comparison.first):
+    if not (comparison.on_gpu or any(run.capture.used_torch for run in comparison.first)):
         return _in_python(runs, comparison, edited)
     is_eager = not any(
         run.capture.modules or run.capture.handwritten or run.capture.compile_s for run in comparison.first

@@ -202,7 +202,7 @@ def test_swapped_ends_get_a_hint_and_the_command_to_run_it_again_keeps_its_flags
     history.commit(lib(20))
     done = perfbot("bisect", "main", "main~", "--python", sys.executable, "--", "python", "bench.py", cwd=history.path)
     assert "swapped" in done.stdout
-    assert re.search(rf"perfbot bisect \w+ \w+ --sandbox local --python {re.escape(sys.executable)} --", done.stdout)
+    assert re.search(rf"perfbot compare \w+ \w+ --sandbox local --python {re.escape(sys.executable)} --", done.stdout)
 
 
 def test_a_users_module_named_like_ours_does_not_hide_it(tmp_path):
