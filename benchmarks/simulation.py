@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count, cycle, islice
 
-from runner.builds.build import Build
+from runner.builds.build import Build, Recipe
 from runner.compare import measure
 from runner.compare.comparison import Comparison
 from runner.compare.plan import Asked
@@ -70,7 +70,7 @@ def recorded(runs: Sequence[Sequence[float]]) -> Noise:
     return lambda rng: islice(cycle(draws), rng.randrange(len(draws)), None)
 
 
-class SimulatedHistory:
+class SimulatedHistory(Recipe):
     """A line of commits whose true costs, in logs, are `levels`. It is its own recipe and its own executor."""
 
     runs_native_changes = False

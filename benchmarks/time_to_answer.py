@@ -62,7 +62,8 @@ class Contest:
         ]
 
     def perfbot(self, checkout: Path, options: list[str]) -> str:
-        environment = {**os.environ, "PERFBOT_DATA_DIR": str(self.folder / f"data-{checkout.name}")}
+        data_dir = str(self.folder / f"data-{checkout.name}")
+        environment = {**os.environ, "PYTHONPATH": str(checkout), "PERFBOT_DATA_DIR": data_dir}
         command = self.perfbot_command("repro", options)
         report = json.loads(subprocess.run(command, cwd=checkout, env=environment, stdout=subprocess.PIPE).stdout)
         if not report["metrics"]:

@@ -117,6 +117,6 @@ def _report(
         Method(machine=machine.name, sandbox=settings.sandbox, pairs=0, seconds=budget.seconds()) if machine else None
     )
     report = report_of(findings, comparer.runs.count if comparer else 0, method, budget.stopped)
-    notes = (*job.notes, *map(str, comparer.recipes.notes() if comparer else ()), *report.notes)
+    notes = (*job.notes, *map(str, comparer.recipes.packages.notes() if comparer else ()), *report.notes)
     report = report.model_copy(update={"question": job.question, "repo": job.source.name, "notes": notes})
     return Report.model_validate(redact_document(report.model_dump(mode="json"), settings.secrets()))

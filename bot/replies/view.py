@@ -144,6 +144,11 @@ def _paragraphs(report: Report) -> Iterator[Paragraph]:
         facts = {"share": share, "extent": extent, "metric": culprit.metric if several_slower else None}
         if text := say("culprit", culprit=culprit, places=places[:_MOST_HUNKS], more=places[_MOST_HUNKS:], **facts):
             yield Paragraph(text)
+    for ratio in dict.fromkeys(found.ratio for found in report.dependencies):
+        packages = [found for found in report.dependencies if found.ratio == ratio]
+        yield Paragraph(say("dependencies", packages=packages[:_MOST_HUNKS]), say("label_dependency"))
+    if report.first_slow_version:
+        yield Paragraph(say("first_slow_version", version=report.first_slow_version))
     if report.range:
         yield Paragraph(say("range", range=report.range), say("label_range"))
     suspects = report.suspects[:_MOST_SUSPECTS] if report.question == "regression" else ()

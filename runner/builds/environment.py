@@ -26,6 +26,8 @@ class Environment(Frozen):
     markers: dict[str, str]
     distributions: dict[str, str]  # by canonical name
     packages: dict[str, Installed] = Field(default_factory=dict)
+    requires: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # of each distribution, if that was asked for
+    flavour: str = ""  # of the installed torch, such as `cpu` or `cu130`
     missing: tuple[str, ...] = ()  # of the modules asked about
     texts: dict[str, str] = Field(default_factory=dict)  # of the files asked for
 
@@ -38,6 +40,10 @@ class Environment(Frozen):
         """The installed wheel whose native code an overlay would run."""
         native = next((package for package in self.packages.values() if package.is_native), None)
         return f"{native.distribution or 'the installed build'} {native.version or ''}".strip() if native else None
+
+    @property
+    def wheel_version(self) -> str | None:
+        return next((package.version for package in self.packages.values() if package.is_native), None)
 
     @property
     def commit(self) -> str | None:

@@ -1,6 +1,7 @@
 """Read a git repository without ever changing it, and keep one cached clone of each remote one."""
 
 import base64
+import functools
 import hashlib
 import os
 import re
@@ -17,7 +18,6 @@ from runner.formats.text import tail
 from runner.sandboxes.folders import wait_for_lock
 from runner.sandboxes.programs import run_program
 
-_MOST_RELEASES = 40  # several years of PyTorch's
 _RELEASE_TAG = re.compile(r"(?:v|[\w.-]+-)?(\d+(?:\.\d+)+) +(\w+)")
 _BATCH = 2000  # blobs held in memory at once
 _PYTHON_HEADINGS = r"diff.default.xfuncname=^[ 	]*((class|(async[ 	]+)?def)[ 	].*)$"
@@ -99,13 +99,16 @@ class Repository:
         tags = (_RELEASE_TAG.match(line) for line in lines.split("\n"))
         return dict(sorted((Version(tag[1]), tag[2]) for tag in tags if tag))
 
-    def nearest_release(self, commit: str) -> Version | None:
-        """The release that left the commit's history last. PyTorch tags on branches, so ancestry cannot tell."""
-        distances = {}
-        for version, tagged in list(self.releases().items())[-_MOST_RELEASES:]:
-            if base := self.merge_base(tagged, commit):
-                distances[version] = self.count(base, commit)
-        return min(distances, key=distances.__getitem__, default=None)
+    @functools.cached_property
+    def main(self) -> str:
+        """The tip of the default branch. A developer's clone may have another one checked out."""
+        names = ("origin/HEAD", "main", "master") if self._answer("config", "core.bare") != "true" else ()
+        return next(filter(None, map(self.resolve, (*names, "HEAD"))), "HEAD")
+
+    def is_on_own_branch(self, commit: str) -> bool:
+        """As against a commit that only a pull request from a fork holds."""
+        refs = ("refs/heads", "refs/tags", "refs/remotes/origin")
+        return bool(self._answer("for-each-ref", "--count=1", f"--contains={commit}", *refs))
 
     def count(self, good: str | None, bad: str | None) -> int:
         return int(self.text("rev-list", "--count", "--first-parent", f"{good}..{bad}"))
@@ -238,18 +241,8 @@ def _credentials(token: str | None) -> dict[str, str]:
 
 def _fetch(clone: Repository, source: Source, wanted: list[str], env: dict[str, str], check: Check) -> None:
     def fetch(*refspecs: str) -> None:
-        git(
-            "-C",
-            clone.path,
-            "fetch",
-            "--quiet",
-            "--force",
-            "--end-of-options",
-            source.location,
-            *refspecs,
-            env=env,
-            check=check,
-        )
+        flags = ("--quiet", "--force", "--prune")  # a deleted branch `foo` would block a new `foo/bar`
+        git("-C", clone.path, "fetch", *flags, "--end-of-options", source.location, *refspecs, env=env, check=check)
 
     if clone.path.exists():
         for stale in (*clone.path.glob("*.lock"), *clone.path.glob("refs/**/*.lock")):  # left by a killed fetch

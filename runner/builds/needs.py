@@ -2,19 +2,17 @@
 
 import ast
 import fnmatch
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
-from runner.builds.environment import Environment
-from runner.builds.index import unmet
+from runner.builds.locks import HEAVY, parsed_requirements
 
 _DISTRIBUTIONS = {
     "PIL": "pillow", "cv2": "opencv-python-headless", "sklearn": "scikit-learn", "skimage": "scikit-image",
     "yaml": "pyyaml", "bs4": "beautifulsoup4", "dateutil": "python-dateutil", "attr": "attrs",
 }  # fmt: skip
-_NEVER = ("torch", "triton", "pytorch-triton", "pip")
 
 
 @dataclass(frozen=True)
@@ -39,22 +37,28 @@ def imports_of(sources: Iterable[str]) -> set[str]:
     return {name.partition(".")[0] for name in names}
 
 
+def distribution_of(module: str) -> str:
+    return canonicalize_name(_DISTRIBUTIONS.get(module, module))
+
+
+def unmet(requirements: Collection[str], installed: Mapping[str, str], markers: Mapping[str, str]) -> dict[str, str]:
+    """By canonical name."""
+    found = {canonicalize_name(one.name): one for one in parsed_requirements(requirements, markers)}
+    return {
+        name: str(one)
+        for name, one in found.items()
+        if name not in installed or not one.specifier.contains(installed[name], prereleases=True)
+    }
+
+
 def needs_of(
-    requirements: Iterable[str],
-    missing_modules: Iterable[str],
-    environment: Environment,
-    under_test: Collection[str],
-    allowed: Collection[str],
+    wanted: Mapping[str, str], pinned: Mapping[str, str], under_test: Collection[str], allowed: Collection[str]
 ) -> Needs:
-    wanted = {canonicalize_name(found.name): str(found) for found in unmet(requirements, environment)}
-    for module in missing_modules:
-        name = canonicalize_name(_DISTRIBUTIONS.get(module, module))
-        wanted.setdefault(name, name)
-    protected = {canonicalize_name(name) for name in (*under_test, *_NEVER)}
-    patterns = [pattern.lower().replace("_", "-") for pattern in allowed]
-    needs = Needs([], [])
-    for name, requirement in sorted(wanted.items()):
-        if name not in protected:
-            is_allowed = any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+    """Both hold requirements by name. The repro's `wanted` never replace torch, and one side's `pinned` may."""
+    patterns, needs = [pattern.lower().replace("_", "-") for pattern in allowed], Needs([], [])
+    wanted = {name: requirement for name, requirement in wanted.items() if name not in HEAVY}
+    for name, requirement in sorted({**wanted, **pinned}.items()):
+        if name not in (*under_test, "pip"):
+            is_allowed = name in HEAVY or any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
             (needs.install if is_allowed else needs.refused).append(requirement)
     return needs

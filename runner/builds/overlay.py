@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from runner.builds.build import Build, Entry, Link
+from runner.builds.build import Build, Entry, Link, Lock, Recipe
 from runner.builds.environment import Environment, Installed
 from runner.builds.git import Repository
 from runner.builds.layout import Layout, is_native, layout_of
@@ -47,7 +47,7 @@ def prefix_of(layout: Layout, name: str) -> str:
     return f"{folder}/" if folder else ""
 
 
-class Overlay:
+class Overlay(Recipe):
     runs_native_changes = False
 
     def __init__(
@@ -57,14 +57,20 @@ class Overlay:
         ends: Collection[str],
         scripts: Collection[str],
         layers: tuple[Path, ...] = (),
+        lock: Lock | None = None,
     ) -> None:
-        self._repository, self._environment, self._scripts, self._layers = repository, environment, scripts, layers
-        self._wheel_commit = repository.resolve(environment.commit) if environment.commit else None
-        self._references = [*ends, *filter(None, [self._wheel_commit or repository.resolve("HEAD")])]
+        """`layers` and `lock` are those of a wheel from the index, and `environment` was surveyed with them."""
+        self.wheel, self.layers, self.lock = environment.wheel, layers, lock or {}
+        self._repository, self._environment, self._scripts = repository, environment, scripts
+        built_from = repository.resolve(environment.commit) if environment.commit else None
+        self._reference = built_from or repository.tagged(environment.wheel_version or "-")
+        self._references = (
+            [self._reference] if self._reference else [*ends, *filter(None, [repository.resolve("HEAD")])]
+        )
 
     @functools.cached_property
     def _links(self) -> dict[str, Link]:
-        """A file of the wheel that some commit tracks is source, so a commit without it has deleted it."""
+        """A file of the wheel that its own commit tracks is source, so a commit without it has deleted it."""
         if not self._environment.packages:
             return {}
         tracked = {path for commit in self._references for path in self._repository.files(commit)}
@@ -82,18 +88,19 @@ class Overlay:
         layout, wheel = layout_of(files, self._scripts), self._environment.wheel
         if not wheel:
             exact = not any(is_native(path) and layout.holds(path) for path in files)
-        elif self._wheel_commit:
-            exact = not any(map(is_native, self._repository.changed(self._wheel_commit, revision.commit)))
+        elif self._reference:
+            exact = not any(map(is_native, self._repository.changed(self._reference, revision.commit)))
         else:
             exact = False
         return Build(
-            key=digest("overlay", revision.commit, wheel, self._layers),
+            key=digest("overlay", revision.commit, wheel, self.layers),
             revision=revision,
             kind="overlay" if wheel else "checkout",
             files=with_links(files, self._links),
             roots=layout.roots,
             packages=tuple(layout.packages),
-            layers=self._layers,
+            layers=self.layers,
+            lock=self.lock,
             wheel=wheel,
             wheel_folders=tuple({package.parent: None for package in self._environment.packages.values()}),
             exact=exact,

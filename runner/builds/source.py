@@ -3,13 +3,15 @@
 import os
 import re
 import shutil
+import zipfile
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from runner.builds.build import Build, Link
+from runner.builds.build import Build, Link, Recipe
 from runner.builds.environment import NATIVE_SUFFIXES
 from runner.builds.git import Repository, git
 from runner.builds.layout import Layout, layout_of
+from runner.builds.overlay import prefix_of
 from runner.builds.store import Store
 from runner.formats.digest import digest
 from runner.formats.job import Revision
@@ -17,14 +19,17 @@ from runner.formats.problem import Problem
 from runner.sandboxes.files import regular_files
 from runner.sandboxes.folders import remove
 
+_LARGEST_WHEEL = 32 * 2**30  # unpacked
+
 
 def _is_product(path: str, layout: Layout) -> bool:
     beside = path.rpartition("/")[0] in layout.roots and path.endswith(NATIVE_SUFFIXES)
     is_metadata = path.partition("/")[0].endswith((".egg-info", ".dist-info"))
-    return (layout.holds(path) or beside or is_metadata) and not re.search(r"\.(o|pyc)$", path)
+    is_vendored = path.partition("/")[0].endswith(".libs")
+    return (layout.holds(path) or beside or is_metadata or is_vendored) and not re.search(r"\.(o|pyc)$", path)
 
 
-class SourceBuilds:
+class SourceBuilds(Recipe):
     runs_native_changes = True
 
     def __init__(
@@ -49,6 +54,7 @@ class SourceBuilds:
         def fill(folder: Path) -> None:
             self._check_out(commit, has_submodules=".gitmodules" in files)
             self._compile_in(self._scratch)
+            self._unpack_built_wheel(layout)
             for path in regular_files(self._scratch):
                 if path not in files and _is_product(path, layout):
                     (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -62,6 +68,25 @@ class SourceBuilds:
         return Build(
             key, revision, "source", {**files, **links}, layout.roots, tuple(layout.packages), mounts=(products,)
         )
+
+    def _unpack_built_wheel(self, layout: Layout) -> None:
+        """A wheel in `dist/` takes the place of the checkout, with its files where an in-place build would put them."""
+        if wheel := next((name for name in regular_files(self._scratch / "dist") if name.endswith(".whl")), None):
+            unpacked = self._scratch.with_name("unpacked")
+            try:
+                with zipfile.ZipFile(self._scratch / "dist" / wheel) as archive:
+                    if sum(entry.file_size for entry in archive.infolist()) > _LARGEST_WHEEL:
+                        raise Problem("bad_built_wheel", name=wheel)
+                    archive.extractall(unpacked)
+            except zipfile.BadZipFile as error:
+                raise Problem("bad_built_wheel", name=wheel) from error
+            remove(self._scratch)
+            for path in list(regular_files(unpacked)):
+                top = path.partition("/")[0].partition(".")[0]
+                target = self._scratch / ((prefix_of(layout, top) if top in layout.packages else "") + path)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                (unpacked / path).rename(target)
+            remove(unpacked)
 
     def _check_out(self, commit: str, has_submodules: bool) -> None:
         remove(self._scratch)

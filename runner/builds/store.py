@@ -12,7 +12,9 @@ from runner.sandboxes.folders import remove, wait_for_lock
 
 
 def size_of(folder: Path) -> int:
-    return sum(os.lstat(os.path.join(at, name)).st_size for at, _, names in os.walk(folder) for name in names)
+    """A file with several names is counted where it got its first."""
+    found = (os.lstat(os.path.join(at, name)) for at, _, names in os.walk(folder) for name in names)
+    return sum(status.st_size for status in found if status.st_nlink == 1)
 
 
 class Store:
@@ -48,6 +50,12 @@ class Store:
         finally:
             self._evict()
         return path
+
+    def has(self, key: str) -> bool:
+        return (self._folder / key).is_dir()
+
+    def starting_with(self, prefix: str) -> list[Path]:
+        return [path for path in self._folder.glob(f"{prefix}*") if not path.suffix]
 
     def scratch(self, key: str) -> Path:
         """An entry that grows as it is used."""

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from runner.builds.build import Build, Entry, Link
+from runner.builds.build import Build, Entry, Link, Lock, Recipe
 from runner.builds.environment import Environment
 from runner.builds.git import Repository
 from runner.builds.layout import is_native, layout_of
@@ -25,7 +25,7 @@ def merged(wheel: bytes, base: bytes, wanted: bytes) -> bytes | None:
     return None if done.returncode else done.stdout
 
 
-class Transplant:
+class Transplant(Recipe):
     """Each side is the wheel, with the change from the other end merged in.
 
     The wheel may be older or newer than the change: for the side that it already agrees with, the merge does nothing.
@@ -39,9 +39,10 @@ class Transplant:
         survey: Callable[[list[str]], Environment],
         ends: tuple[str, str],
         scripts: Collection[str],
-        layers: tuple[Path, ...] = (),
+        layers: tuple[Path, ...],
+        lock: Lock,
     ) -> None:
-        self._repository, self._ends, self._layers = repository, ends, layers
+        self._repository, self._ends, self._layers, self._lock = repository, ends, layers, lock
         self._outside = repository.files(ends[1])
         self._layout = layout_of(self._outside, scripts)
         self._changed = [path for path in repository.changed(*ends) if self._layout.holds(path) and not is_native(path)]
@@ -80,6 +81,7 @@ class Transplant:
             roots=self._layout.roots,
             packages=tuple(self._layout.packages),
             layers=self._layers,
+            lock=self._lock,
             wheel=self._environment.wheel,
             exact=False,
         )

@@ -1,7 +1,7 @@
 """The job: all that a runner is told."""
 
 from pathlib import PurePosixPath
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationError, computed_field, field_validator
 
@@ -39,6 +39,7 @@ class Revision(Strict):
 
     commit: str | None = Field(default=None, pattern="^[0-9a-f]{40,64}$")
     version: str | None = Field(default=None, pattern=r"^[0-9][\w.+!-]*$")
+    pins: tuple[Annotated[str, Field(pattern=r"^[a-z0-9][\w.-]*==[0-9][\w.+!]*$")], ...] = ()  # of other packages
 
     @property
     def label(self) -> str:
@@ -94,7 +95,7 @@ class Job(Strict):
     @property
     def format(self) -> int:
         """The oldest format that holds this job, so that an older runner refuses only what it would misread."""
-        return 2 if self.variants else 1
+        return 2 if self.variants or (self.ends and self.ends.before.pins + self.ends.after.pins) else 1
 
     def document(self) -> Document:
         return self.model_dump(mode="json", exclude_defaults=True)

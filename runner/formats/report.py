@@ -88,6 +88,15 @@ class Culprit(Frozen):
     metric: str | None = None  # the name of the one that `ratio` is of
 
 
+class Dependency(Frozen):
+    """Another package, whose change of version was measured to cost time."""
+
+    name: str
+    before: str
+    after: str | None
+    ratio: float  # of all the packages that were found together with it
+
+
 class Range(Frozen):
     good: str
     bad: str
@@ -110,6 +119,7 @@ class BuildUsed(Frozen):
     version: str | None = None
     wheel: str | None = None
     exact: bool = True
+    lock: dict[str, str] = Field(default_factory=dict)  # its packages, where they are not the measured environment's
 
 
 class Failure(Frozen):
@@ -145,6 +155,8 @@ class Report(Frozen):
     kernels: tuple[KernelChange, ...] = ()
     cause: Cause | None = None
     culprits: tuple[Culprit, ...] = ()
+    dependencies: tuple[Dependency, ...] = ()
+    first_slow_version: str | None = None
     range: Range | None = None
     builds: tuple[BuildUsed, ...] = ()
     failure: Failure | None = None

@@ -52,7 +52,9 @@ class RunnerSettings(BaseModel):
     index_url: SecretStr | None = None
     nightly_index_url: SecretStr | None = None
     allowed_packages: Names = ()
+    allow_declared_packages: bool = False
     build_command: str | None = None
+    build_image: str | None = None
     projects: dict[str, Project] = Field(default_factory=dict)
     cache_limit_gb: float = Field(default=100, gt=0)
     git_token: SecretStr | None = None

@@ -1,8 +1,13 @@
 """Search a slower comparison for its culprits, until they add up to the slowdown of every metric that got slower."""
 
+import functools
 import math
 from dataclasses import dataclass, replace
 
+from runner.builds.build import Recipe
+from runner.builds.layout import is_native
+from runner.builds.nearest_wheel import NearestWheel
+from runner.builds.wheel import Wheels
 from runner.causes.explain import Explanation, explain
 from runner.compare.comparison import Comparison
 from runner.compare.measure import Failed, with_second_tuning
@@ -12,10 +17,14 @@ from runner.formats.message import Message
 from runner.formats.problem import Problem
 from runner.investigation.ends import Ends, EndsComparer
 from runner.investigation.findings import Findings
+from runner.investigation.packages import WithPackages
+from runner.runs.runs import RunFailed
 from runner.search.culprits import CulpritSearch
+from runner.search.dependencies import slower_dependencies
 from runner.search.found import Confirmed, Found, OpenRange
 from runner.search.hints import Hints
-from runner.search.levels import Step, unexplained
+from runner.search.levels import Levels, Step, looks_bad, unexplained
+from runner.search.line import Line
 from runner.search.timing import TimingSignal, as_second_tuning, step_of
 
 _MOST_METRICS_SEARCHED = 3
@@ -32,6 +41,17 @@ def left_unexplained(comparison: Comparison, found: Found) -> dict[str, float]:
                 unexplained(step_of(comparison, key), parts) if parts else math.log(comparison.metrics[key].cost_ratio)
             )
     return {key: left[key] for key in sorted(left, key=lambda key: (key != comparison.lead, -left[key])) if left[key]}
+
+
+def _shows_again(timing: TimingSignal, recipe: Recipe, span: Span, step: Step) -> bool:
+    """Whether two commits take about as long as the wheels that were built from them, so that those runs serve."""
+    try:
+        looks = [
+            looks_bad(Levels(step), functools.partial(timing.cost, recipe.make(e))) for e in (span.before, span.after)
+        ]
+    except (Problem, RunFailed):
+        return False
+    return looks == [False, True]
 
 
 @dataclass(frozen=True)
@@ -61,7 +81,7 @@ class Blame:
     def retuned_by_a_search(self, ends: Ends, explanation: Explanation) -> Ends:
         """The runs that confirm a change of generated code can be the ends' second tuning, which saves a series."""
         search = replace(self._search(ends, ends.comparison.lead, explanation), only_by_marks=True)
-        self._among_commits(search, ends, search.timing.ends_step)
+        self._among_commits(search, ends.recipe, ends.span, search.timing.ends_step)
         for culprit in self.findings.found.culprits:
             if search.timing.code.is_like_the_ends(culprit.comparison):
                 return replace(
@@ -75,7 +95,7 @@ class Blame:
         searched, open_before = [comparison.lead] if found.confirmed[since:] else [], len(found.ranges)
 
         def left() -> dict[str, float]:
-            is_open = len(found.ranges) > open_before  # then the reply says so already
+            is_open = len(found.ranges) > open_before or found.dependencies  # then the reply says so already
             return {} if is_open else left_unexplained(comparison, Found(confirmed=found.confirmed[since:]))
 
         while len(searched) < _MOST_METRICS_SEARCHED and (keys := [key for key in left() if key not in searched]):
@@ -92,42 +112,90 @@ class Blame:
 
     def _search_on(self, ends: Ends, key: str, explanation: Explanation) -> None:
         search = self._search(ends, key, explanation)
-        if not ends.are_versions:
-            self._among_commits(search, ends, search.timing.ends_step)
-            return
-        for span, _ in search.among_versions(
-            self.comparer.recipes.wheels, ends.recipe, ends.span, search.timing.ends_step
-        ):
-            self.findings.unsearched = OpenRange(span.before, span.after, None)
-            if reason := self._between_versions(span, key, explanation):
-                self.findings.found.ranges.append(OpenRange(span.before, span.after, reason))
+        step, span = search.timing.ends_step, ends.span
+        if span.before.pins != span.after.pins:
+            if self._is_from_dependencies(search, step):
+                return
+            span = span.model_copy(update={"before": span.before.model_copy(update={"pins": span.after.pins})})
+        if ends.are_versions:
+            self._among_versions(search, ends, span, step, explanation)
+        elif isinstance(nearest := ends.recipe.bare, NearestWheel):
+            good, bad = span.before.commit or "", span.after.commit or ""
+            wheels = nearest.line.inside(good, bad)
+            revisions = [span.before, *(Revision(commit=wheel.commit) for wheel in wheels), span.after]
+            places = [nearest.line.place_of(revision.commit or "") or 0 for revision in revisions]
+            for inner, found in search.among_wheels(Line(revisions, ends.recipe, search.timing, places), step):
+                self._between_wheels(search, inner, found, explanation)
+        else:
+            self._among_commits(search, ends.recipe, span, step)
 
-    def _between_versions(self, versions: Span, key: str, explanation: Explanation) -> Message | None:
-        """Search the commits between two neighbouring versions, on one wheel. Returns why that was not possible."""
-        repository = self.comparer.project.repository
-        good, bad = (self.comparer.recipes.commit_of(end.version or "") for end in (versions.before, versions.after))
+    def _among_versions(
+        self, search: CulpritSearch, ends: Ends, span: Span, step: Step, explanation: Explanation
+    ) -> None:
+        """By releases first, and then by the nightlies between two of them."""
+        wheels, found = ends.recipe.bare, self.findings.found
+        assert isinstance(wheels, Wheels)
+        line = Line(wheels.between(span.before, span.after), ends.recipe, search.timing)
+        for inner, inner_step in search.among_wheels(line, step):
+            found.first_slow_version = found.first_slow_version or inner.after.version
+            if line.last == 1:
+                self._between_wheels(search, inner, inner_step, explanation)
+            else:
+                self._among_versions(search, ends, inner, inner_step, explanation)
+
+    def _is_from_dependencies(self, search: CulpritSearch, step: Step) -> bool:
+        comparer = self.comparer
+        with comparer.runs.budget.stage("search"):
+            found = slower_dependencies(search.timing, step, comparer.recipes.locks, comparer.project.known_package)
+        known = {package.name for package in self.findings.found.dependencies}
+        self.findings.found.dependencies += [p for p in (found.packages if found else ()) if p.name not in known]
+        return bool(found and found.explains_all)
+
+    def _between_wheels(self, search: CulpritSearch, span: Span, step: Step, explanation: Explanation) -> None:
+        """Two neighbouring wheels differ in their Python, their native code and the packages that they pin."""
+        self.findings.unsearched = OpenRange(span.before, span.after, None)
+        if self._is_from_dependencies(search, step):
+            reason: Message | None = Message("open_in_a_dependency")
+        else:
+            reason = self._among_their_commits(search, span, step, explanation)
+        if reason:
+            self.findings.found.ranges.append(OpenRange(span.before, span.after, reason))
+
+    def _among_their_commits(
+        self, search: CulpritSearch, wheels: Span, step: Step, explanation: Explanation
+    ) -> Message | None:
+        """Search on one wheel if one fits all the commits. Returns why they could not be searched."""
+        comparer, repository, version = self.comparer, self.comparer.project.repository, wheels.after.version
+        good, bad = (
+            comparer.recipes.commit_of(e.version) if e.version else e.commit for e in (wheels.before, wheels.after)
+        )
         if not (
             repository and good and bad and (base := repository.merge_base(good, bad))
-        ):  # tags are off the main line
+        ):  # tags lie off the main line
             return Message("open_no_commits")
+        span = Span(
+            before=Revision(commit=base, pins=wheels.after.pins), after=Revision(commit=bad, pins=wheels.after.pins)
+        )
+        if base == good and not any(map(is_native, repository.changed(good, bad))):
+            nearest = comparer.nearest_wheel(version).for_both(span.before, span.after)
+            if _shows_again(search.timing, recipe := WithPackages(nearest, comparer.recipes.packages), span, step):
+                self._among_commits(search, recipe, span, step)
+                return None
         try:
-            ends = self.retuned(
-                self.comparer.compare(
-                    Span(before=Revision(commit=base), after=Revision(commit=bad)), versions.after.version
-                )
-            )
+            ends = self.retuned(comparer.compare(span, version, by_wheels_first=False))
         except (Problem, Failed) as error:
             return Message("open_commits_fail", error=error.message)
-        self.comparer.runs.budget.check_stopped()
+        comparer.runs.budget.check_stopped()
         if ends.comparison.verdict != "slower":
-            return Message("open_not_in_python", reasons=[found.message for found in ends.comparison.reasons])
-        search = self._search(ends, key if key in ends.comparison.deciding else ends.comparison.lead, explanation)
-        self._among_commits(search, ends, search.timing.ends_step)
+            return Message("open_not_in_python", reasons=[objection.message for objection in ends.comparison.reasons])
+        key = search.timing.key if search.timing.key in ends.comparison.deciding else ends.comparison.lead
+        search = self._search(ends, key, explanation)
+        self._among_commits(search, ends.recipe, span, search.timing.ends_step)
         return None
 
-    def _among_commits(self, search: CulpritSearch, ends: Ends, step: Step) -> None:
+    def _among_commits(self, search: CulpritSearch, recipe: Recipe, span: Span, step: Step) -> None:
         assert self.comparer.project.repository
-        search.among_commits(self.comparer.project.repository, ends.recipe, ends.span, step)
+        search.among_commits(self.comparer.project.repository, recipe, span, step)
 
     def _search(self, ends: Ends, key: str, explanation: Explanation) -> CulpritSearch:
         def explain_culprit(culprit: Confirmed) -> Hints:
@@ -137,17 +205,19 @@ class Blame:
             else:
                 own = self.explain(culprit.comparison, tuple(culprit.change.texts))
             self.findings.explanations[culprit.commit.sha] = own
+            self._is_from_dependencies(search, culprit.step)
             self.findings.found.on_change()
             return self._hints(culprit.comparison, own)
 
         timing = TimingSignal(self.comparer.runs, ends.comparison, key)
-        return CulpritSearch(
+        search = CulpritSearch(
             timing,
             self._hints(ends.comparison, explanation),
             self.findings.found,
             explain_culprit,
             self.comparer.job.search,
         )
+        return search
 
     def _hints(self, comparison: Comparison, explanation: Explanation) -> Hints:
         return Hints(

@@ -1,20 +1,23 @@
 """Compare two revisions by the cheapest kind of build that gives an honest answer."""
 
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from runner.builds import pins
-from runner.builds.build import Recipe
+from runner.builds.build import Build, Recipe
 from runner.builds.layout import is_native
+from runner.builds.nearest_wheel import Fit, FitCheck, NearestWheel
 from runner.builds.wheel import Wheels
 from runner.compare.comparison import Comparison
 from runner.compare.measure import Failed, compare
 from runner.compare.plan import Asked
 from runner.formats.events import Stage
-from runner.formats.job import Job, Revision, Span, Variant
+from runner.formats.job import Job, Span, Variant
 from runner.formats.message import Message
 from runner.formats.problem import Problem, Stopped
 from runner.investigation import unmeasured
+from runner.investigation.fit import check_fit
+from runner.investigation.packages import WithPackages
 from runner.investigation.project import Project
 from runner.investigation.recipes import Recipes
 from runner.runs.request import Side
@@ -22,12 +25,7 @@ from runner.runs.run import missing_module
 from runner.runs.runs import Runs
 
 _MOST_INSTALLS = 4
-_NOT_AVAILABLE = ("no_such_version", "index_unreachable", "install_failed")
-# How Python fails on native code that does not fit it.
-_MISFIT = re.compile(
-    r"ImportError|No module named|AttributeError: (module|type object|'_OpNamespace)|undefined symbol"
-    r"|operator \S+ does not exist|PackageNotFound"
-)
+_TRY_ANOTHER_RECIPE = ("no_such_version", "index_unreachable", "install_failed", "does_not_fit")
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Ends:
     """Two revisions that have been compared."""
 
     span: Span
-    recipe: Recipe
+    recipe: WithPackages
     comparison: Comparison
     edited: tuple[str, ...]  # the files that differ
     notes: tuple[Message, ...] = ()
@@ -43,6 +41,15 @@ class Ends:
     @property
     def are_versions(self) -> bool:
         return self.comparison.sides[1].build.kind == "wheel"
+
+    @property
+    def are_on_two_wheels(self) -> bool:
+        return isinstance(self.recipe.bare, NearestWheel)
+
+    @property
+    def ran_all_native_changes(self) -> bool:
+        are_exact = all(side.build.exact and side.build.wheel for side in self.comparison.sides)
+        return self.recipe.runs_native_changes or are_exact or not any(map(is_native, self.edited))
 
 
 @dataclass(frozen=True)
@@ -53,70 +60,89 @@ class EndsComparer:
     runs: Runs
     asked: Asked
 
-    def compare(self, span: Span, wheel_version: str | None = None) -> Ends:
+    def compare(self, span: Span, wheel_version: str | None = None, *, by_wheels_first: bool = True) -> Ends:
+        """Commits are overlaid on `wheel_version` if they fit it."""
         self.runs.tell(Stage(Message("comparing", before=span.before.label, after=span.after.label)))
         with self.runs.budget.stage("ends"):
-            ends = self._by_first_recipe_that_runs(span, wheel_version)
-            if (
-                ends.recipe.runs_native_changes
-                or not any(map(is_native, ends.edited))
-                or ends.comparison.measured == "slower"
-            ):
+            ends = self._by_first_recipe_that_runs(span, self._recipes_for(span, wheel_version, by_wheels_first))
+            if ends.ran_all_native_changes or ends.comparison.measured == "slower":
                 return ends
             if ends.comparison.measured == "faster" and (not self.job.search or self.job.question == "fix"):
                 return replace(ends, notes=(*ends.notes, Message("faster_without_native")))
             return self._with_native_code(ends)
 
-    def _by_first_recipe_that_runs(self, span: Span, wheel_version: str | None) -> Ends:
-        """If none does, the error is the first failure of a run, else the first of a build."""
-        errors: list[Problem | Failed] = []
-        try:
-            for recipe in self.recipes.for_span(span, wheel_version):
-                try:
-                    return self._by_recipe(span, recipe)
-                except (Problem, Failed) as error:
-                    errors.append(error)
-                    if not (errors[1:] or self._may_work_otherwise(error)):
-                        break
-        except Problem as problem:
-            errors.append(problem)
-        raise min(errors, key=lambda error: isinstance(error, Problem), default=Problem("no_repository"))
+    def nearest_wheel(self, version: str | None = None) -> NearestWheel:
+        return self.recipes.nearest_wheel(self._fit_of, version)
 
-    def _may_work_otherwise(self, error: Problem | Failed) -> bool:
-        if isinstance(error, Problem):
-            return error.key in _NOT_AVAILABLE
-        is_ours = (module := missing_module(error.log)) is None or module in self.project.layout.packages
-        return (
-            is_ours
-            and bool(_MISFIT.search(error.log))
-            and (error.side == "both" or bool(self.recipes.environment.wheel))
-        )
+    def _fit_of(self, build: Build) -> FitCheck:
+        name = self.project.import_name
+        return check_fit(self.runs, self.recipes.packages.added_to(build), name) if name else FitCheck(Fit.WORKS)
 
-    def _by_recipe(self, span: Span, bare: Recipe) -> Ends:
-        if not isinstance(bare, Wheels):
-            span = Span(before=Revision(commit=span.before.commit), after=Revision(commit=span.after.commit))
-        variants = self.job.variants or (Variant(), Variant())
-        for attempt in range(_MOST_INSTALLS + 1):
-            recipe = self.recipes.with_needs(bare)
+    def _recipes_for(self, span: Span, wheel_version: str | None, by_wheels_first: bool) -> Iterator[Recipe]:
+        if span.before.version and span.after.version:
+            yield self.recipes.wheels.for_both(span.before, span.after)
+        if self.project.repository and span.before.commit and span.after.commit:
+            nearest = self.nearest_wheel(wheel_version)
+            yield from self.recipes.for_commits(as_commits(span), nearest, by_wheels_first=by_wheels_first)
+
+    def _by_first_recipe_that_runs(self, span: Span, recipes: Iterator[Recipe]) -> Ends:
+        """If none does, the error is the misfit that names most wheels, else the first."""
+        errors: list[Problem] = []
+        for recipe in recipes:
             try:
-                sides = Side(recipe.make(span.before), variants[0]), Side(recipe.make(span.after), variants[1])
+                return self._by_recipe(span, WithPackages(recipe, self.recipes.packages))
+            except Failed as failed:
+                if not (misfit := self._misfit(failed)):
+                    raise
+                errors.append(misfit)
+            except Problem as problem:
+                if not errors and problem.key not in _TRY_ANOTHER_RECIPE:
+                    raise
+                errors.append(problem)
+        misfits = [error for error in errors if error.key == "does_not_fit"]
+        raise max(misfits, key=_wheels_tried, default=next(iter(errors), Problem("no_repository")))
+
+    def _misfit(self, failed: Failed) -> Problem | None:
+        """Whether a run failed because its build does not work at all, which is no fault of the repro's."""
+        build, module = failed.failures[-1].side.build, missing_module(failed.log)
+        is_anothers = module and module not in self.project.layout.packages
+        # A checkout is a misfit only if the project has native or generated files, and then both sides lack them.
+        may_misfit = build.kind in ("overlay", "transplant") or (build.kind == "checkout" and failed.side == "both")
+        if is_anothers or not may_misfit or (build.exact and build.wheel) or failed.message.key == "run_timeout":
+            return None
+        if (check := self._fit_of(build)).fit == Fit.WORKS or (
+            check.fit == Fit.IMPORTS and check.error not in failed.log
+        ):
+            return None
+        wheels = list(filter(None, [build.wheel]))
+        return Problem("does_not_fit", labels=[build.revision.label], wheels=wheels, error=check.error, log=failed.log)
+
+    def _by_recipe(self, span: Span, recipe: WithPackages) -> Ends:
+        """A module that a run lacks is installed if it may be, and the runs are then made again."""
+        span = span if span.before.version and isinstance(recipe.bare, Wheels) else as_commits(span)
+        variants, installs = self.job.variants or (Variant(), Variant()), 0
+        while True:
+            sides = Side(recipe.make(span.before), variants[0]), Side(recipe.make(span.after), variants[1])
+            try:
                 return self._with_objections(span, recipe, compare(self.runs, sides, self.asked))
             except Failed as failed:
-                module = missing_module(failed.log)
-                if attempt == _MOST_INSTALLS or not (module and self.recipes.also_needs(module)):
+                module, installs = missing_module(failed.log), installs + 1
+                if installs > _MOST_INSTALLS or not (module and self.recipes.packages.also_needs(module)):
                     raise
-        raise AssertionError
 
-    def _with_objections(self, span: Span, recipe: Recipe, comparison: Comparison) -> Ends:
+    def _with_objections(self, span: Span, recipe: WithPackages, comparison: Comparison) -> Ends:
         project, repository = self.project, self.project.repository
         before, after = (side.build.revision.commit for side in comparison.sides)
         edited = repository.changed(before, after) if repository and before and after else []
         found = list(unmeasured.about_the_code(project, comparison, edited))
+        installed = [{**self.recipes.environment.distributions, **side.build.lock} for side in comparison.sides]
         if repository and any(map(pins.is_metadata, edited)):
-            found += unmeasured.about_pins(repository, comparison, [self.recipes.environment.distributions] * 2)
+            found += unmeasured.about_pins(repository, comparison, installed)
+        found += unmeasured.about_triton(edited, installed)
         pinned = [path for path in unmeasured.replaced_files(project, comparison, edited) if path in project.pinned]
-        notes = tuple(Message("script_pinned", path=path, commit=project.pinned_from(path)[:7]) for path in pinned[:3])
-        return Ends(span, recipe, comparison.with_objections(*found), tuple(edited), notes)
+        notes = [Message("script_pinned", path=path, commit=project.pinned_from(path)[:7]) for path in pinned[:3]]
+        notes += unmeasured.about_locks(installed, project.known_package)
+        return Ends(span, recipe, comparison.with_objections(*found), tuple(edited), tuple(notes))
 
     def _with_native_code(self, ends: Ends) -> Ends:
         """The Python alone showed no slowdown, and native code changed too: build it, or say that it did not run."""
@@ -124,10 +150,19 @@ class EndsComparer:
         error = None
         try:
             if source := self.recipes.source_builds():
-                return self._by_recipe(ends.span, source)
+                return self._by_recipe(ends.span, WithPackages(source, self.recipes.packages))
         except (Problem, Failed) as failed:
             error = failed.message
         except Stopped:
             pass
         objection = unmeasured.about_native_code(self.project.repository, ends.comparison, error)
         return replace(ends, comparison=ends.comparison.with_objections(objection))
+
+
+def as_commits(span: Span) -> Span:
+    before, after = (end.model_copy(update={"version": None}) for end in (span.before, span.after))
+    return Span(before=before, after=after)
+
+
+def _wheels_tried(misfit: Problem) -> int:
+    return len(str(misfit.message.facts["wheels"]))

@@ -76,6 +76,8 @@ def report_of(findings: Findings, runs: int, method: Method | None, stopped: Sto
         kernels=explanation.kernels,
         cause=_cause(explanation, explained, comparison),
         culprits=tuple(map(_culprit, culprits)),
+        dependencies=tuple(found.dependencies),
+        first_slow_version=found.first_slow_version,
         range=next(iter(ranges), None),
         builds=_builds(comparison.sides),
         reason=" ".join(_sentences([objection.message for objection in reasons])) or None,
@@ -111,6 +113,7 @@ def _builds(sides: tuple[Side, Side]) -> tuple[BuildUsed, ...]:
             kind=build.kind,
             wheel=build.wheel,
             exact=build.exact,
+            lock=dict(build.lock),
             commit=build.revision.commit,
             version=build.revision.version,
         )

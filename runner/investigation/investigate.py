@@ -45,7 +45,9 @@ class Investigation:
         try:
             ends = self._note(span, self._comparer.compare(span))
             is_searched = self._job.search or self._blame.is_one_commit(ends)
-            has_a_line = self._job.search and not (ends.are_versions or self._blame.is_one_commit(ends))
+            has_a_line = self._job.search and not (
+                ends.are_versions or ends.are_on_two_wheels or self._blame.is_one_commit(ends)
+            )
             if has_a_line and ends.comparison.awaits_second_tuning and ends.comparison.measured == "slower":
                 ends = self._note(span, self._blame.retuned_by_a_search(ends, self._explanation(span)))
             ends = self._note(span, self._blame.retuned(ends))

@@ -5,6 +5,8 @@ import os
 import re
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from runner.builds.build import Entry
 from runner.builds.environment import Environment
 from runner.builds.git import Blob, Repository, open_repository
@@ -91,7 +93,21 @@ class Project:
         )
         if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name):
             raise Problem("no_package_name")
-        return name
+        return canonicalize_name(name)
+
+    @property
+    def import_name(self) -> str | None:
+        """The package that the project is named after, else the first that the repro imports, else any."""
+        names, used = self.layout.packages, imports_of(self.repro.files.values())
+        likely = [*(name.replace("-", "_") for name in self.known_package), "torch", *sorted(used), *names]
+        return next((name for name in likely if name in names), None)
+
+    @property
+    def known_package(self) -> list[str]:
+        try:
+            return [self.package]
+        except Problem:
+            return []
 
     @property
     def imports(self) -> set[str]:

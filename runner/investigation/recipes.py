@@ -1,41 +1,33 @@
-"""Choose how to build a job's revisions, cheapest first, and add the packages that its repro needs."""
+"""Choose how to build a job's revisions, cheapest first."""
 
 import functools
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from runner.builds import versions
 from runner.builds.build import Build, Recipe
 from runner.builds.environment import Environment
+from runner.builds.git import Repository
 from runner.builds.index import Index
+from runner.builds.installer import Installer
 from runner.builds.layout import is_native
-from runner.builds.needs import Needs, needs_of
+from runner.builds.locks import Locks
+from runner.builds.main_line import MainLine
+from runner.builds.nearest_wheel import FitCheck, NearestWheel
 from runner.builds.overlay import Overlay
 from runner.builds.source import SourceBuilds
 from runner.builds.store import Store
 from runner.builds.transplant import Transplant
 from runner.builds.wheel import Wheels
 from runner.formats.digest import digest
-from runner.formats.job import Job, Revision, Span
-from runner.formats.message import Message
+from runner.formats.job import Job, Span
 from runner.formats.problem import Problem
 from runner.formats.settings import RunnerSettings
+from runner.investigation.packages import Packages
 from runner.investigation.project import Project
 from runner.runs.launcher import Launcher
-
-
-@dataclass(frozen=True)
-class WithPackages:
-    recipe: Recipe
-    layers: tuple[Path, ...]
-
-    @property
-    def runs_native_changes(self) -> bool:
-        return self.recipe.runs_native_changes
-
-    def make(self, revision: Revision) -> Build:
-        return self.recipe.make(revision).with_layers(self.layers)
+from runner.sandboxes.choose import sandbox_for_builds
 
 
 class Recipes:
@@ -45,89 +37,82 @@ class Recipes:
         self.survey = launcher.survey([*project.layout.packages, *project.held_layout.packages], project.imports)
         under_test = {name: found for name, found in self.survey.packages.items() if name in project.layout.packages}
         self.environment = self.survey.model_copy(update={"packages": under_test})
-        self._missing = set(self.environment.missing)
-        self._index = Index(settings, store, self.environment)
+        installer = Installer(self.survey.markers["python_version"], settings.secrets(), store.check)
+        index, requires = Index(settings, self.survey), lambda: launcher.survey(requires=True).requires
+        self.locks = Locks(index, installer, store, self.environment, requires)
+        self.packages = Packages(project, settings, self.locks)
+        self._overlay_on = functools.cache(self._new_overlay)
 
     @functools.cached_property
     def wheels(self) -> Wheels:
         project = self._project
-        return Wheels(self._index, project.package, project.repository, next(iter(project.tips), None), project.scripts)
+        return Wheels(self.locks, project.package, next(iter(project.trees), {}), project.scripts)
 
-    def needs(self) -> Needs:
-        project = self._project
-        if not (self._missing or project.repro.requirements):
-            return Needs([], [])
-        under_test = [project.package, *project.layout.packages, *project.held_layout.packages]
-        return needs_of(
-            project.repro.requirements, self._missing, self.environment, under_test, self._settings.allowed_packages
-        )
+    @functools.cached_property
+    def main_line(self) -> MainLine:
+        assert self._project.repository
+        return MainLine(self._project.repository, lambda: self.locks.available(self._project.package))
 
-    def notes(self) -> list[Message]:
-        needs = self.needs()
-        return [
-            Message(key, names=names)
-            for key, names in (("installed", needs.install), ("refused", needs.refused))
-            if names
-        ]
+    def nearest_wheel(self, check: Callable[[Build], FitCheck], version: str | None = None) -> NearestWheel:
+        """`version` is tried first. So is the bare checkout, where no native code of the project is installed."""
+        assert self._project.repository
+        first = [version] if version else [] if self.environment.wheel else [None]
+        return NearestWheel(self._project.repository, self.main_line, self._overlay_on, check, first)
 
-    def also_needs(self, module: str) -> bool:
-        """Note a module that a run could not import. True if the next builds will have it."""
-        before = self.needs().install
-        self._missing |= {module} - set(self._project.layout.packages)
-        return self.needs().install != before
-
-    def with_needs(self, recipe: Recipe) -> Recipe:
-        install = self.needs().install
-        return WithPackages(recipe, (self._index.packages(install, [self._project.package]),) if install else ())
-
-    def for_span(self, span: Span, wheel_version: str | None = None) -> Iterator[Recipe]:
-        """Each is tried only if the one before it could not be built or imported."""
+    def for_commits(self, span: Span, nearest: NearestWheel, *, by_wheels_first: bool) -> Iterator[Recipe]:
+        """Each is tried only if the one before it could not be built, or did not fit."""
         project, repository = self._project, self._project.repository
-        if span.before.version and span.after.version:
-            yield self.wheels
-        if not (repository and span.before.commit and span.after.commit):
-            return
+        assert repository and span.before.commit and span.after.commit
         ends = span.before.commit, span.after.commit
-        layers: tuple[Path, ...] = (self.wheels.layer(wheel_version),) if wheel_version else ()
-        environment = self._survey_with(layers) if layers else self.environment
         has_native = any(is_native(path) and project.layout.holds(path) for path in project.trees[0])
-        if has_native and not environment.wheel and (source := self.source_builds()):
+        if has_native and not self.environment.wheel and (source := self.source_builds()):
             yield source
             return
-        yield Overlay(repository, environment, ends, project.scripts, layers)
-        if not layers and (released := self._nearest_release(ends[0])):
-            yield Overlay(repository, self._survey_with(released), ends, project.scripts, released)
-            layers = () if environment.wheel else released
-        if (environment.wheel or layers) and not all(map(is_native, repository.changed(*ends))):
-            yield Transplant(repository, lambda texts: self._survey_with(layers, texts), ends, project.scripts, layers)
+        changed = repository.changed(*ends)
+        likeliest = next(nearest.candidates(*ends))
+        if by_wheels_first and likeliest.wheel and any(map(is_native, changed)) and self.main_line.inside(*ends):
+            yield nearest
+        elif not (likeliest.wheel and self.main_line.wheels):  # there is no choice to make, so it is simply tried
+            yield likeliest
+        with suppress(Problem):
+            yield nearest.for_both(span.before, span.after)
+        if not all(map(is_native, changed)):
+            yield from (self._transplant(repository, ends, base) for base in nearest.candidates(*ends) if base.wheel)
         if source := self.source_builds():
             yield source
+
+    def _new_overlay(self, version: str | None) -> Overlay:
+        project, installed = self._project, versions.parsed(self.environment.wheel_version or "")
+        assert project.repository
+        if version is None or (installed and installed.public == version):
+            return Overlay(project.repository, self.environment, project.tips, project.scripts)
+        layers = (self.locks.folder(lock := self.wheels.lock(version)),)
+        return Overlay(project.repository, self._survey_with(layers), project.tips, project.scripts, layers, lock)
+
+    def _transplant(self, repository: Repository, ends: tuple[str, str], base: Overlay) -> Transplant:
+        survey = functools.partial(self._survey_with, base.layers)
+        return Transplant(repository, survey, ends, self._project.scripts, base.layers, base.lock)
 
     def _survey_with(self, layers: tuple[Path, ...], texts: list[str] | None = None) -> Environment:
         return self._launcher.survey(self._project.layout.packages, texts=texts or (), layers=layers)
 
-    def _nearest_release(self, commit: str) -> tuple[Path, ...]:
-        version = self._project.repository.nearest_release(commit) if self._project.repository else None
-        try:
-            return (self.wheels.layer(str(version)),) if version else ()
-        except Problem:
-            return ()
-
     def source_builds(self) -> Recipe | None:
         if not (self._project.repository and (command := self._build_command)):
             return None
-        compile_in = functools.partial(self._launcher.build, command, timeout_s=self._settings.build_timeout_s)
-        identity = digest(command, self._settings.sandbox, self.environment.identity)
-        scratch = self._launcher.workspace.folder / "source"
+        settings, launcher = self._settings, self._launcher
+
+        def compile_in(checkout: Path) -> None:
+            launcher.build(command, checkout, settings.build_timeout_s, sandbox_for_builds(settings, launcher.sandbox))
+
+        identity = digest(command, settings.sandbox, self.environment.identity, *filter(None, [settings.build_image]))
+        scratch = launcher.workspace.folder / "source"
         return SourceBuilds(self._project.repository, self._store, identity, scratch, compile_in, self._project.scripts)
 
     def commit_of(self, version: str) -> str | None:
-        """A release's tag, or the commit that a nightly was built from, which its own commit names in its subject."""
+        """A release's tag, or the commit of main that a nightly copies. Failing those, the wheel itself may say."""
         if not (repository := self._project.repository):
             return None
-        commit = repository.tagged(str(self.wheels.find(version))) or repository.tagged(version)
-        if not commit and (built_from := self._survey_with((self.wheels.layer(version),)).commit):
-            commit = repository.resolve(built_from)
-            on_main = commit and re.search(r"nightly release \(([0-9a-f]{40})\)", repository.commit(commit).message)
-            commit = repository.resolve(on_main[1]) if on_main else commit
-        return commit
+        found = self.wheels.find(version)
+        commit = self.main_line.nightly_commits.get(found.dev) if found.dev else repository.tagged(str(found))
+        commit = commit or self._survey_with((self.locks.folder(self.wheels.lock(version)),)).commit
+        return repository.resolve(commit) if commit else None

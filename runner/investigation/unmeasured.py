@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from runner.builds import pins
 from runner.builds.git import Repository
 from runner.builds.layout import is_native
+from runner.builds.locks import HEAVY
+from runner.builds.versions import flavour_of, parsed
 from runner.compare import objections
 from runner.compare.comparison import Comparison
 from runner.compare.objections import Objection
@@ -63,6 +66,25 @@ def about_pins(
     ]
     if unmet:
         yield objections.PinNotInstalled(tuple(unmet[: 2 * _MOST_NAMED]))
+
+
+def about_triton(edited: Sequence[str], installed: Sequence[Mapping[str, str]]) -> Iterator[Objection]:
+    """PyTorch pins Triton by a commit. It is a wheel of its own, which not even a source build of PyTorch replaces."""
+    before, after = ([versions.get(name) for name in ("triton", "pytorch-triton")] for versions in installed)
+    if before == after and (pin := next((path for path in edited if "ci_commit_pins/triton.txt" in path), None)):
+        yield objections.PinNotInstalled((pin,))
+
+
+def about_locks(installed: Sequence[Mapping[str, str]], under_test: Sequence[str]) -> Iterator[Message]:
+    """`installed` holds each side's versions."""
+    before, after = installed
+    changed = [(name, before.get(name), after.get(name)) for name in sorted({*before, *after})]
+    if others := [change for change in changed if change[1] != change[2] and change[0] not in under_test]:
+        yield Message("locks_differ", changes=sorted(others, key=lambda change: change[0] not in HEAVY))
+    for name in dict.fromkeys((*under_test, "torch")):
+        flavours = [flavour_of(parsed(versions.get(name, "")) or Version("0")) for versions in installed]
+        if flavours[0] != flavours[1]:
+            yield Message("flavours_differ", name=name, versions=[versions.get(name) for versions in installed])
 
 
 def about_native_code(repository: Repository, comparison: Comparison, error: Message | None) -> Objection:

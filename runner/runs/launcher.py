@@ -56,7 +56,7 @@ class Launcher:
             cores=self.cores,
         )
 
-    def build(self, command: str, checkout: Path, timeout_s: float) -> None:
+    def build(self, command: str, checkout: Path, timeout_s: float, sandbox: Sandbox) -> None:
         """Other jobs will use what it makes, so it sees nothing that a run or another build could have written."""
         space, out = self.workspace, self.workspace.spare.out
         space.spare.empty_out()
@@ -64,7 +64,7 @@ class Launcher:
         env, programs = {"HOME": str(home), "PB_PATH": ""}, (space.programs,)
         launch = Launch(command, checkout, env, space.probe, out, timeout_s, (checkout, out), programs, programs)
         with self.budget.stage(SOURCE_BUILD):
-            ended = run_to_end(self.sandbox, launch, self.budget.check)
+            ended = run_to_end(sandbox, launch, self.budget.check)
         if failure := failure_of(ended, timeout_s):
             raise Problem("build_failed", failure=failure, log=tail(ended.stdout + ended.stderr))
 
@@ -74,6 +74,8 @@ class Launcher:
         modules: Iterable[str] = (),
         texts: Iterable[str] = (),
         layers: tuple[Path, ...] = (),
+        *,
+        requires: bool = False,
     ) -> Environment:
         slot = self.workspace.spare
         words = ("python", str(self.workspace.probe / "perfbot_probe" / "survey.py"), str(slot.out / "request"))
@@ -81,7 +83,7 @@ class Launcher:
             slot, shlex.join(words), _SURVEY_TIMEOUT_S, {"PYTHONPYCACHEPREFIX": "", "PYTHONDONTWRITEBYTECODE": "1"}
         )
         request = {"packages": [*packages], "modules": [*modules], "texts": [*texts], "layers": [*map(str, layers)]}
-        (slot.out / "request").write_text(json.dumps(request))
+        (slot.out / "request").write_text(json.dumps({**request, "requires": requires}))
         ended = run_to_end(
             self.sandbox, replace(launch, readable=(*launch.readable, *layers)), self.budget.check_cancelled
         )

@@ -16,3 +16,12 @@ def open_sandbox(settings: RunnerSettings, machine: Machine, *, own_command: boo
     sandbox = DockerSandbox(settings, machine.gpus)
     sandbox.remove_orphans(lambda name: is_abandoned(settings.data_dir / "jobs" / name))
     return sandbox
+
+
+def sandbox_for_builds(settings: RunnerSettings, usual: Sandbox) -> Sandbox:
+    """Compilers need an image of their own, and no GPU."""
+    if settings.sandbox == "local" or not settings.build_image:
+        return usual
+    from runner.sandboxes.container import DockerSandbox
+
+    return DockerSandbox(settings.model_copy(update={"image": settings.build_image}), ())

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from runner.builds.build import Recipe
 from runner.builds.git import Commit, Repository
-from runner.builds.wheel import Wheels
 from runner.formats.events import Narrowed
 from runner.formats.job import Revision, Span
 from runner.formats.message import Message
@@ -61,12 +60,10 @@ class CulpritSearch:
         ):
             yield self._by_counts
 
-    def among_versions(self, wheels: Wheels, recipe: Recipe, span: Span, ends: Step) -> list[tuple[Span, Step]]:
-        """The neighbouring versions that have a slowdown between them."""
-        assert span.before.version and span.after.version
-        line = Line(wheels.between(span.before.version, span.after.version), recipe, self.timing)
+    def among_wheels(self, line: Line, ends: Step) -> list[tuple[Span, Step]]:
+        """The neighbours on a line of versions, or of the commits that wheels were built from, that have a slowdown."""
         if line.last == 1:
-            return [(span, ends)]
+            return [(Span(before=line.revisions[0], after=line.revisions[1]), ends)]
         check, spans = SlowEndCheck(line, ends), []
 
         def follow_up(found: Stretch) -> list[RemainingSlowdown]:
@@ -75,8 +72,8 @@ class CulpritSearch:
             self.found.notes += filter(None, [remaining.note])
             return [remaining]
 
-        self._search(line, [1.0] * line.last, ends, lambda _: None, follow_up)
-        return [narrower for inner, step in spans for narrower in self.among_versions(wheels, recipe, inner, step)]
+        self._search(line, [float(line.size(at, at + 1)) for at in range(line.last)], ends, lambda _: None, follow_up)
+        return spans
 
     def among_commits(
         self, repository: Repository, recipe: Recipe, span: Span, ends: Step, merge: Confirmed | None = None
@@ -87,9 +84,8 @@ class CulpritSearch:
             reason = Message("open_shallow" if repository.is_shallow() else "open_unrelated")
             self.found.ranges.append(OpenRange(span.before, span.after, reason))
             return
-        line = Line(
-            [Revision(commit=sha) for sha in (commits[0].parents[0], *(c.sha for c in commits))], recipe, self.timing
-        )
+        shas = commits[0].parents[0], *(commit.sha for commit in commits)
+        line = Line([Revision(commit=sha, pins=span.after.pins) for sha in shas], recipe, self.timing)
         if line.commit(0) != span.before.commit:  # the good end lies on a branch, so the line starts where that left it
             if not (rebased := self._slower(recipe, Span(before=line.revisions[0], after=span.after), ends)):
                 self.found.ranges.append(OpenRange(span.before, span.after, Message("open_off_line")))
@@ -103,7 +99,12 @@ class CulpritSearch:
             is_foreign = merge and repository.is_ancestor(
                 [commit.sha, *commit.parents[1:]][-1], merge.commit.parents[0]
             )
-            if not is_foreign and commit.sha not in (known.commit.sha for known in self.found.everyone):
+            wheels = [side.build.wheel for side in found.step.comparison.sides] if found.step.comparison else []
+            if len(set(wheels)) > 1:
+                facts = {"commit": commit.sha[:7], "ratio": math.exp(found.step.size.mean), "wheels": wheels}
+                reason = Message("open_no_common_wheel", **facts)
+                self.found.ranges.append(OpenRange(line.revisions[found.good], line.revisions[found.bad], reason, 1))
+            elif not is_foreign and commit.sha not in (known.commit.sha for known in self.found.everyone):
                 new[found.bad] = self._confirmed(repository, commit, found.step, line, merge)
                 (merge.inside if merge else self.found.confirmed).append(new[found.bad])
                 self.found.on_change()
@@ -129,10 +130,14 @@ class CulpritSearch:
         runs, unit, stands = self.timing.runs, "version" if line.revisions[0].version else "commit", False
 
         def narrowed(good: int, bad: int) -> None:
-            self.found.commits_left = bad - good
+            self.found.commits_left = line.size(good, bad)
             self.found.on_change()
             runs.tell(
-                Narrowed(Message("narrowed", good=line.label(good), bad=line.label(bad), size=bad - good, unit=unit))
+                Narrowed(
+                    Message(
+                        "narrowed", good=line.label(good), bad=line.label(bad), size=line.size(good, bad), unit=unit
+                    )
+                )
             )
 
         search = Search(line, weights, narrowed, record)
@@ -161,14 +166,14 @@ class CulpritSearch:
         self._leave_open(line, search)
         if not (search.left_open or stands):
             reason = Message("open_won_back" if search.confirmed else "open_noise")
-            self.found.ranges.append(OpenRange(line.revisions[0], line.revisions[-1], reason, line.last))
+            self.found.ranges.append(OpenRange(line.revisions[0], line.revisions[-1], reason, line.size(0, line.last)))
 
     def _leave_open(self, line: Line, search: Search) -> None:
         for good, bad, why in search.left_open:
             broken = min((point for point in line.errors if good <= point <= bad), default=None)
             facts = {"first": None} if broken is None else {"first": line.label(broken), "error": line.errors[broken]}
             reason = None if why == "stopped" else Message(f"open_{why}", **facts)
-            self.found.ranges.append(OpenRange(line.revisions[good], line.revisions[bad], reason, bad - good))
+            self.found.ranges.append(OpenRange(line.revisions[good], line.revisions[bad], reason, line.size(good, bad)))
 
     def _weights(self, repository: Repository, recipe: Recipe, commits: list[Commit]) -> list[float]:
         with self.timing.runs.budget.stage("search"):

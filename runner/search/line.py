@@ -20,13 +20,20 @@ Answer = TypeVar("Answer")
 
 
 class Line:
-    def __init__(self, revisions: Sequence[Revision], recipe: Recipe, timing: TimingSignal) -> None:
+    def __init__(
+        self, revisions: Sequence[Revision], recipe: Recipe, timing: TimingSignal, places: Sequence[int] = ()
+    ) -> None:
+        """`places` count the commits along the main line, where the revisions are only some of them."""
+        self._recipe, self._places = recipe, places or range(len(revisions))
         self.revisions, self.timing, self.last = revisions, timing, len(revisions) - 1
         self.build_at: Callable[[int], Build] = functools.lru_cache(6)(lambda point: recipe.make(revisions[point]))
         self.errors: dict[int, Message] = {}  # of the points that do not run
 
     def commit(self, point: int) -> str:
         return self.revisions[point].commit or ""
+
+    def size(self, good: int, bad: int) -> int:
+        return max(self._places[bad] - self._places[good], 1)
 
     def label(self, point: int) -> str:
         return self.revisions[point].label
@@ -42,10 +49,16 @@ class Line:
             self.timing.runs.prefetch([signal.request(self.build_at(point)) for point in points])
 
     def compare(self, before: int, after: int, expected: float, *, is_hunch: bool = False) -> Step:
+        """Neighbouring commits are compared on one wheel, if one fits both."""
+
+        def ask(*builds: Build) -> Step:
+            if self.size(before, after) == 1 and builds[0].kind == "overlay" and builds[0].wheel != builds[1].wheel:
+                ends = self.revisions[before], self.revisions[after]
+                builds = tuple(map(self._recipe.for_both(*ends).make, ends))
+            return self.timing.compare(builds[0], builds[1], expected, is_hunch=is_hunch)
+
         with self.timing.runs.budget.stage("confirm"):
-            return self._ask(
-                [before, after], functools.partial(self.timing.compare, expected=expected, is_hunch=is_hunch)
-            )
+            return self._ask([before, after], ask)
 
     def _ask(self, points: Sequence[int], question: Callable[..., Answer]) -> Answer:
         builds: list[Build] = []
@@ -56,7 +69,9 @@ class Line:
         except Problem as problem:
             raise self._broken(points[min(len(builds), len(points) - 1)], problem.message) from problem
         except RunFailed as failed:
-            raise self._broken(points[0 if failed.side.build is builds[0] else -1], failed.message) from failed
+            raise self._broken(
+                points[0 if failed.side.build.revision == builds[0].revision else -1], failed.message
+            ) from failed
 
     def _broken(self, point: int, error: Message) -> Broken:
         self.errors[point] = error

@@ -51,16 +51,25 @@ def _package(name: str, versions: dict[str, str]) -> dict[str, Any] | None:
     return {"parent": parent, "files": files, **found}
 
 
+def _flavour() -> str:
+    text = _text(os.path.join(os.path.dirname(_location("torch") or ""), "version.py"))
+    cuda, local = re.search(r"cuda\b.*= *['\"](\d+)\.(\d+)", text), re.search(r"\+(cpu|rocm[\d.]+|xpu)", text)
+    return f"cu{cuda[1]}{cuda[2]}" if cuda else local[1] if local else ""
+
+
 def main(request_path: str) -> None:
     request = json.loads(_text(request_path))
     sys.path[:] = [*request["layers"], *sys.path[1:]]
     versions: dict[str, str] = {}
+    requires: dict[str, list[str]] = {}
     for distribution in importlib.metadata.distributions():
         stem = os.path.basename(str(getattr(distribution, "_path", "")))
         name, _, version = stem[: -len(".dist-info")].partition("-")
         if not stem.endswith(".dist-info"):  # reading every METADATA file would take a third of a second
             name, version = distribution.metadata["Name"] or "", distribution.version or ""
         versions.setdefault(_canonical(name), version)
+        if request["requires"]:
+            requires.setdefault(_canonical(name), distribution.requires or [])
     packages = {name: found for name in request["packages"] if (found := _package(name, versions))}
     texts = {
         path: _text(os.path.join(packages[top]["parent"], path))
@@ -77,7 +86,10 @@ def main(request_path: str) -> None:
     }
     missing = [name for name in request["modules"] if name not in sys.builtin_module_names and not _location(name)]
     answer = {"distributions": versions, "packages": packages, "texts": texts, "missing": missing}
-    json.dump({"python": sys.executable, "markers": markers, **answer}, sys.stdout)
+    json.dump(
+        {"python": sys.executable, "markers": markers, "requires": requires, "flavour": _flavour(), **answer},
+        sys.stdout,
+    )
 
 
 if __name__ == "__main__":

@@ -77,7 +77,9 @@ def test_tags_versions_and_dates_are_resolved_and_options_are_not(sources, histo
 def test_a_suspect_in_another_repository_needs_the_operators_word(history, tmp_path):
     other = History(tmp_path / "other")
     guilty = other.commit(lib(20), "Slow (#3)")
-    read = reading.read(thread.from_text("Caused by up/stream#3. Run `python bench.py`"), None, reading.Order())
+    read = reading.read(
+        thread.from_text("Caused by up/stream#3. Run `python bench.py`"), None, reading.Order(verb="repro")
+    )
 
     def plan(**more):
         sources = Sources(settings.load(**more))
@@ -101,7 +103,11 @@ def test_a_file_is_fetched_at_a_permalink_and_not_from_a_strangers_branch(source
 @pytest.mark.parametrize("asked", [{"base": "2.4.0"}, {"base": "2.4.0", "head": "2.6.0"}])
 def test_torchs_versions_can_be_overridden_in_another_projects_thread(history, tmp_path, asked):
     issue = {"number": 1, "body": "Fine on torch 2.5.1, slow on torch 2.6.0. Run `python bench.py`"}
-    read = reading.read(thread.Thread.from_github(REPO, issue, []), None, reading.Order(overrides=reading.Overrides(**asked)))
+    read = reading.read(
+        thread.Thread.from_github(REPO, issue, []),
+        None,
+        reading.Order(verb="repro", overrides=reading.Overrides(**asked)),
+    )
     sources = Sources(settings.load(projects={"pytorch/pytorch": {"url": str(History(tmp_path / "torch").path)}}))
     job = job_for(read, sources.resolver(REPO, str(history.path)), sources.other)
     assert (job.source.name, job.ends.before.version, job.ends.after.version) == ("pytorch/pytorch", "2.4.0", "2.6.0")
