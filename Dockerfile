@@ -1,7 +1,11 @@
 # docker build --target bot -t perfbot .
 # docker build --target runner -t perfbot-runner .
+# docker build --target builder -t perfbot-builder .
 
-FROM python:3.12-slim-bookworm AS bot
+# Any Debian or Ubuntu image with Python 3.11 or later and pip will do.
+ARG BASE=python:3.12-slim-bookworm
+
+FROM ${BASE} AS bot
 RUN apt-get update \
     && apt-get install -y --no-install-recommends git openssh-client \
     && rm -rf /var/lib/apt/lists/*
@@ -16,13 +20,25 @@ ENTRYPOINT ["perfbot"]
 CMD ["serve", "--host", "0.0.0.0", "--no-runner"]
 
 # The measured environment. Repros run in containers of this image, so perfbot's own packages stay out of it.
-# torch's wheel brings triton and CUDA's libraries; the driver comes from the host.
-FROM python:3.12-slim-bookworm AS runner
+# torch's wheel brings Triton and CUDA's libraries, and the driver comes from the host.
+FROM ${BASE} AS runner
 ARG TORCH=2.13.0
+# For a CPU, or another CUDA: the index of that flavour, such as https://download.pytorch.org/whl/cpu
+ARG TORCH_INDEX=
 RUN apt-get update \
     && apt-get install -y --no-install-recommends build-essential git openssl \
     && rm -rf /var/lib/apt/lists/*
-RUN pip install --no-cache-dir "torch==${TORCH}" numpy pandas pytest pytest-benchmark tabulate tqdm setuptools ninja
+RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} "torch==${TORCH}"
+# psutil, pyyaml and scipy are for PyTorch's benchmarks/dynamo.
+RUN pip install --no-cache-dir ninja numpy pandas psutil pytest pytest-benchmark pyyaml scipy setuptools tabulate tqdm
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 65534
 CMD ["python3"]
+
+# For source builds, which have no network. Building for CUDA needs a BASE with nvcc, cuDNN and NCCL's headers.
+FROM runner AS builder
+USER root
+RUN pip install --no-cache-dir cmake packaging requests scikit-build-core six typing-extensions wheel
+# PyTorch's build would otherwise clone NCCL.
+ENV USE_SYSTEM_NCCL=1 BUILD_TEST=0
+USER 65534

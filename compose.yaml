@@ -1,7 +1,7 @@
 # Bot, database and one runner on one GPU machine. docs/hosting.md has the steps, and the contents of .env.
 services:
   database:
-    image: postgres:16
+    image: ${POSTGRES_IMAGE:-postgres:16}
     restart: unless-stopped
     environment:
       POSTGRES_USER: perfbot
@@ -15,7 +15,8 @@ services:
       interval: 5s
 
   bot:
-    build: { context: ., target: bot }
+    build: { context: ., target: bot, args: [BASE] }
+    image: perfbot
     restart: unless-stopped
     environment:
       PERFBOT_CONFIG: /etc/perfbot.toml
@@ -32,23 +33,27 @@ services:
 
   # Only builds the image that repros run in.
   image:
-    build: { context: ., target: runner }
+    build: { context: ., target: runner, args: [BASE, TORCH, TORCH_INDEX] }
     image: perfbot-runner
     command: ["true"]
 
   runner:
-    build: { context: ., target: bot }
+    image: perfbot
+    pull_policy: never
     restart: unless-stopped
     command: [runner, --name, gpu0, --label, "${RUNNER_LABEL:-gpu}"]
     user: root # for the engine's socket; repros run as nobody, without it
     stop_grace_period: 11m
     environment:
       PERFBOT_DATABASE_URL: postgresql://perfbot_runner:${RUNNER_DB_PASSWORD}@database/perfbot
-      PERFBOT_HOST_DATA_DIR: /var/lib/perfbot
+      PERFBOT_CONFIG: /etc/perfbot.toml
+      PERFBOT_HOST_DATA_DIR: ${DATA_DIR:-/var/lib/perfbot}
       PERFBOT_GIT_TOKEN: ${GIT_READ_TOKEN:-}
     volumes:
-      - /var/run/docker.sock:/var/run/docker.sock
-      - /var/lib/perfbot:/data
+      # The runner has a settings file of its own, so that it never sees the App's key.
+      - { type: bind, source: ./runner.toml, target: /etc/perfbot.toml, read_only: true }
+      - ${DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
+      - ${DATA_DIR:-/var/lib/perfbot}:/data
     deploy:
       resources:
         reservations:

@@ -51,4 +51,5 @@ def checks(settings: Settings, *, runner: bool, bot: bool) -> Iterator[Check]:
     if runner:
         yield "GPU", lambda: machine.gpu(settings)
         yield "engine", lambda: machine.engine(settings)
+        yield "packages", lambda: machine.packages(settings)
         yield "compiling", lambda: machine.compiling(settings)

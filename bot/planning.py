@@ -9,7 +9,7 @@ from bot.github.revisions import Resolver, Vet
 from bot.settings import Settings
 from bot.threads.commands import Overrides
 from bot.threads.reading import Reading
-from runner.formats.job import Held, Job, Source, Span, Suspect
+from runner.formats.job import MOST_CANDIDATES, Held, Job, Revision, Source, Span, Suspect
 from runner.formats.problem import Problem
 from templates import say
 
@@ -65,6 +65,7 @@ class _Sides:
     suspects: tuple[Suspect, ...] = ()
     held: Held | None = None
     notes: tuple[str, ...] = ()
+    candidates: tuple[Revision, ...] = ()
 
 
 def _of_the_change(change: str, asked: Overrides, resolver: Resolver, approved: str | None) -> Span:
@@ -95,7 +96,11 @@ def _of_the_blame(reading: Reading, resolver: Resolver, other: Callable[[str], R
             problems.append(problem)
             notes.append(str(problem))
     suspects = _suspects([label for label in reading.suspects if _repo_of(label) == varied], resolver, problems, notes)
+    names = {mention.text: mention.name for mention in reading.mentioned if (reading.ends_repo or "") == varied}
     good, bad = (reading.good, reading.bad) if (reading.ends_repo or "") == varied else (None, None)
+    good, bad = (end and names.get(end, end) for end in (good, bad))
+    is_open = reading.is_about_history and not (is_overridden or asked.suspect)
+    candidates = tuple(dict.fromkeys(filter(None, map(resolver.candidate, names.values() if is_open else ()))))
     if suspects and is_overridden and not reading.ends_repo:
         good, bad = asked.base or suspects[0].before.commit, asked.head or suspects[0].after.commit
     elif good and not bad and (reading.verb == "bisect" or not suspects):
@@ -105,14 +110,33 @@ def _of_the_blame(reading: Reading, resolver: Resolver, other: Callable[[str], R
         suspects = _suspects([bad], resolver, problems, notes)
     if good and bad:
         try:
-            ends = resolver.span(good, bad, prefer_wheels=True)
+            ends = _with_pins(resolver.span(good, bad, prefer_wheels=True), reading.pins)
         except Problem as problem:
-            if is_overridden or not suspects:
+            if is_overridden or not (suspects or candidates[1:]):
                 raise
             notes.append(str(problem))
-    if not ends and not suspects:
-        raise problems[0] if problems else Problem("nothing_to_compare")
-    return _Sides(resolver, ends, tuple(suspects), held, tuple(notes))
+    if problems and not (ends or suspects or candidates[1:]):
+        raise problems[0]
+    return _Sides(resolver, ends, tuple(suspects), held, tuple(notes), candidates[:MOST_CANDIDATES])
+
+
+def _with_pins(span: Span, pins: tuple[tuple[str, ...], tuple[str, ...]]) -> Span:
+    before, after = (
+        Revision(commit=e.commit, version=e.version, pins=own)
+        for e, own in zip((span.before, span.after), pins, strict=True)
+    )
+    return Span(before=before, after=after)
+
+
+def _for_variants(reading: Reading, resolver: Resolver, approved: str | None) -> Span | None:
+    """Both run on one revision: the one that the command gives, else the PR's head, else none."""
+    if name := reading.overrides.head or reading.overrides.base:
+        revision = resolver.revision(name, prefer_wheel=True)
+    elif reading.change:
+        revision = _of_the_change(reading.change, reading.overrides, resolver, approved).after
+    else:
+        return None
+    return Span(before=revision, after=revision)
 
 
 def with_repro_of_fixed_issue(reading: Reading, read_issue: Callable[[int], Reading | None]) -> Reading:
@@ -145,7 +169,9 @@ def job_for(
     if not reading.repro:
         raise Problem("no_repro")
     asked = reading.overrides
-    if asked.base and asked.head and not reading.ends_repo:
+    if reading.variants:
+        sides = _Sides(resolver, _for_variants(reading, resolver, approved))
+    elif asked.base and asked.head and not reading.ends_repo:
         sides = _Sides(resolver, resolver.span(asked.base, asked.head, prefer_wheels=True))
     elif reading.change:  # whatever else its text blames
         sides = _Sides(resolver, _of_the_change(reading.change, asked, resolver, approved))
@@ -158,7 +184,10 @@ def job_for(
         suspects=sides.suspects,
         held=sides.held,
         question=reading.question,
-        search=True,
+        search=not reading.variants,
+        variants=reading.variants,
+        candidates=sides.candidates,
+        checks_newest=bool(sides.candidates),
         metric=asked.metric,
         better=asked.better,
         about_compile_time=reading.about_compile_time,

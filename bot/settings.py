@@ -31,6 +31,7 @@ class Settings(BaseSettings, RunnerSettings):
     label: str = "perf-bench"
     public_url: str | None = Field(default=None, pattern="^https?://")
     status_password: SecretStr | None = None
+    slower_fails_check: bool = True
     jobs_per_user: int = Field(default=3, ge=1)
     jobs_per_repo: int = Field(default=50, ge=1)
     retention_days: float = Field(default=90, gt=0)

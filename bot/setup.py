@@ -20,6 +20,13 @@ from bot.settings import Settings
 from runner.formats.problem import Problem
 
 PERMISSIONS = {"metadata": "read", "contents": "read", "issues": "write", "pull_requests": "write", "checks": "write"}
+# What PyTorch repros commonly import. The operator can edit the list, since it is written into the settings file.
+COMMON_PACKAGES = (
+    "accelerate", "datasets", "diffusers", "einops", "expecttest", "matplotlib", "numba", "numpy", "onnx",
+    "opencv-python-headless", "opt-einsum", "optree", "pandas", "peft", "pillow", "psutil", "pytest", "pyyaml",
+    "safetensors", "scikit-learn", "scipy", "sentencepiece", "tabulate", "timm", "tokenizers", "torchao",
+    "torchaudio", "torchvision", "tqdm", "transformers",
+)  # fmt: skip
 
 
 def manifest(public_url: str, redirect_url: str) -> Json:
@@ -35,16 +42,17 @@ def manifest(public_url: str, redirect_url: str) -> Json:
 
 
 def _save(path: Path, app: Json, public_url: str, repos: list[str]) -> None:
-    """What the file already holds stays. It is readable by its owner alone."""
+    """What the file already holds stays. It is readable by its owner alone. Separate runners get a file too."""
     old = path.read_text() if path.exists() else ""
     values = {"github_app_id": app["id"], "webhook_secret": app["webhook_secret"], "github_app_key": app["pem"]}
-    values |= {
-        key: value for key, value in (("public_url", public_url), ("repos", repos)) if key not in tomllib.loads(old)
-    }
+    defaults = {"public_url": public_url, "repos": repos, "allowed_packages": COMMON_PACKAGES}
+    values |= {key: value for key, value in defaults.items() if key not in tomllib.loads(old)}
     partial = path.with_name(path.name + ".new")
     with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
         file.write("".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items()) + old)
     partial.replace(path)
+    if not (for_runners := path.with_name("runner.toml")).exists():
+        for_runners.write_text(f"allowed_packages = {json.dumps(COMMON_PACKAGES)}\n")
 
 
 def create_app(

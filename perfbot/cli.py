@@ -128,6 +128,30 @@ _own_command("bisect", "Find the commit, and the hunk, that made your own comman
 
 
 @app.command()
+def versus(
+    first: Annotated[str, typer.Argument(metavar='"CMD A"', help="The command to compare with, in quotation marks.")],
+    second: Annotated[str, typer.Argument(metavar='"CMD B"', help="The command that may be slower.")],
+    repo: Repo = None,
+    sandbox: Where = None,
+    image: Image = None,
+    python: Python = None,
+    timeout: Timeout = None,
+    budget: Budget = None,
+    metric: Metric = None,
+    better: Direction = None,
+    as_json: AsJson = False,
+    html: Html = None,
+    config: Config = None,
+) -> None:
+    """Time two commands on one revision, and explain the difference. Uses the local sandbox by default."""
+    from perfbot import measuring
+
+    settings = measuring.settings_for(config, sandbox, image, python, timeout, budget, own_command=True)
+    choice = {"metric": metric, "better": better and better.value}
+    measuring.versus((first, second), repo, choice, settings, measuring.Output(as_json, html))
+
+
+@app.command()
 def extract(thread: Thread, as_json: AsJson = False, config: Config = None) -> None:
     """Show what a thread would run, and between which revisions."""
     from perfbot import threads

@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,7 @@ from bot.planning import Sources
 from bot.replies.comment import reply
 from bot.replies.view import Place, early_answer
 from bot.settings import Settings
+from bot.threads.variants import variants_for
 from runner.builds.git import is_remote, open_repository, uncommitted
 from runner.formats.events import Event, Found, RunStarted, Tell
 from runner.formats.job import Job, Repro, Source, Span, is_inside
@@ -141,10 +142,17 @@ def run(job: Job, settings: Settings) -> Report:
         return run_job(job, settings.for_runner().model_copy(update={"budget_s": left_s}), tell, cancel)
 
 
-def _slips(resolver: Resolver, span: Span, repro: Repro) -> Iterator[str]:
-    """Where what will be measured may not be what the user has in mind."""
-    if span.before == span.after:
-        yield say("same_ends", end=span.after.label)
+def _own_scripts(commands: Sequence[str], resolver: Resolver, span: Span | None) -> dict[str, str]:
+    """The scripts of the working folder that neither side has. They come along."""
+    trees = [resolver.repository.files(end.commit) for end in ((span.before, span.after) if span else ()) if end.commit]
+    names = [name for command in commands for name in scripts_named(command) if is_inside(name)]
+    return {
+        n: decode(Path(n).read_bytes()) for n in names if Path(n).is_file() and not any(n in tree for tree in trees)
+    }
+
+
+def _uncommitted(resolver: Resolver, span: Span, repro: Repro) -> Iterator[str]:
+    """Say where what will be measured may not be what the user has in mind."""
     if span.after.commit and (edited := set(uncommitted(resolver.source.location)) - set(repro.files)):
         head, after = resolver.repository.resolve("HEAD"), resolver.repository.commit(span.after.commit)
         is_stash = len(after.parents) > 1 and after.parents[0] == head
@@ -167,17 +175,36 @@ def compare(
     resolver = Sources(settings).resolver(None, located(repo or ".", settings))
     try:
         span = resolver.span(*ends)
-        trees = [resolver.repository.files(end.commit) for end in (span.before, span.after) if end.commit]
-        # A script of the user's own, which neither side has, comes along.
-        scripts = [
-            name for name in scripts_named(command) if is_inside(name) and not any(name in tree for tree in trees)
-        ]
-        files = {name: decode(Path(name).read_bytes()) for name in scripts if Path(name).is_file()}
-        repro = Repro(command=command, files=files)
-        notes = (*_slips(resolver, span, repro), *resolver.notes)
+        repro = Repro(command=command, files=_own_scripts([command], resolver, span))
+        same = [say("same_ends", end=span.after.label)] if span.before == span.after else []
+        notes = (*same, *_uncommitted(resolver, span, repro), *resolver.notes)
         job = Job(source=resolver.source, repro=repro, ends=span, notes=notes, **choice)
         report = run(job.model_copy(update={"question": "regression" if job.search else "change"}), settings)
     except Problem as problem:
         report = Report.failed(str(problem))
     place = Place(location=repo, flags=flags_for(settings))
     output.show(report, reply(report, place))
+
+
+def versus(
+    commands: tuple[str, str], repo: str | None, choice: dict[str, Any], settings: Settings, output: Output
+) -> None:
+    """Outside a repository, both run on what is installed."""
+    if not all(command.strip() for command in commands):
+        raise Problem("empty_command")
+    resolver = Sources(settings).resolver(None, located(repo, settings) or os.getcwd())
+    try:
+        head = resolver.revision("HEAD")
+    except Problem:
+        if repo:
+            raise
+        head = None
+    span = Span(before=head, after=head) if head else None
+    repro = Repro(command=commands[1], files=_own_scripts(commands, resolver, span))
+    notes = tuple(_uncommitted(resolver, span, repro)) if span else ()
+    source = resolver.source if span else Source(location="")
+    job = Job(
+        source=source, repro=repro, ends=span, variants=variants_for(commands), question="change", notes=notes, **choice
+    )
+    report = run(job, settings)
+    output.show(report, reply(report, Place(location=repo, flags=flags_for(settings))))

@@ -97,6 +97,10 @@ def extract(where: str, config: Path | None, *, as_json: bool) -> None:
             key: getattr(found, key)
             for key in ("suspects", "good", "bad", "change", "question", "kernels", "links", "remarks")
         },
+        "revisions": list(dict.fromkeys(filter(None, (found.good, found.bad, *(m.text for m in found.mentioned))))),
+        "variants": [
+            {"name": v.label, "command": v.command or (repro and repro.command)} for v in found.variants or ()
+        ],
         "metric": found.overrides.metric,
     }
     json.dump(document, sys.stdout, indent=2)

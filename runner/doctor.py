@@ -4,6 +4,7 @@ import math
 import shutil
 import threading
 
+from runner.builds.index import index_urls, page
 from runner.formats.message import Message
 from runner.formats.problem import Problem, never_stop
 from runner.formats.settings import RunnerSettings
@@ -11,7 +12,7 @@ from runner.formats.text import tail
 from runner.runs.budget import Budget
 from runner.runs.launcher import Launcher
 from runner.runs.workspace import Workspace
-from runner.sandboxes.choose import open_sandbox
+from runner.sandboxes.choose import open_sandbox, sandbox_for_builds
 from runner.sandboxes.folders import job_folder
 from runner.sandboxes.machine import Machine
 from runner.sandboxes.sandbox import run_to_end
@@ -28,6 +29,8 @@ END"""
 
 
 def disk(settings: RunnerSettings) -> Message:
+    if not shutil.which("git"):
+        raise Problem("no_git")
     settings.data_dir.mkdir(parents=True, exist_ok=True)
     if (free := shutil.disk_usage(settings.data_dir).free) < _LEAST_FREE_BYTES:
         raise Problem("little_disk", free=free, folder=settings.data_dir)
@@ -36,12 +39,30 @@ def disk(settings: RunnerSettings) -> Message:
 
 def gpu(settings: RunnerSettings) -> Message:
     machine = Machine(settings.gpus)
+    if machine.has_only_an_amd_gpu:
+        raise Problem("amd_gpu")
     return Message("gpu_ok", name=machine.name, found=bool(machine.gpus), users=machine.read().gpu_users)
 
 
 def engine(settings: RunnerSettings) -> Message:
     open_sandbox(settings, Machine(settings.gpus), own_command=False)
     return Message("engine_ok", sandbox=settings.sandbox, image=settings.image)
+
+
+def packages(settings: RunnerSettings) -> Message:
+    """A job would otherwise find out only when it needs a wheel."""
+    for url in (urls := index_urls(settings)):
+        try:
+            is_an_index = any(page(f"{url}/{name}/") for name in ("torch", "pip"))
+        except Problem as problem:
+            raise Problem(
+                "index_does_not_answer", error=problem.message.facts["error"], is_nightly=url != urls[0]
+            ) from problem
+        if not is_an_index:
+            raise Problem("index_does_not_answer", error=None, is_nightly=url != urls[0])
+    if settings.build_image:
+        sandbox_for_builds(settings, open_sandbox(settings, Machine(settings.gpus), own_command=False))
+    return Message("packages_ok", allowed=len(settings.allowed_packages), has_nightlies=bool(urls[1:]))
 
 
 def compiling(settings: RunnerSettings) -> Message:
@@ -61,9 +82,11 @@ def compiling(settings: RunnerSettings) -> Message:
             ended = run_to_end(sandbox, launcher.launch(space.spare, _ONE_KERNEL, _COMPILE_TIMEOUT_S, env), never_stop)
         finally:
             space.clear()
+    if ended.ending == "lost":
+        raise Problem("sandbox_lacks_python", folder=settings.data_dir)
     if not ended.ok:
         raise Problem("cannot_compile", error=tail(ended.stderr, lines=1) or ended.ending)
     version, device = ended.stdout.split()[-2:]
     if machine.gpus and device != "cuda":
-        raise Problem("gpu_not_in_sandbox", version=version)
+        raise Problem("gpu_not_in_sandbox", version=version, driver=machine.read().gpu_driver)
     return Message("compiling_ok", version=version, device=device)

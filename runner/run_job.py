@@ -46,7 +46,10 @@ def run_job(
         machine = Machine(settings.gpus)
         with open_job(job, settings, machine, budget, tell) as comparer:
             report = functools.partial(_report, job, settings, findings, budget, machine, comparer)
-            findings.repro, findings.notes = comparer.project.repro, list(comparer.project.notes)
+            findings.repro, findings.notes = (
+                comparer.project.repro,
+                [*comparer.project.notes, *[Message("amd_gpu")] * machine.has_only_an_amd_gpu],
+            )
             findings.found.on_change = lambda: tell(_so_far(report(), findings, budget))
             Investigation(comparer, findings).run()
     except Stopped:

@@ -17,8 +17,6 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      # With an engine and this image at hand, the docker sandbox's tests run against the real thing.
-      - run: docker pull python:3.12-slim-bookworm
       - run: .ci/run
 
   images:
@@ -26,7 +24,7 @@ jobs:
     timeout-minutes: 40
     strategy:
       matrix:
-        target: [bot, runner]
+        target: [bot, runner, builder]
     steps:
       - uses: actions/checkout@v4
       - run: docker build --check --target ${{ matrix.target }} .

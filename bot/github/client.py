@@ -3,6 +3,7 @@
 import base64
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,7 @@ class GitHub:
                 raise Problem("bad_app_key", error=type(error).__name__) from None
         self._tokens: dict[str, tuple[str, float]] = {}
         self._local = threading.local()  # PyGithub's client is not thread-safe
-        self._quiet_until = 0.0
+        self._quiet_until: dict[str, float] = defaultdict(float)  # by credential, since each has a limit of its own
 
     @property
     def is_app(self) -> bool:
@@ -92,7 +93,8 @@ class GitHub:
     def _send(
         self, authorization: str | None, verb: str, path: str, query: Json | None, body: Json | None
     ) -> tuple[Json, Any]:
-        if (wait_s := self._quiet_until - time.monotonic()) > 0:
+        credential = "the App" if (authorization or "").startswith("Bearer") else authorization or ""
+        if (wait_s := self._quiet_until[credential] - time.monotonic()) > 0:
             raise Unavailable("rate limit", wait_s)
         if not hasattr(self._local, "client"):
             pace: Json = {"seconds_between_requests": None, "seconds_between_writes": None}
@@ -107,7 +109,7 @@ class GitHub:
             )
         except GithubException as error:
             if isinstance(translated := _translated(error, path), Unavailable) and translated.wait_s:
-                self._quiet_until = time.monotonic() + min(translated.wait_s, 3600)
+                self._quiet_until[credential] = time.monotonic() + min(translated.wait_s, 3600)
             if isinstance(translated, BadCredentials):
                 self._tokens.clear()
             raise translated from None

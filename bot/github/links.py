@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from urllib.parse import unquote
 
-from bot.github.client import GitHub, Refused
+from bot.github.client import GitHub, Refused, Unavailable
 from runner.formats.problem import Problem
 from runner.formats.text import decode, tidy
 
@@ -12,7 +12,8 @@ _GIST = re.compile(
     r"https://gist\.github(?:usercontent)?\.com/(?:[\w-]+/)?([0-9a-f]{5,40})(?:/(?:raw/)?([0-9a-f]{40}))?"
 )
 _FILE = re.compile(
-    r"https://(?:github\.com/([\w.-]+/[\w.-]+)/(?:blob|raw)|raw\.githubusercontent\.com/([\w.-]+/[\w.-]+))/([\w.-]+)/([^?#]+)"
+    r"https://(?:github\.com/([\w.-]+/[\w.-]+)/(?:blob|raw)|raw\.githubusercontent\.com/([\w.-]+/[\w.-]+))"
+    r"/(?:refs/(?:heads|tags)/)?([\w.-]+)/([^?#]+)"
 )
 
 
@@ -41,6 +42,10 @@ def fetch(link: str, github: GitHub, repo: str | None, asked: datetime | None) -
                 return None  # our token may read it, and the thread's readers may not
             content = other.file(path, ref)
             return None if content is None else {path.rpartition("/")[2]: tidy(decode(content))}
+    except Unavailable as outage:
+        if not (gist and github.is_app and outage.wait_s):
+            raise
+        raise Problem("link_unreadable", link=link, error="GitHub's limit for anonymous requests is spent") from outage
     except Refused as refused:
         raise Problem("link_unreadable", link=link, error=f"status {refused.status}") from refused
     return None

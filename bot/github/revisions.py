@@ -5,13 +5,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bot.github.client import Json, Repo
-from bot.threads.ends import as_version
+from bot.threads.mentions import as_version, built_from
 from runner.builds.git import Commit, Repository, is_remote, open_repository
+from runner.builds.versions import in_any_flavour
 from runner.formats.job import Revision, Source, Span, Suspect
 from runner.formats.problem import Problem
 from templates import say
 
 Vet = Callable[[Repo, Json], None]  # raises a Problem for an unmerged PR whose present head must not run
+_DEFAULT_BRANCH = ("main", "master", "head")
 
 
 class Resolver:
@@ -49,10 +51,14 @@ class Resolver:
         if pull := re.fullmatch(r"(?:#|https?://\S+/pull/)(\d{1,9})", name):
             span = self.pull(int(pull[1]))
             return span.after if is_end else span.before
-        version = as_version(name)
+        name = built_from(name) or name
+        version = _for_the_index(name)
         try:
             commit = None if version and prefer_wheel else self.find(name)
-            tag = self.repository.tagged(version) if version and not commit else None
+            commit = commit or (
+                self.repository.resolve(self.repository.main) if name.lower() in _DEFAULT_BRANCH else None
+            )
+            tag = self._commit_for(version) if version and not commit else None
         except Problem:
             if not version:
                 raise
@@ -61,8 +67,34 @@ class Resolver:
             return Revision(commit=commit or tag, version=None if commit else version)
         raise Problem("unknown_revision", name=name)
 
+    def _commit_for(self, version: str) -> str | None:
+        """A release's tag, or the default branch as it stood on a nightly's day."""
+        repository = self.repository
+        if version == "nightly":
+            return repository.resolve(repository.main)
+        if day := re.search(r"\.dev(20\d\d)(\d\d)(\d\d)", version):
+            before = f"--before={'-'.join(day.groups())}T07:30:00Z"  # when PyTorch cuts its nightlies
+            return next(
+                (commit.sha for commit in repository.log("-1", "--first-parent", before, repository.main)), None
+            )
+        releases = repository.releases() if not version[0].isdigit() else {}
+        named = in_any_flavour(version, releases)
+        return releases[named[0]] if named else repository.tagged(version)
+
+    def candidate(self, name: str) -> Revision | None:
+        """Only what the repository's own branches and tags hold, or what the index may have, is worth timing."""
+        try:
+            found = self.revision(name, prefer_wheel=True) if _for_the_index(name) else None
+            commit = (
+                None if found else self.repository.resolve(self.repository.main if name in _DEFAULT_BRANCH else name)
+            )
+            return found or (Revision(commit=commit) if commit and self.repository.is_on_own_branch(commit) else None)
+        except Problem:
+            return None
+
     def span(self, good: str, bad: str, *, prefer_wheels: bool = False) -> Span:
-        prefer_wheels = prefer_wheels and bool(as_version(good) and as_version(bad))
+        good, bad = (built_from(end) or end for end in (good, bad))
+        prefer_wheels = prefer_wheels and bool(_for_the_index(good) and _for_the_index(bad))
         ends = [
             self.revision(good, is_end=False, prefer_wheel=prefer_wheels),
             self.revision(bad, prefer_wheel=prefer_wheels),
@@ -93,7 +125,7 @@ class Resolver:
         pull, label = self.about(number), f"#{number}"
         if pull and pull.get("merged") and (merged := self.find(pull.get("merge_commit_sha") or "-")):
             return _suspect(label, self._before_merge(pull, self.repository.commit(merged)), merged, number)
-        if (not pull or pull.get("state") != "open") and (landed := self._landed(number)):
+        if landed := self._landed(number, is_open=bool(pull and pull.get("state") == "open")):
             return landed
         if pull:
             return self.proposed(number)
@@ -133,11 +165,12 @@ class Resolver:
             raise Problem("no_parent", name=merged.sha)
         return merged.parents[0]
 
-    def _landed(self, number: int) -> Suspect | None:
-        """PyTorch's bot closes a PR and pushes a commit that names it. A revert quotes it, and a reland names it
-        again.
+    def _landed(self, number: int, *, is_open: bool) -> Suspect | None:
+        """PyTorch's bot closes a PR and pushes a commit that names it. A revert quotes it, and opens the PR again.
+
+        An open PR's own branches may name it too, so only the default branch counts for one.
         """
-        for scope in ("HEAD", "--all"):
+        for scope in (self.repository.main,) if is_open else ("HEAD", "--all"):
             named = self.repository.log("--topo-order", "-E", f"--grep=(#|/pull/){number}([^0-9]|$)", scope)
             landings = [
                 c for c in named if c.pr == number and c.parents and not re.match(r'Revert "|Back out "', c.message)
@@ -152,6 +185,10 @@ class Resolver:
         if (count := sum(commit.parents[0] not in by_sha for commit in landings)) > 1:
             self.notes.append(say("landed_again", label=f"#{number}", count=count, commit=landings[0].sha))
         return _suspect(f"#{number}", first.parents[0], landings[0].sha, number)
+
+
+def _for_the_index(name: str) -> str | None:
+    return name if re.fullmatch(r"latest|nightly|<\d[\w.]*", name) else as_version(name)
 
 
 def _suspect(label: str, before: str, after: str, pr: int | None) -> Suspect:

@@ -12,7 +12,7 @@ from typing import Literal
 from urllib.parse import quote
 
 import templates
-from runner.formats.report import BuildUsed, Culprit, Metric, Report
+from runner.formats.report import BuildUsed, Culprit, Measurement, Metric, Report
 from templates import say
 
 _NEARLY_ALL = 0.8  # of a slowdown, for an undo to be said to restore the speed
@@ -40,7 +40,7 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Row:
-    metric: Metric
+    metric: Metric | Measurement
     name: str
     before: str
     after: str
@@ -92,9 +92,9 @@ def view_of(report: Report, place: Place) -> View:
     return View(
         report=report,
         headline=headline_of(report, place),
-        subtitle=say("culprit_title", culprit=shown[0], count=len(report.culprits)) if shown else "",
-        columns=tuple(say("column", build=build, label=_label(build)) for build in report.builds),
-        rows=[_row(metric) for metric in report.metrics],
+        subtitle=_subtitle(report),
+        columns=tuple(say("column", build=b, label=_label(b), is_alone=not report.builds[1:]) for b in report.builds),
+        rows=[*map(_row, report.metrics), *map(_row_of_one_side, report.measurements)],
         paragraphs=list(_paragraphs(report)),
         patches=[
             (say("patch_title", culprit=c, is_alone=len(shown) == 1), c.patch) for c in shown if c.patch and c.narrowed
@@ -104,6 +104,12 @@ def view_of(report: Report, place: Place) -> View:
         rerun=_rerun(report, place),
         links=_links(report, place),
     )
+
+
+def _subtitle(report: Report) -> str:
+    if report.culprits:
+        return say("culprit_title", culprit=report.culprits[0], count=len(report.culprits))
+    return say("variants_title", report=report) if report.compares_variants and report.metrics else ""
 
 
 def _is_repo(name: str | None) -> bool:
@@ -120,6 +126,11 @@ def _row(metric: Metric) -> Row:
     return Row(metric, say("row_name", metric=metric), before, after, change, say("row_detail", metric=metric))
 
 
+def _row_of_one_side(found: Measurement) -> Row:
+    spread = say("row_spread", values=found.values, unit=found.unit)
+    return Row(found, say("row_name", metric=found), "", templates.amount(found.after, found.unit), "", spread)
+
+
 def _undone(report: Report, culprit: Culprit) -> tuple[float, Literal["all", "perhaps_all", "part", "own"]]:
     """The share, in logs, that undoing a culprit's hunks removes: of the slowdown, or of its own beside others."""
     if len(report.culprits) > 1:
@@ -134,7 +145,7 @@ def _undone(report: Report, culprit: Culprit) -> tuple[float, Literal["all", "pe
 def _paragraphs(report: Report) -> Iterator[Paragraph]:
     yield from (Paragraph(text) for text in (report.failure and report.failure.message, report.reason) if text)
     if report.cause:
-        yield Paragraph(say("why", cause=report.cause), say("label_why"))
+        yield Paragraph(say("why", cause=report.cause), say("label_where" if report.measurements else "label_why"))
     elif report.verdict == "no_change" and any(kernel.status != "same" for kernel in report.kernels):
         yield Paragraph(say("changed_at_no_cost"))
     several_slower = sum(metric.role == "decides" and metric.verdict == "slower" for metric in report.metrics) > 1
@@ -147,8 +158,11 @@ def _paragraphs(report: Report) -> Iterator[Paragraph]:
     for ratio in dict.fromkeys(found.ratio for found in report.dependencies):
         packages = [found for found in report.dependencies if found.ratio == ratio]
         yield Paragraph(say("dependencies", packages=packages[:_MOST_HUNKS]), say("label_dependency"))
-    if report.first_slow_version:
-        yield Paragraph(say("first_slow_version", version=report.first_slow_version))
+    history = [say("first_slow_version", version=report.first_slow_version)] if report.first_slow_version else []
+    if labels := [newest.label for newest in report.newest if not newest.is_fixed]:
+        history.append(say("still_slow", labels=labels))
+    yield from [Paragraph(" ".join(history))] if history else []
+    yield from (Paragraph(say("fixed", newest=found), say("label_newest")) for found in report.newest if found.is_fixed)
     if report.range:
         yield Paragraph(say("range", range=report.range), say("label_range"))
     suspects = report.suspects[:_MOST_SUSPECTS] if report.question == "regression" else ()
@@ -160,12 +174,15 @@ def _paragraphs(report: Report) -> Iterator[Paragraph]:
         yield Paragraph(say("how_sure", report=report, lead=lead, agreeing=agreeing), say("label_how_sure"))
         if text := say("next_step", report=report):
             yield Paragraph(text, say("label_next"))
+    elif report.measurements:
+        yield Paragraph(say("next_after_measuring"), say("label_next"))
 
 
 def _method(report: Report) -> Iterator[str]:
     if report.method:
         yield say("method_runs", runs=report.runs, method=report.method)
-        yield say("method_deciding", names=[metric.name for metric in report.metrics if metric.role == "decides"][:5])
+        if names := [metric.name for metric in report.metrics if metric.role == "decides"]:
+            yield say("method_deciding", names=names[:5])
         yield from (say("method_build", build=build) for build in report.builds)
 
 
@@ -177,6 +194,11 @@ def _rerun(report: Report, place: Place) -> str:
     if report.culprits and (first := report.culprits[0]):
         ends = [(first.parent or "")[:12] or f"{first.commit[:12]}~", first.commit[:12]]
     flags = (f" --repo {shlex.quote(place.location)}" if place.location else "") + place.flags
+    if report.compares_variants or not report.builds[1:]:
+        commands = shlex.join(build.command or "" for build in report.builds)
+        return (
+            f"perfbot repro {shlex.quote(place.thread)}{flags}" if place.thread else f"perfbot versus {commands}{flags}"
+        )
     if place.thread and (report.repro.files or report.repo != place.repo):
         sides = shlex.join(["--base", ends[0], "--head", ends[-1]]) if report.repo == place.repo else ""
         return f"perfbot repro {shlex.quote(place.thread)}{flags} {sides}".rstrip()
@@ -191,6 +213,7 @@ def _links(report: Report, place: Place) -> dict[str, str]:
         return {}
     home = f"{place.web}/{report.repo}"
     commits = [*(c.commit for c in report.culprits), *(b.commit for b in report.builds if b.commit)]
+    commits += [newest.fixed_by for newest in report.newest if newest.fixed_by]
     links = {commit[:7]: f"{home}/commit/{quote(commit, safe='')}" for commit in commits}
     for culprit in report.culprits:
         links |= {

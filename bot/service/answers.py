@@ -17,6 +17,7 @@ _CONCLUSIONS = {
     "slower": "failure",
     "failed": "neutral",
     "inconclusive": "neutral",
+    "measured": "neutral",
     "faster": "success",
     "no_change": "success",
 }
@@ -61,4 +62,6 @@ class Answers:
             reply(report, self.place(ticket), room) + "\n" + safety.prose(say("ran_from", origin=origin), 300) + "\n"
             for report, origin in ranked
         ]
-        return self.of_text(ticket, "\n---\n\n".join(parts), _CONCLUSIONS[ranked[0][0].verdict])
+        conclusion = _CONCLUSIONS[ranked[0][0].verdict]
+        is_advice = conclusion == "failure" and not self._settings.slower_fails_check
+        return self.of_text(ticket, "\n---\n\n".join(parts), "neutral" if is_advice else conclusion)

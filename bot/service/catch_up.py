@@ -1,5 +1,6 @@
 """Fetch what was delivered while the bot was down. GitHub never sends a delivery again by itself."""
 
+import json
 import logging
 import re
 from datetime import UTC, datetime, timedelta
@@ -11,7 +12,8 @@ from bot.service.ticket_store import TicketStore
 from bot.settings import Settings
 
 log = logging.getLogger(__name__)
-_FACT = "caught_up_to"
+_FACT, _ATTEMPTS = "caught_up_to", "redeliveries"
+_MOST_ATTEMPTS = 5  # each failed attempt is a new and recent delivery, so nothing else would end them
 _OVERLAP = timedelta(minutes=2)  # for clocks that differ; a repeat is recognised anyway
 _SAME_MOMENT = timedelta(seconds=2)
 _MOST_PAGES = 100
@@ -22,7 +24,7 @@ def catch_up(settings: Settings, store: TicketStore, github: GitHub) -> None:
     if last := store.fact(_FACT):
         since = max(datetime.fromisoformat(last) - _OVERLAP, now - timedelta(days=min(3, settings.retention_days)))
         if github.is_app:
-            _redeliver(github, since)
+            _redeliver(store, github, since)
         for repo in () if github.is_app else settings.repos:
             try:
                 _read_comments(settings, store, github, repo, since)
@@ -31,7 +33,7 @@ def catch_up(settings: Settings, store: TicketStore, github: GitHub) -> None:
     store.set_fact(_FACT, now.isoformat())
 
 
-def _redeliver(github: GitHub, since: datetime) -> None:
+def _redeliver(store: TicketStore, github: GitHub, since: datetime) -> None:
     deliveries: list[Json] = []
     query: Json = {"per_page": 100}
     for _ in range(_MOST_PAGES):
@@ -42,11 +44,15 @@ def _redeliver(github: GitHub, since: datetime) -> None:
         if not cursor or len(recent) < len(page):
             break
         query = {**query, "cursor": unquote(cursor[1])}
-    arrived = {delivery["guid"] for delivery in deliveries if 200 <= delivery["status_code"] < 300}
+    # A delivery that was refused, for its signature or its form, would be refused again.
+    arrived = {d["guid"] for d in deliveries if 200 <= d["status_code"] < 300 or d["status_code"] in (400, 401)}
+    earlier = json.loads(store.fact(_ATTEMPTS) or "{}")
+    attempts = {guid: earlier.get(guid, 0) + 1 for guid in {d["guid"] for d in deliveries} - arrived}
+    store.set_fact(_ATTEMPTS, json.dumps(attempts))
     missed = {
         d["guid"]: d["id"]
         for d in reversed(deliveries)
-        if d["guid"] not in arrived and d["event"] in ("issue_comment", "pull_request")
+        if 0 < attempts.get(d["guid"], 0) <= _MOST_ATTEMPTS and d["event"] in ("issue_comment", "pull_request")
     }
     for delivery in missed.values():
         github.as_app("POST", f"/app/hook/deliveries/{delivery}/attempts")

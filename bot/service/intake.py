@@ -196,12 +196,7 @@ class Intake:
             self._queue(self._store.ticket(ticket.id) or ticket, lambda: planner.for_label(pull))
         else:
             self._store.update(ticket.id, verb="unapproved")
-            self._say(
-                ticket,
-                "title_needs_approval",
-                say("needs_approval", sha=head, label=self._settings.label),
-                conclusion="action_required",
-            )
+            self._say(ticket, "title_needs_approval", say("needs_approval", sha=head, label=self._settings.label))
 
 
 def _when_written(ticket: Row) -> tuple[str, int]:

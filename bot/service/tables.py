@@ -9,7 +9,7 @@ from runner.formats.problem import Problem
 SCHEMA = "perfbot"
 metadata = sa.MetaData(schema=SCHEMA)
 OPEN = ("new", "queued")
-RUNS = ("repro", "bisect", "retry", "label")  # the verbs that start jobs
+RUNS = ("repro", "bisect", "versus", "retry", "label")  # the verbs that start jobs
 
 # One per accepted delivery. new -> queued -> answered, or cancelled; `ignored` ones get no reply.
 tickets = sa.Table(

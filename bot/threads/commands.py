@@ -15,7 +15,7 @@ from runner.formats.job import Better
 from runner.formats.problem import Problem
 from runner.formats.stored import Frozen
 
-Verb = Literal["repro", "bisect", "help", "status", "cancel", "retry"]
+Verb = Literal["repro", "bisect", "versus", "watch", "unwatch", "help", "status", "cancel", "retry"]
 _SYNONYMS = {"good": "base", "before": "base", "bad": "head", "after": "head", "pr": "suspect", "commit": "suspect"}
 
 
@@ -32,6 +32,7 @@ class Overrides(Frozen):
 class Order(Frozen):
     verb: Verb
     overrides: Overrides = Overrides()
+    commands: tuple[str, ...] = ()  # the two of `versus`
 
 
 def _nearest(word: str, words: list[str], cutoff: float = 0) -> str | None:
@@ -52,6 +53,8 @@ def order_in(body: str, name: str = "perfbot") -> Order | None:
         for line in text.split("\n"):
             if found := mention.search(line[:2000]):
                 word, verbs = found[1].lower(), list(get_args(Verb))
+                if word == "versus":
+                    return _versus(block.text[block.text.lower().find("versus") + 6 :].partition("\n")[0])
                 if word in verbs:
                     return Order.model_validate({"verb": word, "overrides": _overrides(found[2])})
                 if not word and line.strip() == found[0].strip() and not found[2].strip():
@@ -60,6 +63,15 @@ def order_in(body: str, name: str = "perfbot") -> Order | None:
                 if word and (nearest := _nearest(word, verbs, 0 if is_addressed else 0.7)):
                     raise Problem("unknown_command", word=word, nearest=nearest, verbs=verbs)
     return None
+
+
+def _versus(text: str) -> Order:
+    """Each command is in quotation marks or in a code span."""
+    quoted = re.compile(r"""(?<!\S)(?:"([^"]+)"|'([^']+)'|`([^`]+)`)""")
+    commands = tuple(map("".join, quoted.findall(text := straightened(text))))
+    if len(commands) != 2:
+        raise Problem("versus_needs_two", count=len(commands))
+    return Order(verb="versus", commands=commands, overrides=_overrides(quoted.sub("", text)))
 
 
 def _overrides(text: str) -> Overrides:

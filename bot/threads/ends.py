@@ -1,31 +1,18 @@
 """The last fast and the first slow version, nightly or commit that a thread names."""
 
-import contextlib
-import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from bot.threads.blocks import Block
-from bot.threads.references import references, sentences
+from bot.threads.mentions import PRODUCTS, Context, Label, Mention, lower, mentions_in
+from bot.threads.references import sentences
 from runner.formats import units
 
-Label = Literal["good", "bad"]
 Pair = tuple[str | None, str | None]
-_VERSION = re.compile(
-    r"(?<![\w.+/#-])(?:(?:py)?torch-?)?(v?\d{1,2}\.\d{1,3}(?:\.\d{1,3})?(?:\.?(?:dev|rc|a|b|post)\d{1,8}){0,2}(?:\+[\w.]*\w|-(?:cu|rocm|cpu)\d*(?:\.\d+)?)?)(?:\.[x*])?(?![\w%×]|\.\d)"
-    r"|(?<![\w.+/#-])((?:dev)?20\d\d-?[01]\d-?[0-3]\d)(?![\w:-]| \d\d:)",
-    re.IGNORECASE,
-)
-_PRODUCTS = (
-    "python|py|cuda|cu|cudnn|rocm|ubuntu|debian|centos|macos|os|gcc|clang|driver|numpy|triton|transformers|diffusers|nccl|torchvision"
-    "|torchaudio|torchao|vllm|llama|qwen|gemma|flux|onednn|mkl|windows|kernel|capability|sm|section|pytorch|torch|lightning|xformers|jax|sd|gpt"
-)
-_PRODUCT_BEFORE = re.compile(rf"\b({_PRODUCTS})(?:[ _-]?(?:version|nightly|release|from|commit))*[\s:=(>'\"]*$")
 _CUES: dict[Label, re.Pattern[str]] = {
     "good": re.compile(
         r"\b(?:(?:no|not|n't|without|never) (?:\w+ ){0,3}?(?:problems?|issues?|slow\w*|regress\w*|affected"
@@ -42,20 +29,25 @@ _CLAUSE = re.compile(
     r"[;,(] ?(?!\s*(?:and |or )?v?\d+\.\d+(?:\.\d+)?(?:[ ,]+(?:and|or)\b|[,.]?$))|\b(?:but|while|whereas|however|yet)\b"
 )
 _FROM_TO = re.compile(r"\W*(?:\w+ ){0,2}?(?:to|->|→|=>|\.\.\.?)\s*(?:\w+ ){0,2}\W*")
+_THAN = re.compile(r"\b(?:than|compared (?:to|with)|vs\.?|versus|relative to|against)\W+(?:\w+ ){0,3}$")
 _COMPARE = re.compile(r"/compare/([\w.+-]+?)\.{2,3}([\w.+-]*\w)|(?<![\w.])([0-9a-f]{7,40})\.{2,3}([0-9a-f]{7,40})\b")
 _BISECT = re.compile(
     r"(?:git bisect |# )(good|bad|old|new):? \[?([0-9a-f]{7,40}|v\d[\w.]*)"
     r"|\b([0-9a-f]{7,40}) is the first bad commit|git bisect start '?(\w[\w.]*)'? '?(\w[\w.]*)"
 )
 _MEASURED = re.compile(rf"(?<![\w.])(\d{{1,12}}(?:\.\d+)?) ?({units.UNIT.pattern})", re.IGNORECASE)
-_ALIASES = {"pytorch": {"pytorch", "torch"}, "ao": {"torchao"}, "vision": {"torchvision"}, "audio": {"torchaudio"}}
 _LABELLED_LINE = re.compile(r"^[^\n]{0,40}\b(?:good|bad) commit: [0-9a-f]{7,40}", re.IGNORECASE | re.MULTILINE)
 _VERSION_LINE = re.compile(
     r"(?:^#+ *|^|(?<=install )|(?<=-q )|(?<=['\"]))(?:py)?torch(?:==|:? v?"
     r"|[ _]version['\"]?:? ['\"]?)\d[^\n,]{0,120}|^#+ *v?\d\.\d.{0,80}",
     re.IGNORECASE | re.MULTILINE,
 )
-_MOST_MENTIONS = 500
+_LISTED_VERSION = re.compile(r"(?im)^\W{0,4}[\w-]{2,30}`? version(?: \(GPU\?\))?: \S{1,60}")
+_NOT_ON_THE_INDEX = {
+    "python", "py", "cuda", "cu", "cudnn", "rocm", "ubuntu", "debian", "centos", "macos", "os", "gcc", "clang",
+    "driver", "nccl", "windows", "kernel", "capability", "sm", "llama", "qwen", "gemma", "mkl", "onednn", "section",
+}  # fmt: skip
+_MOST_MENTIONS, _MOST_CANDIDATES = 500, 20
 
 
 @dataclass(frozen=True)
@@ -63,82 +55,8 @@ class Ends:
     good: str | None = None
     bad: str | None = None
     of_torch: bool = False  # they are PyTorch's, and the thread is another project's
-
-
-@dataclass(frozen=True)
-class Mention:
-    text: str
-    start: int
-    end: int
-    is_commit: bool
-    label: Label | None = None
-    cost: float | None = None  # what was measured on it; higher is worse
-    of_torch: bool = False  # PyTorch's, in a thread of another project
-
-    @functools.cached_property
-    def version(self) -> Version:
-        return Version(as_version(self.text) or "0")
-
-
-def as_version(written: str) -> str | None:
-    """What a release, a nightly or a nightly's date is called on the index. A date is `0.devYYYYMMDD`."""
-    if day := re.fullmatch(r"(?:dev|nightly[ -]?)?(20\d\d)-?([01]\d)-?([0-3]\d)", written, re.IGNORECASE):
-        return f"0.dev{day[1]}{day[2]}{day[3]}"
-    with contextlib.suppress(InvalidVersion):
-        return str(Version(re.sub("-(?=cu|rocm|cpu)", "+", written))) if "." in written else None
-    return None
-
-
-def _lower(text: str) -> str:
-    """Keeping every character in its place, which `str.lower` does not."""
-    return re.sub("[A-Z]+", lambda capitals: capitals[0].lower(), text)
-
-
-def _mentions(sentence: str, repo: str | None) -> list[Mention]:
-    name = (repo or "pytorch/pytorch").rpartition("/")[2].lower()
-    own, text = _ALIASES.get(name, {name}), _lower(sentence)
-    found = [
-        Mention(r.label, r.start, r.end, True) for r in references(sentence, repo) if re.fullmatch("[0-9a-f]+", r.label)
-    ]
-    found = [
-        replace(m, of_torch="torch" not in own and bool(re.search(r"\b(py)?torch commit\W*$", text[: m.start])))
-        for m in found
-    ]
-    owner, since = None, 0
-    for match in _VERSION.finditer(re.sub(r"https?://\S+", lambda url: " " * len(url[0]), sentence)):
-        written, before, after = (
-            match[1] or match[2],
-            text[: match.start(match.lastindex or 0)][-40:],
-            text[match.end() :][:30],
-        )
-        product = _PRODUCT_BEFORE.search(before.rstrip("-"))
-        owner = product[1] if product else owner if match.start() - since < 8 else None
-        of_torch = owner in ("torch", "pytorch") and owner not in own
-        since = match.end()
-        if match[2]:
-            is_version = "nightl" in text or written.startswith("dev")
-        else:
-            is_plain = bool(re.fullmatch(r"\d+\.\d+", written)) and not product
-            is_amount: object = (written.count(".") == 1 and units.UNIT.match(after.lstrip())) or re.match(
-                r" ?(?:times|[gmk]i?b|hours?|-?b\b|[-–~] ?[\d.]+ ?[x×%ms])", after
-            )
-            is_amount = is_amount or (
-                is_plain
-                and re.search(
-                    r"(?:[~≈=]|\d->|\b(?:about|around|roughly|takes|took|loss|ratio|speedup|time|of|by|is)) ?$", before
-                )
-            )
-            is_amount = is_amount or (
-                "torch" in own
-                and (repo is not None or is_plain)
-                and not re.match(r"v?[12]\.(?:\d|1\d)(?!\d)" if is_plain else r"v?[0-3]\.1?\d(?!\d)", written)
-            )
-            is_version = not is_amount and not re.match(
-                r" ?(?:to|->|→|vs\.?|and) ?[\d.]+ ?(?:[mµun]?s|x|sec\w*)\b", after if is_plain else ""
-            )
-        if is_version and (owner is None or owner in own or of_torch) and as_version(written):
-            found.append(Mention(written, match.start(), match.end(), False, of_torch=of_torch))
-    return sorted(found, key=lambda mention: mention.start)[:12]
+    mentioned: tuple[Mention, ...] = ()  # every candidate for an end, the likeliest first
+    pins: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())  # of other packages that changed along with the ends
 
 
 def _label(clause: str, at: int) -> Label | None:
@@ -150,10 +68,11 @@ def _label(clause: str, at: int) -> Label | None:
     return min(cues)[1] if cues else None
 
 
-def _labelled(sentence: str, repo: str | None) -> list[Mention]:
-    if not (found := _mentions(sentence, repo)):
+def _labelled(sentence: str, context: Context) -> list[Mention]:
+    everyone = mentions_in(sentence, context)
+    if not (found := [mention for mention in everyone if mention.package in (None, "torch")]):
         return []
-    text = _lower(sentence).replace("_", " ").replace("n’t", " no").replace("n't", " no")
+    text = lower(sentence).replace("_", " ").replace("n’t", " no").replace("n't", " no")
     cuts = sorted({0, len(text), *(cut.start() for cut in _CLAUSE.finditer(text))})
     for one, other in itertools.pairwise(found):  # "fast on A and slow on B"
         if (joint := text.find(" and ", one.end, other.start)) >= 0 and other.start - one.end > 14:
@@ -164,30 +83,30 @@ def _labelled(sentence: str, repo: str | None) -> list[Mention]:
         measured = _MEASURED.search(sentence[mention.end : max(end, mention.end)]) or _MEASURED.search(
             sentence[start : mention.start]
         )
-        following = found[at + 1].start if at + 1 < len(found) else None
+        following = next((other.start for other in found[at + 1 :] if other.is_commit), None)
         measured = measured or (_MEASURED.search(sentence[mention.end : following]) if mention.is_commit else None)
         meaning = measured and units.with_unit(unit := units.canonical(measured[2]), "")
         cost = float(measured[1]) * units.dimension(unit)[1] if measured and meaning and meaning.unit != "x" else None
         cost = 1 / cost if cost and meaning and meaning.better == "higher" else cost
-        found[at] = replace(mention, label=_label(clause, mention.start - start), cost=cost)
+        label = _label(clause, mention.start - start)
+        if label and _THAN.search(text[: mention.start][-60:]):  # what is slower than X makes X the fast one
+            label = "bad" if re.search(r"\bfaster\b", text[: mention.start]) else "good"
+        found[at] = replace(mention, label=label, cost=cost)
     for at, (one, other) in enumerate(itertools.pairwise(list(found))):
         between, lead = text[one.end : other.start], text[: one.start]
         order: tuple[Label, Label] | None = None
         if _FROM_TO.fullmatch(between[:60]) or (re.search(r"between (?:\w+ ){0,2}$", lead[-40:]) and "and" in between):
             order = ("bad", "good") if re.search(r"downgrad|back", lead[-40:] + between) else ("good", "bad")
-        elif re.search(
-            r"\b(?:than|compared (?:to|with)|vs\.?|versus|relative to|against)\W+(?:\w+ ){0,3}$", between[-60:]
-        ):
+        elif _THAN.search(between[-60:]):
             order = ("good", "bad") if re.search(r"\bfaster\b", text[: other.start]) else ("bad", "good")
-            order = (
-                ("good", "bad") if not one.is_commit and not other.is_commit and one.version < other.version else order
-            )
+            is_just_listed = not re.search(r"\b(?:than|compared|relative)\b", between)
+            order = ("good", "bad") if is_just_listed and not one.is_commit and one.version < other.version else order
         if order and one.is_commit == other.is_commit:
             found[at : at + 2] = replace(one, label=order[0]), replace(other, label=order[1])
     return found
 
 
-def _table_rows(text: str, repo: str | None) -> Iterator[str]:
+def _table_rows(text: str, context: Context) -> Iterator[str]:
     """Each row as a sentence in which a cell follows its column's name. Rows about other projects are left out."""
     rows = [
         [cell.strip(" `*") for cell in line.strip().strip("|").split("|")]
@@ -198,9 +117,7 @@ def _table_rows(text: str, repo: str | None) -> Iterator[str]:
     for row in rows[1:200]:
         cells = [f"{head.lower()} {cell}" for head, cell in zip(rows[0], row[:30], strict=False)]
         shas = re.findall(r"\b[0-9a-f]{7,40}\b", " ".join(row))
-        is_other = re.fullmatch(_PRODUCTS + "|torchbench", row[0].lower()) and all(
-            m.of_torch for m in _mentions(f"{row[0]} 2.0.0", repo)
-        )
+        is_other = re.fullmatch(PRODUCTS + "|torchbench", row[0].lower()) and row[0].lower() not in context.own_names
         if not is_other and (len(shas) < 2 or len(set(shas)) > 1):
             yield (", " if shas else " ").join(cells)[:1000]
 
@@ -228,8 +145,11 @@ def _among_versions(mentions: list[Mention]) -> Pair:
     signs = [(vote > 0) - (vote < 0) for vote in votes]
     known = [(at, cost) for at, cost in enumerate(costs) if cost]
     jump = max(itertools.pairwise(known), key=lambda pair: pair[1][1] / pair[0][1], default=None)
-    if jump and jump[1][1] > jump[0][1] and (len(known) > 2 or not any(signs)):
+    if jump and jump[1][1] > jump[0][1] and (len(known) > 2 or set(signs) != {1, -1}):
         return names[jump[0][0]], names[jump[1][0]]
+    is_reversed = 1 in signs and -1 in signs and -1 not in signs[: signs.index(1)]
+    if is_reversed or not any(signs) or set(signs) in ({1}, {-1}):  # the wording leaves it open
+        return None, None
     scores = list(itertools.accumulate(-sign for sign in signs[:-1]))
     split = scores.index(max(scores))
     good = next((at for at in range(split, -1, -1) if signs[at] < 0), split)
@@ -237,20 +157,37 @@ def _among_versions(mentions: list[Mention]) -> Pair:
     return names[good if min(signs[:bad]) < 0 else bad - 1], names[bad]
 
 
-def _in_prose(blocks: Sequence[Block], repo: str | None) -> Iterator[Mention]:
+def _in_prose(blocks: Sequence[Block], context: Context) -> Iterator[Mention]:
     """A mention without a cue of its own takes that of a short line above it, such as `Before:`."""
     above: Label | None = None
     for block in blocks:
         if block.kind == "code":
             lines = _LABELLED_LINE.findall(block.text[:20_000])[:20]
-            yield from (mention for line in lines for mention in _labelled(line, repo) if mention.is_commit)
+            yield from (mention for line in lines for mention in _labelled(line, context) if mention.is_commit)
         elif block.kind == "prose":
-            for sentence in _table_rows(block.text, repo) if block.text.count("|") > 5 else sentences([block]):
-                found = _labelled(sentence, repo) if re.search(r"\d\.\d|\d\d\d|[0-9a-f]{7}", sentence) else []
+            is_a_table = block.text.count("|") > 5
+            text = "\n".join(line for line in block.text.split("\n") if not is_a_table or line.count("|") < 2)
+            for sentence in (
+                *sentences([Block("prose", text)]),
+                *(_table_rows(block.text, context) if is_a_table else ()),
+            ):
+                found = (
+                    _labelled(sentence, context)
+                    if re.search(r"\d[./]\d|\d\d\d|[0-9a-f]{7}|main|master|HEAD|atest|ightly", sentence)
+                    else []
+                )
                 yield from (
                     replace(mention, label=mention.label or above) if len(found) == 1 else mention for mention in found
                 )
-                above = _label(_lower(sentence), 0) if not found and len(sentence) < 25 else None
+                above = _label(lower(sentence), 0) if not found and len(sentence) < 30 else None
+
+
+def _is_a_list(labelled: Sequence[Mention]) -> bool:
+    """Whether several commits in a row are called the same, as against a later remark that narrows the range."""
+    return (
+        any(a.label == b.label and a.text[:7] != b.text[:7] for a, b in itertools.pairwise(labelled))
+        and len(labelled) > 2
+    )
 
 
 def _among_commits(blocks: Sequence[Block], mentions: list[Mention], suspects: Sequence[str]) -> dict[str, str]:
@@ -258,7 +195,10 @@ def _among_commits(blocks: Sequence[Block], mentions: list[Mention], suspects: S
     named = [m for m in mentions if m.is_commit and not any(suspect.startswith(m.text[:7]) for suspect in suspects)]
     timed = sorted((mention for mention in named if mention.cost), key=lambda mention: mention.cost or 0)
     commits = {"good": timed[0].text, "bad": timed[-1].text} if len({mention.text for mention in timed}) == 2 else {}
-    commits |= {mention.label: mention.text for mention in named if mention.label and not (commits and mention.cost)}
+    labelled = [mention for mention in named if mention.label and not (commits and mention.cost)]
+    commits |= {mention.label: mention.text for mention in labelled if mention.label}
+    if len({mention.text for mention in timed}) > 2 or _is_a_list(labelled):
+        commits = {}  # only their order in the history can tell which two are neighbours
     for block in blocks:
         for link in _COMPARE.finditer(block.text if block.kind == "prose" and ".." in block.text else ""):
             commits = {"good": link[1] or link[3], "bad": link[2] or link[4]}
@@ -271,22 +211,30 @@ def _among_commits(blocks: Sequence[Block], mentions: list[Mention], suspects: S
     return commits
 
 
-def ends_of(posts: Sequence[Sequence[Block]], repo: str | None, suspects: Sequence[str]) -> Ends:
-    blocks = [block for post in posts for block in post if block.kind != "quote"]
-    mentions = list(itertools.islice((mention for post in posts for mention in _in_prose(post, repo)), _MOST_MENTIONS))
+def _in_code(blocks: Sequence[Block], context: Context) -> list[Mention]:
+    """In comments and install commands. A listing of the environment says nothing about speed."""
+    lines = [line for b in blocks if b.kind == "code" for line in _VERSION_LINE.findall(b.text[:20_000])[:20]]
+    said = (line for line in lines[:_MOST_MENTIONS] if not line.startswith("PyTorch version"))
+    return [mention for line in said for mention in _labelled(line, context)]
+
+
+def _installed(blocks: Sequence[Block], context: Context) -> list[Mention]:
+    """The versions in the listings of the environment."""
+    lines = (line for block in blocks for line in _LISTED_VERSION.findall(block.text[:20_000])[:6])
+    return [
+        m for line in itertools.islice(lines, 20) for m in mentions_in(line, context) if _is_listed(m, line, context)
+    ]
+
+
+def _is_listed(mention: Mention, line: str, context: Context) -> bool:
+    return mention.of_torch or any(name in line.lower() for name in context.own_names if not mention.package)
+
+
+def _by_wording(blocks: Sequence[Block], mentions: list[Mention], context: Context, suspects: Sequence[str]) -> Ends:
     commits = _among_commits(blocks, mentions, suspects)
     if len(commits) == 2:
         return Ends(commits["good"], commits["bad"], any(m.of_torch and m.text == commits["bad"] for m in mentions))
-    lines = [
-        line for block in blocks if block.kind == "code" for line in _VERSION_LINE.findall(block.text[:20_000])[:20]
-    ]
-    in_code = [
-        mention
-        for line in lines[:_MOST_MENTIONS]
-        if not line.startswith("PyTorch version")
-        for mention in _labelled(line, repo)
-    ]
-    for said in (mentions, mentions + in_code):
+    for said in (mentions, mentions + _in_code(blocks, context)):
         versions = [mention for mention in said if not mention.is_commit]
         majors = {mention.version.major for mention in versions if mention.of_torch}
         for of_torch in (False, True):
@@ -294,9 +242,40 @@ def ends_of(posts: Sequence[Sequence[Block]], repo: str | None, suspects: Sequen
             if good and bad:
                 return Ends(good, bad, of_torch)
     good, bad = _among_versions([mention for mention in mentions if not mention.is_commit and not mention.of_torch])
-    installed = next(
-        filter(None, (re.search(r"^PyTorch version: (\d+\.\d\S*)", block.text, re.MULTILINE) for block in blocks)), None
-    )
-    if good and installed and (version := as_version(installed[1])) and (repo or "/pytorch").endswith("/pytorch"):
-        bad = installed[1] if Version(Version(version).public) > Version(as_version(good) or "0") else None
+    installed = [mention for mention in _installed(blocks, context) if "torch" in context.own_names]
+    if good and installed and not commits:
+        newest = max(installed, key=lambda mention: (mention.is_commit, mention.version))
+        fast = next(mention for mention in mentions if mention.text == good)
+        bad = newest.text if newest.is_commit or Version(newest.version.public) > fast.version else None
     return Ends(good or commits.get("good"), bad or commits.get("bad"))
+
+
+def _pins(blocks: Sequence[Block], ends: Ends, context: Context) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Another package's version that stands beside one end alone, where a different one stands beside the other."""
+    beside: tuple[dict[str, str], dict[str, str]] = {}, {}
+    for sentence in itertools.islice(sentences(blocks), _MOST_MENTIONS) if ends.good and ends.bad else ():
+        for clause in re.split(r";|\b(?:but|while|whereas|than|to)\b|->|→", sentence) if "." in sentence else ():
+            found = mentions_in(clause, context)
+            sides = [side for side, end in enumerate((ends.good, ends.bad)) if any(m.text == end for m in found)]
+            others = (m for m in found if m.package and m.package not in _NOT_ON_THE_INDEX and m.name[0].isdigit())
+            for mention in others if len(sides) == 1 and not ends.of_torch else ():
+                beside[sides[0]][mention.package or ""] = mention.version.public
+    names = [name for name in beside[0] if beside[1].get(name, beside[0][name]) != beside[0][name]]
+    good, bad = (tuple(f"{name}=={side[name]}" for name in names) for side in beside)
+    return good, bad
+
+
+def ends_of(posts: Sequence[Sequence[Block]], repo: str | None, suspects: Sequence[str]) -> Ends:
+    blocks = [block for post in posts for block in post if block.kind != "quote"]
+    year = next(filter(None, (re.search(r"\.dev(20\d\d)\d{4}", block.text) for block in blocks)), None)
+    context = Context(repo, year and year[1])
+    said = list(itertools.islice((mention for post in posts for mention in _in_prose(post, context)), _MOST_MENTIONS))
+    ends = _by_wording(blocks, said, context, suspects)
+    everyone = [*said, *_in_code(blocks, context), *_installed(blocks, context)]
+    own = [
+        mention for mention in everyone if mention.of_torch == ends.of_torch or mention.text in (ends.good, ends.bad)
+    ]
+    own.sort(key=lambda m: (m.text not in (ends.good, ends.bad), not (m.label or m.cost)))
+    once = {mention.text: mention for mention in reversed(own)}
+    mentioned = tuple(once[text] for text in dict.fromkeys(mention.text for mention in own))[:_MOST_CANDIDATES]
+    return replace(ends, mentioned=mentioned, pins=_pins(blocks, ends, context))

@@ -26,9 +26,12 @@ _WELL_KNOWN = {
     "nn": "from torch import nn", "F": "import torch.nn.functional as F", "triton": "import triton",
     "math": "import math",
     "tl": "import triton.language as tl", "do_bench": "from triton.testing import do_bench", "os": "import os",
+    "partial": "from functools import partial", "sys": "import sys", "random": "import random",
+    "optim": "from torch import optim", "tqdm": "from tqdm import tqdm", "gc": "import gc",
+    "perf_counter": "from time import perf_counter", "statistics": "import statistics",
     "Timer": "from torch.utils.benchmark import Timer", "benchmark": "from torch.utils import benchmark",
 }  # fmt: skip
-_TIMEIT = """def _timeit(label, statement):
+_TIMEIT = """def _timeit(label, statement):  # added by perfbot, to time a statement as IPython does
     import timeit
 
     timer = timeit.Timer(statement)
@@ -36,6 +39,11 @@ _TIMEIT = """def _timeit(label, statement):
     print(f"{label}: {min(timer.repeat(5, loops)) / loops * 1e6:.4f} us")
 
 
+"""
+ADDED = "  # added by perfbot"
+_START_CLOCK = f"import sys as _sys, time as _time; _began = _time.perf_counter(){ADDED}"
+_STOP_CLOCK = f"""(_cuda := _sys.modules.get("torch.cuda")) and _cuda.is_initialized() and _cuda.synchronize(){ADDED}
+print(f"time after the imports: {{_time.perf_counter() - _began:.6f}} s"){ADDED}
 """
 _LARGEST_SCRIPT, _MOST_MENDED_LINES = 200_000, 100
 
@@ -60,15 +68,18 @@ class Script:
 
     def completed(self) -> str:
         """With the imports that its author took for granted."""
-        lines = [f"{line}\n" for name, line in _WELL_KNOWN.items() if name in self.undefined]
+        lines = [f"{line}{ADDED}\n" for name, line in _WELL_KNOWN.items() if name in self.undefined]
         return "".join([*lines, _TIMEIT if "_timeit" in self.undefined else "", self.text])
 
 
 def is_generated(text: str) -> bool:
-    return bool(_GENERATED.search(text))
+    """The minifier's output is generated too, but it is a whole repro."""
+    return bool(_GENERATED.search(text)) and not (
+        "class Repro(" in text and "async_compile" not in text and "import torch" in text
+    )
 
 
-def _parsed(text: str) -> ast.Module | SyntaxError:
+def parsed(text: str) -> ast.Module | SyntaxError:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -93,7 +104,7 @@ def _without_prompts(lines: list[str]) -> list[str]:
 
 def _printing(line: str) -> str:
     """The REPL shows a timing without being asked. A script has to print it."""
-    tree = _parsed(line) if _TIMES.search(line) or "time" in line else None
+    tree = parsed(line) if _TIMES.search(line) or "time" in line else None
     is_shown = isinstance(tree, ast.Module) and len(tree.body) == 1 and isinstance(tree.body[0], ast.Expr)
     return (
         f"print({line})"
@@ -134,7 +145,7 @@ def _without_typography(lines: list[str]) -> tuple[list[str], ast.Module | Synta
     """Mend the lines on which Python stumbles over a word processor's quote or dash. Other lines keep theirs."""
     lines = list(lines)
     for _ in range(_MOST_MENDED_LINES):
-        tree = _parsed("\n".join(lines))
+        tree = parsed("\n".join(lines))
         at = (tree.lineno or 1) - 1 if isinstance(tree, SyntaxError) else len(lines)
         if at >= len(lines) or (mended := straightened(re.sub("[–—]", "-", lines[at]))) == lines[at]:
             break
@@ -155,12 +166,35 @@ def script_of(block: str) -> Script | None:
     # Output, or the command, may be pasted below the script. A line that looks like code is a real error.
     at = (tree.lineno or 1) - 1 if isinstance(tree, SyntaxError) else 0
     if 3 <= at < len(lines) and not re.match(r"\s|(def|class|for|with|if)\b|[\w.]+(\(| = )", lines[at]):
-        shell, lines, tree = [*shell, *lines[at:]], lines[:at], _parsed("\n".join(lines[:at]))
+        shell, lines, tree = [*shell, *lines[at:]], lines[:at], parsed("\n".join(lines[:at]))
     return (
         _described("\n".join(lines).strip("\n") + "\n", tree, "\n".join(shell))
         if isinstance(tree, ast.Module)
         else None
     )
+
+
+def with_a_clock(text: str) -> str:
+    """A script that times nothing, made to print how long it takes after its imports."""
+    script, tree = script_of(text), parsed(text)
+    if (
+        not (script and script.acts and isinstance(tree, ast.Module))
+        or script.times
+        or re.search(r"exit\(|tqdm|\btime\b", text)
+    ):
+        return text
+    first = next(
+        node for node in tree.body if not isinstance(node, ast.Import | ast.ImportFrom) and not _is_a_string(node)
+    )
+    imports = [
+        node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom) and node.lineno < first.lineno
+    ]
+    lines, at = text.split("\n"), max((node.end_lineno or 0 for node in imports), default=0)
+    return "\n".join([*lines[:at], _START_CLOCK, *lines[at:]]).rstrip("\n") + "\n" + _STOP_CLOCK
+
+
+def _is_a_string(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def joined(first: Script, second: Script) -> Script:

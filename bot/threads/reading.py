@@ -1,21 +1,25 @@
 """Read a whole thread: what to run, and between which revisions."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.threads.blocks import Block, blocks_of
 from bot.threads.commands import Order, Overrides, Verb, order_in
 from bot.threads.ends import Ends, ends_of
+from bot.threads.mentions import Mention
+from bot.threads.python_code import ADDED, with_a_clock
 from bot.threads.references import references
-from bot.threads.repro import Gathered, gather
+from bot.threads.repro import Gathered, gather, named_script
+from bot.threads.shell_code import is_launch
 from bot.threads.suspects import suspects_of
 from bot.threads.thread import Post, Thread
-from runner.formats.job import Question, Repro
+from bot.threads.variants import Variants, variants_for, variants_of
+from runner.formats.job import Question, Repro, Variant
 from runner.formats.problem import Problem
 from runner.repros import shell
-from runner.repros.localise import scripts_named
+from runner.repros.localise import is_one_script, scripts_named
 from runner.repros.shell import Unclosed
 from templates import say
 
@@ -36,6 +40,10 @@ _COMMIT_PAGE = re.compile(r"(?:^From|^commit|· commit) ([0-9a-f]{7,40})\b", re.
 _FIXES = re.compile(
     r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?):? +(?:#|https?://\S+/issues/)(\d{1,9})\b", re.IGNORECASE
 )
+_WAS_FASTER = re.compile(
+    r"(?i)regress|used to|\b(?:up|down)grad|\bsince\b|\bgot (?:\S+ )?slower|\bbec[ao]mes? |\bnow\b|new(?:er)? version"
+)
+_ABOUT_STARTING = re.compile(r"(?i)\bimport|start-?up|start(?:ing)? time")
 _MOST_LINKS = 5
 
 
@@ -56,6 +64,10 @@ class Reading:
     overrides: Overrides
     verb: Verb
     fixes: tuple[int, ...]  # the issues that a PR says it fixes
+    mentioned: tuple[Mention, ...] = ()  # every candidate for an end, the likeliest first
+    is_about_history: bool = False  # the thread suggests that it was faster once
+    pins: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())  # of other packages, for each end
+    variants: tuple[Variant, Variant] | None = None  # the fast one first
 
 
 def last_order(thread: Thread, name: str = "perfbot") -> tuple[int | None, Order]:
@@ -63,7 +75,7 @@ def last_order(thread: Thread, name: str = "perfbot") -> tuple[int | None, Order
     for at in range(len(thread.posts) - 1, -1, -1):
         with suppress(Problem):
             order = None if thread.posts[at].is_bot else order_in(thread.posts[at].body, name)
-            if order and order.verb in ("repro", "bisect"):
+            if order and order.verb in ("repro", "bisect", "versus"):
                 return at, order
     return None, Order(verb="repro")
 
@@ -148,6 +160,41 @@ def _are_like(ends: Ends, good: str | None, bad: str | None) -> bool:
     return all(end and end.partition(".")[0] in majors for end in (good, bad)) or good == ends.good or bad == ends.bad
 
 
+def _asked_for(commands: Sequence[str]) -> Variants | None:
+    return Variants(*variants_for(commands), {}, is_claimed=False) if commands else None
+
+
+def _repro_for(gathered: Gathered, variants: Variants | None, *, adds_clock: bool) -> Repro | None:
+    """With the files of both variants. Scripts get a clock only where none of them has one."""
+    commands = [variants.fast.command, variants.slow.command] if variants else [None]
+    gathered = replace(gathered, files=gathered.files | (variants.files if variants else {}))
+    if not (repros := list(filter(None, map(gathered.repro, commands)))):
+        return None
+    files = {name: text for repro in repros for name, text in repro.files.items()}
+    started = [name for repro in repros for name in scripts_named(repro.command) if name in files]
+    timed = {name: with_a_clock(files[name]) for name in started if len(files) == len(set(started))}
+    is_for_all = (
+        adds_clock and all(is_one_script(r.command) for r in repros) and all(timed[n] != files[n] for n in timed)
+    )
+    return repros[-1].model_copy(update={"files": files | (timed if is_for_all else {})})
+
+
+def _about_the_repro(gathered: Gathered, repro: Repro | None, variants: Variants | None) -> Iterator[str]:
+    """All that perfbot left out of what the thread wrote, or added to it."""
+    if not (repro and gathered.offer):
+        return
+    ran = "\n".join([repro.command, variants.fast.command or "" if variants else ""]).split("\n")
+    launches = [str(command) for command in gathered.offer.commands if is_launch(command) and gathered.offer.explicit]
+    if left_out := [
+        line for line in (*gathered.offer.left_out, *(launches if variants else ())) if not any(line in r for r in ran)
+    ]:
+        yield say("lines_left_out", lines=left_out)
+    if (count := len(gathered.offer.scripts) - len(repro.files)) > 0:
+        yield say("scripts_left_out", count=count)
+    if added := [name for name, text in repro.files.items() if ADDED in text]:
+        yield say("lines_added", names=added)
+
+
 def read(thread: Thread, asked_at: int | None, order: Order, fetch: Fetch | None = None) -> Reading:
     """`asked_at` is the post that gave the command: nothing added or edited after it is taken."""
     (visible, remarks), overrides = _visible(thread, asked_at), order.overrides
@@ -159,12 +206,13 @@ def read(thread: Thread, asked_at: int | None, order: Order, fetch: Fetch | None
     if not gathered:
         gathered, links, problems = _with_links(offered, gather(offered), fetch)
         remarks += problems
-    if gathered.offer and gathered.offer.left_out:
-        remarks.append(say("lines_left_out", lines=gathered.offer.left_out))
+    opening, blocks = thread.posts[0].body, [block for _, own, _ in posts for block in own]
+    title = thread.title or next((line.lstrip("# ") for line in opening.split("\n") if line.strip()), "")[:300]
+    if not (gathered.offer or links or gathered.undefined):
+        gathered.offer = named_script(thread.title, posts[0][1])
     if not gathered.offer and gathered.undefined:
         remarks.append(say("script_incomplete", names=gathered.undefined[:5]))
 
-    opening = thread.posts[0].body
     commit = _COMMIT_PAGE.search(opening[:1000]) if "\ndiff --git " in opening and not thread.number else None
     own = f"#{thread.number}" if thread.number else None
     change = own if thread.is_pull else commit[1] if commit else None
@@ -192,20 +240,34 @@ def read(thread: Thread, asked_at: int | None, order: Order, fetch: Fetch | None
         commit or _CLAIMS_A_FIX.search(thread.title) or re.search(r"(?im)^(fix(es)?|closes|resolves):? ", opening)
     )
     at = gathered.offer.post if gathered.offer else 0
+    about_compile_time = bool(_COMPILE_TIME.search(title))
+    names_revisions = bool(change or suspects or (good and bad) or overrides.base or overrides.head)
+    variants = _asked_for(order.commands) or (
+        None if names_revisions or about_compile_time else variants_of(title, blocks, gathered)
+    )
+    repro = _repro_for(
+        gathered, variants, adds_clock=not (_ABOUT_STARTING.search(title) or about_compile_time or overrides.metric)
+    )
+    remarks += _about_the_repro(gathered, repro, variants)
+    question: Question = "regression" if not change else "fix" if claims else "change"
     return Reading(
-        repro=gathered.repro(),
+        repro=repro,
         origin=_place(thread.posts[at], at),
         suspects=tuple(suspects),
         good=good,
         bad=bad,
         ends_repo="pytorch/pytorch" if ends.of_torch and not change and _are_like(ends, good, bad) else None,
         change=change,
-        question="regression" if not change else "fix" if claims else "change",
-        about_compile_time=bool(_COMPILE_TIME.search(thread.title or opening.lstrip()[:200].partition("\n")[0])),
+        question=("regression" if variants.is_claimed else "change") if variants else question,
+        about_compile_time=about_compile_time,
         kernels=tuple(dict.fromkeys(text.strip() for text in gathered.kernels)),
         links=tuple(links),
         remarks=tuple(remarks[:10]),
         overrides=overrides,
         verb=order.verb,
         fixes=tuple(map(int, _FIXES.findall(opening)[:3])),
+        mentioned=ends.mentioned,
+        is_about_history=bool(good or bad or _WAS_FASTER.search(f"{title} {opening[:3000]}") or ends.mentioned[1:]),
+        pins=ends.pins if (good, bad) == (ends.good, ends.bad) else ((), ()),
+        variants=(variants.fast, variants.slow) if variants else None,
     )

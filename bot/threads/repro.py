@@ -32,12 +32,23 @@ _MOST_CELLS = 60
 
 
 @dataclass(frozen=True)
+class Whole:
+    """A script that can be run by itself."""
+
+    name: str | None
+    text: str
+    lead: str
+
+
+@dataclass(frozen=True)
 class Offer:
     commands: tuple[Command, ...]
     post: int
     rank: int
     explicit: bool = True  # its author typed the command
     left_out: tuple[str, ...] = ()  # lines beside it that will not run
+    other_launches: tuple[Command, ...] = ()  # of the same post
+    scripts: tuple[Whole, ...] = ()  # of the same post
 
 
 @dataclass
@@ -51,11 +62,10 @@ class Gathered:
     def take(self, commands: Sequence[Command], post: int) -> None:
         self.offer = Offer(tuple(commands), post, rank=2) if commands else None
 
-    def repro(self) -> Repro | None:
-        """The chosen command, with the files that it needs and no others."""
-        if not self.offer:
+    def repro(self, command: str | None = None) -> Repro | None:
+        """The chosen command, or the given one, with the files that it needs and no others."""
+        if not (command := command or (shell.join(list(self.offer.commands)) if self.offer else None)):
             return None
-        command = shell.join(list(self.offer.commands))
         for name in self.files:  # saved at /tmp/x.py by its author, and beside the command here
             command = (
                 re.sub(rf"(?<![\w.])(?:~|/[\w.-]+)(?:/[\w.-]+)*/{re.escape(name)}\b", name, command)
@@ -121,6 +131,8 @@ class _Post:
     """What one post offers."""
 
     scripts: list[tuple[str | None, Script]] = field(default_factory=list)
+    leads: dict[str, str] = field(default_factory=dict)  # by a script's text
+    wholes: list[Whole] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
     commands: list[tuple[Command, ...]] = field(default_factory=list)
     set_up: list[Command] = field(default_factory=list)
@@ -167,6 +179,7 @@ def _read(blocks: Sequence[Block], gathered: Gathered) -> _Post:
             name, text = _name_of(block), re.sub(r"\A\s*\$ cat \S+\n", "", block.text)
             if script := script_of(text):
                 if not _IS_ASIDE.search(block.lead) or script.times:
+                    post.leads[script.text] = block.lead
                     post.add_script(name if name and name.endswith(".py") else None, script)
                 post.add_session(session_of(script.shell), gathered)
             else:
@@ -197,6 +210,7 @@ def _name_scripts(post: _Post, wanted: list[str], gathered: Gathered) -> str | N
         is_whole = not script.lacking and (script.imports or script.times)
         if name not in imported and (script.acts or script.has_tests) and is_whole:
             mains.append((name, script))
+            post.wholes.append(Whole(name, script.completed(), post.leads.get(script.text, "")))
     if not mains:
         return None
     name, script = max(mains, key=lambda main: main[1].times)
@@ -237,14 +251,28 @@ def gather(posts: Sequence[tuple[int, Sequence[Block], bool]]) -> Gathered:
             gathered.files[wanted[0]] = gathered.files[DEFAULT_NAME]
         is_better = best and (not current or corrects or best.rank > current.rank or (names_script and wanted))
         if best and is_better and not keeps_command:
-            others = (str(c) for offer in offers for c in offer.commands if is_launch(c) and offer.explicit)
-            unused = [line for line in (*post.left_out, *others) if line not in map(str, best.commands)]
-            gathered.offer = replace(best, left_out=tuple(dict.fromkeys(unused)))
+            others = [c for offer in offers for c in offer.commands if is_launch(c) and offer.explicit]
+            unused = [line for line in (*post.left_out, *map(str, others)) if line not in map(str, best.commands)]
+            launches = tuple(command for command in others if str(command) in unused)
+            gathered.offer = replace(
+                best, left_out=tuple(dict.fromkeys(unused)), other_launches=launches, scripts=tuple(post.wholes)
+            )
         elif current and corrects and not best:
             gathered.offer = _amended(current, prose)
         if post.files and len(gathered.files) < 200:
             gathered.files = gathered.files | post.files if is_better else post.files | gathered.files
     return gathered
+
+
+def named_script(title: str, blocks: Sequence[Block]) -> Offer | None:
+    """A script of the repository that the thread only names: in its title, or as something that it runs."""
+    prose = "\n".join(re.sub(r"https?://\S+", "", block.text) for block in blocks if block.kind == "prose")
+    run = re.findall(
+        r"(?i)\b(?:run|ran|running|benchmark|tutorial|example|script)\W+(?:the\W+)?([\w./-]+\.py)\b", prose
+    )
+    names = [name for name in (*_FILE_NAME.findall(title), *run) if name.endswith(".py") and is_inside(name)]
+    names = [name for name in names if not re.match(r"(.*/)?(setup|__init__)\.py|torch/", name)]
+    return Offer(tuple(shell.parse(f"python {names[0]}")), 0, 1, explicit=False) if names else None
 
 
 def _amended(offer: Offer, prose: str) -> Offer:

@@ -60,6 +60,7 @@ _JOINS = re.compile(r"\W*(?:(?:and|or|either|maybe|pr|commit|possibly)\W*)*")
 _FIRST_BAD = re.compile(
     r"\b([0-9a-f]{7,40}) is the first bad commit|(?:first bad commit: \[|[Cc]ulprit(?: commit)?: )([0-9a-f]{7,40})\b"
 )
+_RATED = re.compile(r" *(?:-+>|→|=>|:|-) *(?:fast|slow|good|bad)\b")  # an end, as in `1a2b3c4 --> slow`
 _WINDOW, _MOST_SUSPECTS = 110, 20
 
 
@@ -99,7 +100,7 @@ def _stances(sentence: str, found: list[Reference], lead: str) -> list[Stance | 
             after = after.rpartition(",")[0] or after.rpartition(";")[0] or after
             after = re.sub(rf"{_NOT} *$", "", after)
         before = before if at or re.search("[a-z]{3}", before) else lead + before
-        is_range = after.startswith("..") or before.endswith("..")
+        is_range = after.startswith("..") or before.endswith("..") or _RATED.match(after)
         stances += [None if is_range else _stance(before[-_WINDOW:], after)] * len(run)
     return stances
 

@@ -110,6 +110,11 @@ class Repository:
         refs = ("refs/heads", "refs/tags", "refs/remotes/origin")
         return bool(self._answer("for-each-ref", "--count=1", f"--contains={commit}", *refs))
 
+    def first_release_with(self, commit: str) -> str | None:
+        tags = self._answer("for-each-ref", f"--contains={commit}", "--format=%(refname:strip=2) 0", "refs/tags") or ""
+        found = [Version(tag[1]) for line in tags.split("\n") if (tag := _RELEASE_TAG.match(line))]
+        return str(min(found)) if found else None
+
     def count(self, good: str | None, bad: str | None) -> int:
         return int(self.text("rev-list", "--count", "--first-parent", f"{good}..{bad}"))
 

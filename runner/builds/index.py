@@ -18,27 +18,29 @@ from runner.formats.settings import RunnerSettings
 _PUBLIC_INDEX = "https://pypi.org/simple"
 
 
-def _as_url(location: str) -> str:
-    return location.rstrip("/") if "://" in location else Path(location).resolve().as_uri()
+def index_urls(settings: RunnerSettings) -> list[str]:
+    """That of the releases, and then that of the nightlies if there is one."""
+    places = [settings.index_url.get_secret_value() if settings.index_url else _PUBLIC_INDEX]
+    places += [settings.nightly_index_url.get_secret_value()] if settings.nightly_index_url else []
+    return [place.rstrip("/") if "://" in place else Path(place).resolve().as_uri() for place in places]
 
 
-def _page(url: str) -> str:
+def page(url: str) -> str:
     if url.startswith("file:"):
-        page = Path(unquote(urlparse(url).path), "index.html")
-        return page.read_text() if page.exists() else ""
+        file = Path(unquote(urlparse(url).path), "index.html")
+        return file.read_text() if file.exists() else ""
     try:
         response = requests.get(url, headers={"Accept": "text/html"}, timeout=60)
         if response.status_code not in (403, 404):
             response.raise_for_status()
     except requests.RequestException as error:
         raise Problem("index_unreachable", error=type(error).__name__) from error
-    return response.text
+    return response.text if response.ok else ""
 
 
 class Index:
     def __init__(self, settings: RunnerSettings, environment: Environment) -> None:
-        self._releases = _as_url(settings.index_url.get_secret_value() if settings.index_url else _PUBLIC_INDEX)
-        self._nightlies = [_as_url(url.get_secret_value()) for url in filter(None, [settings.nightly_index_url])]
+        self._releases, *self._nightlies = index_urls(settings)
         python = Version(environment.markers["python_version"]).release
         self._tags = {*tags.cpython_tags(python), *tags.compatible_tags(python, f"cp{python[0]}{python[1]}")}
         self._versions: dict[str, set[Version]] = {}
@@ -55,7 +57,7 @@ class Index:
     def _listed(self, index: str, package: str) -> set[Version]:
         if (url := f"{index}/{canonicalize_name(package)}/") not in self._versions:
             found = set()
-            for name in re.findall(r"""([^/"'<>\s]+\.whl)["'#]""", _page(url)):
+            for name in re.findall(r"""([^/"'<>\s]+\.whl)["'#]""", page(url)):
                 with suppress(InvalidWheelFilename):
                     _, version, _, fits = parse_wheel_filename(unquote(html.unescape(name)))
                     found |= {version} if fits & self._tags else set()

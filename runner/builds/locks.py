@@ -60,10 +60,17 @@ class Locks:
         """The index forgets old nightlies, so those that were fetched before count too."""
         stored = (found for folder in self._store.starting_with(f"{name}_") for found in _distributions(folder))
         kept = {Version(found.version) for found in stored if self._store.has(self._key(name, found.version))}
-        return self.index.versions(name) | kept
+        return self.index.versions(name) | kept | set(filter(None, [self._installed_wheel(name)]))
+
+    def _installed_wheel(self, name: str) -> Version | None:
+        """A pure Python package may have been installed from any commit, whatever its version says."""
+        is_native = any(found.is_native and found.distribution == name for found in self.environment.packages.values())
+        return versions.parsed(self.environment.distributions[name]) if is_native else None
 
     def of_release(self, name: str, version: Version) -> Lock:
         """The release with all that it pins, and with the installed packages that are built for one version of it."""
+        if version == self._installed_wheel(name):
+            return {}
         lock = {name: str(version)}
         lock |= self._changes(lock, [f"{name}=={version}"], ())
         for companion in self._companions(name):

@@ -50,7 +50,7 @@ class MainLine:
 
     @functools.cached_property
     def wheels(self) -> list[Published]:
-        """Oldest first. Of several at one place, the first is kept, which is the nearest to it."""
+        """Oldest first, one for each place. A release counts only where the nightlies do not reach."""
         tagged = dict(list(self._repository.releases().items())[-_MOST_RELEASES:])
         try:
             available = {Version(v.public) for v in self._available()} if tagged or self.nightly_commits else set()
@@ -61,7 +61,9 @@ class MainLine:
             commit = self.nightly_commits.get(version.dev) if version.dev else tagged.get(version)
             if commit and (place := self.place_of(commit)) is not None:
                 by_place.setdefault(place, Published(str(version), [*self._places][place], place))
-        return [by_place[place] for place in sorted(by_place)]
+        nightlies = [place for place, wheel in by_place.items() if Version(wheel.version).is_devrelease]
+        covered = range(min(nightlies, default=0), max(nightlies, default=0))
+        return [by_place[place] for place in sorted(by_place) if place in nightlies or place not in covered]
 
     def around(self, commit: str) -> list[Published]:
         """The next wheel at or after the commit's place, and the last one before it."""
@@ -71,9 +73,5 @@ class MainLine:
         return later[:1] + earlier[-1:]
 
     def inside(self, good: str, bad: str) -> list[Published]:
-        """The wheels between two commits. A release counts only where the nightlies do not reach back so far."""
         low, high = (self.place_of(end) if self.wheels else None for end in (good, bad))
-        found = [w for w in self.wheels if low is not None and high is not None and low < w.place < high]
-        nightlies = [wheel for wheel in found if Version(wheel.version).is_devrelease]
-        first_nightly = nightlies[0].place if nightlies else high
-        return [wheel for wheel in found if wheel in nightlies or wheel.place < (first_nightly or 0)]
+        return [wheel for wheel in self.wheels if low is not None and high is not None and low < wheel.place < high]

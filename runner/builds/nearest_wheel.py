@@ -78,7 +78,7 @@ class NearestWheel(Recipe):
         """The nearest wheel that all of them work on, else one that they import on."""
         tried: list[tuple[FitCheck, Overlay]] = []
         for overlay in self.candidates(*(revision.commit or "" for revision in revisions)):
-            checks = (self._fit(overlay, revision) for revision in revisions)
+            checks = (self._fit(overlay, revision) for revision in sorted(revisions, key=overlay.native_changes)[::-1])
             if not (misfit := next((check for check in checks if check.fit < Fit.WORKS), None)):
                 return overlay
             tried.append((misfit, overlay))

@@ -1,6 +1,7 @@
 """Checkouts and overlays: a commit's Python, over the native and generated files of a wheel if there is one."""
 
 import functools
+import math
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -61,7 +62,7 @@ class Overlay(Recipe):
     ) -> None:
         """`layers` and `lock` are those of a wheel from the index, and `environment` was surveyed with them."""
         self.wheel, self.layers, self.lock = environment.wheel, layers, lock or {}
-        self._repository, self._environment, self._scripts = repository, environment, scripts
+        self._repository, self.environment, self._scripts = repository, environment, scripts
         built_from = repository.resolve(environment.commit) if environment.commit else None
         self._reference = built_from or repository.tagged(environment.wheel_version or "-")
         self._references = (
@@ -71,27 +72,31 @@ class Overlay(Recipe):
     @functools.cached_property
     def _links(self) -> dict[str, Link]:
         """A file of the wheel that its own commit tracks is source, so a commit without it has deleted it."""
-        if not self._environment.packages:
+        if not self.environment.packages:
             return {}
         tracked = {path for commit in self._references for path in self._repository.files(commit)}
-        layout, native = layout_of(tracked, self._scripts), self._environment.wheel is not None
+        layout, native = layout_of(tracked, self._scripts), self.environment.wheel is not None
         return {
             path: link
-            for name, package in self._environment.packages.items()
+            for name, package in self.environment.packages.items()
             if name in layout.packages
             for path, link in wheel_links(package, prefix_of(layout, name), tracked, native).items()
         }
 
+    def native_changes(self, revision: Revision) -> float:
+        """The number of native files in which a commit differs from the wheel. Infinite where that is not known."""
+        if not (self._reference and revision.commit):
+            return math.inf
+        return sum(map(is_native, self._repository.changed(self._reference, revision.commit)))
+
     def make(self, revision: Revision) -> Build:
         assert revision.commit
         files = self._repository.files(revision.commit)
-        layout, wheel = layout_of(files, self._scripts), self._environment.wheel
+        layout, wheel = layout_of(files, self._scripts), self.environment.wheel
         if not wheel:
             exact = not any(is_native(path) and layout.holds(path) for path in files)
-        elif self._reference:
-            exact = not any(map(is_native, self._repository.changed(self._reference, revision.commit)))
         else:
-            exact = False
+            exact = self.native_changes(revision) == 0
         return Build(
             key=digest("overlay", revision.commit, wheel, self.layers),
             revision=revision,
@@ -102,6 +107,6 @@ class Overlay(Recipe):
             layers=self.layers,
             lock=self.lock,
             wheel=wheel,
-            wheel_folders=tuple({package.parent: None for package in self._environment.packages.values()}),
+            wheel_folders=tuple({package.parent: None for package in self.environment.packages.values()}),
             exact=exact,
         )

@@ -21,7 +21,13 @@ def parsed(written: str) -> Version | None:
 
 
 def in_any_flavour(written: str, available: Collection[Version]) -> list[Version]:
-    """`2.6` means 2.6.0, and `0.dev20250101` means that day's nightly."""
+    """`2.6` means 2.6.0, `0.dev20250101` means that day's nightly, and `<2.6` means the last release before 2.6."""
+    if written in ("latest", "nightly") or written.startswith("<"):
+        limit = parsed(written[1:]) if written.startswith("<") else None
+        kind = [v for v in available if (v.is_devrelease if written == "nightly" else not v.is_prerelease)]
+        written = max(
+            (Version(v.public) for v in kind if not limit or Version(v.public) < limit), default=Version("0")
+        ).public
     if not (wanted := parsed(written)):
         return []
     if wanted.release == (0,) and wanted.dev:

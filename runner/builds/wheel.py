@@ -38,7 +38,10 @@ class Wheels(Recipe):
         return True
 
     def for_both(self, before: Revision, after: Revision) -> "Wheels":
-        return self if self.ends else replace(self, ends=(before.version or "", after.version or ""))
+        return self if self.ends else self.in_one_flavour((before.version or "", after.version or ""))
+
+    def in_one_flavour(self, ends: Sequence[str]) -> "Wheels":
+        return replace(self, ends=ends)
 
     def find(self, written: str) -> Version:
         """Where the ends differ in nothing but their flavours, each keeps its own."""
@@ -61,18 +64,19 @@ class Wheels(Recipe):
         return self.locks.of_release(self.package, self.find(written))
 
     def make(self, revision: Revision) -> Build:
-        lock = self.lock(revision.version or "")
-        names = top_level(layer := self.locks.folder(lock), self.package)
+        version, lock = str(self.find(revision.version or "")), self.lock(revision.version or "")
+        layers = (self.locks.folder(lock),) if lock else ()
+        names = top_level(layers[0], self.package) if layers else tuple(self.locks.environment.packages)
         places = [place for name, place in layout_of(self.tree, self.scripts).packages.items() if name in names]
         hidden = tuple(f"{place}/" for place in places)
         return Build(
             key=digest("wheel", sorted(lock.items())),
-            revision=Revision(version=lock[self.package], pins=revision.pins),
+            revision=Revision(version=version, pins=revision.pins),
             kind="wheel",
             files={path: blob for path, blob in self.tree.items() if not (path + "/").startswith(hidden)},
             roots=("",),
-            packages=names,
-            layers=(layer,),
+            packages=names if layers else (),
+            layers=layers,
             lock=lock,
-            wheel=f"{self.package} {lock[self.package]}",
+            wheel=f"{self.package} {version}",
         )

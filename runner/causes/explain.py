@@ -114,7 +114,7 @@ def _in_kernels(runs: Runs, comparison: Comparison) -> Iterator[Explanation | No
         own, comparison.captures, comparison.metrics[comparison.lead], comparison.metrics.get(PEAK_MEMORY)
     )
     if dynamo and finding:
-        finding = Finding(dynamo.kind, Message("two_sentences", first=dynamo.message, second=finding.message))
+        finding = Finding(dynamo.kind, Message("sentences", parts=[dynamo.message, finding.message]))
     yield Explanation(_shown(changes), finding or dynamo) if finding or dynamo else None
     yield _outside_the_graphs(runs, comparison, changes)
 

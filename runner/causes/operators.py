@@ -25,14 +25,14 @@ def where(operator: Operator) -> str | None:
     return next((f"{place_of(file)}:{line}" for file, line, _ in operator.stack), None)
 
 
-def _merged(operators: Iterable[Operator], *, by_line: bool) -> dict[Hashable, Operator]:
+def merged(operators: Iterable[Operator], *, by_line: bool) -> dict[Hashable, Operator]:
     """Lines move between commits, so an operator is known by its file and function. Each takes its costliest line."""
     found: dict[Hashable, Operator] = {}
     for operator in sorted(operators, key=lambda operator: -operator.own_s):
         key = operator.name, *((place_of(file), function) for file, _, function in operator.stack[: int(by_line)])
         known = found.get(key)
         sums = (
-            {part: getattr(known, part) + getattr(operator, part) for part in ("calls", "own_s", "gap_s")}
+            {part: getattr(known, part) + getattr(operator, part) for part in ("calls", "own_s", "gap_s", "bytes")}
             if known
             else {}
         )
@@ -108,7 +108,7 @@ class OperatorChange:
 
 def operator_changes(quick: Iterable[Operator], slow: Iterable[Operator], *, by_line: bool) -> list[OperatorChange]:
     """The most time lost first."""
-    old, new = _merged(quick, by_line=by_line), _merged(slow, by_line=by_line)
+    old, new = merged(quick, by_line=by_line), merged(slow, by_line=by_line)
     ratios = [new[key].calls / old[key].calls for key in old.keys() & new.keys() if old[key].calls > 1]
     rounds = min(statistics.median(ratios), 1) if ratios else 1
     changes = (OperatorChange(old.get(key), new.get(key), rounds) for key in {**old, **new})

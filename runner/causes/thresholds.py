@@ -28,3 +28,6 @@ ENOUGH_TO_SCALE = 15  # unchanged functions, to tell the machine's speed from
 
 COLD_RUN_SLOWER = math.log(1.1)  # than every warm one, for a printed time to depend on the compiler
 READS_CHECKED = 200  # of the clock, after each of which the probe asks whether the GPU is still working
+
+
+RECORDING_S = 10e-6  # at most, of the gap before each recorded operator

@@ -31,6 +31,10 @@ class Comparison:
         return self.series[0].sides
 
     @property
+    def compares_variants(self) -> bool:
+        return self.sides[0].variant != self.sides[1].variant
+
+    @property
     def plan(self) -> Plan:
         return self.series[0].plan
 
@@ -142,9 +146,11 @@ class Comparison:
     @property
     def may_be_tuning_luck(self) -> bool:
         """The tuner may pick a slower configuration by chance. It caches that choice, so more runs repeat the error."""
-        if self.measured == "inconclusive" or abs(self.size) >= thresholds.TUNING_LUCK:
+        if self.measured == "inconclusive" or self.plan.is_one_process or abs(self.size) >= thresholds.TUNING_LUCK:
             return False
-        return self.deciding[self.lead].plan.mode != "cold" and tuned_kernels_differ(*self.captures)
+        return self.deciding[self.lead].plan.mode != "cold" and (
+            tuned_kernels_differ(*self.captures) or any(capture.tuned_templates for capture in self.captures)
+        )
 
     @property
     def awaits_second_tuning(self) -> bool:

@@ -27,6 +27,10 @@ def about_the_work(first: Pair, main: Series) -> Iterator[Objection]:
     differing = [(before[key], after[key]) for key in before if after.get(key, before[key]) != before[key]]
     if differing and main.pairs and main.sides[0].variant == main.sides[1].variant:
         yield objections.SizesDiffer(*differing[0])
+    on_gpu = [run.capture.peak_device_bytes is not None for run in first]
+    if on_gpu[0] != on_gpu[1] and main.sides[0].variant == main.sides[1].variant:
+        driver = next((reading.gpu_driver for reading in first[0].conditions), None)
+        yield objections.DevicesDiffer(main.sides[on_gpu[1]].label, main.sides[on_gpu[0]].label, driver)
     if main.plan.one_sided:
         yield objections.NotAllCompared(main.plan.one_sided[:_MOST_NAMED])
     yield from map(objections.LimitReached, sorted({limit for run in first for limit in run.limits}))
@@ -131,6 +135,10 @@ def worth_knowing(series: Sequence[Series], metrics: dict[str, Metric], runs: Se
         yield objections.NeverVaried(plan.metrics[key].name).message
     if errors := frozenset.intersection(*(run.errors for run in runs)):
         yield Message("traceback_on_both_sides", error=min(errors))
+    if any(run.capture.compiled_by_inductor and not run.capture.modules for run in runs[:2]):
+        yield Message("code_not_captured")
+    if any(run.capture.tuned_templates for run in runs):
+        yield Message("templates_not_pinned")
     missing = {feature: error for run in runs for feature, error in run.capture.missing.items()}
     yield from (Message("hook_missing", feature=feature, error=error) for feature, error in list(missing.items())[:5])
     if any(

@@ -13,10 +13,13 @@ from runner.compare.series import Pair, Series, settle
 from runner.compare.shortcuts import settle_quickly, shortcuts_for
 from runner.formats.events import Stage
 from runner.formats.message import Message
-from runner.formats.problem import SideName, Stopped
+from runner.formats.problem import Problem, SideName, Stopped
+from runner.formats.report import Role
+from runner.metrics import labels
 from runner.metrics.roles import is_about_compiling
-from runner.metrics.values import COMPILE_TIME, DEVICE_TIME
+from runner.metrics.values import BUILT_IN, COMPILE_TIME, DEVICE_TIME
 from runner.runs.request import Mode, RunRequest, Side
+from runner.runs.run import Run
 from runner.runs.runs import RunFailed, Runs
 
 
@@ -39,11 +42,37 @@ def compare(runs: Runs, sides: tuple[Side, Side], asked: Asked) -> Comparison:
     """A job that is stopped once both first runs are made still gets the comparison so far."""
     first = _first_runs(runs, sides)
     try:
-        return _measured(runs, Comparison(first, (Series(sides, plan_for(first, asked)),)), asked)
+        if sides[0].variant.is_labelled:
+            sides = _with_picks(sides, first[0])
+            first, asked = _first_runs(runs, sides), replace(asked, about_compile_time=False, metric=None)
+        plan = plan_for(first, asked)
+        return _measured(
+            runs, Comparison(first, (Series(sides, _for_one_process(plan) if sides[0].picks else plan),)), asked
+        )
     except MissingMetric as missing:
         raise Failed(sides, [RunFailed(sides[missing.side], missing.message, first[missing.side].log)]) from missing
     except RunFailed as failed:
         raise Failed(sides, [failed]) from failed
+
+
+def _with_picks(sides: tuple[Side, Side], run: Run) -> tuple[Side, Side]:
+    """A label is replaced by what the run printed, where the thread had other words for it."""
+    if not (picks := labels.picks_for(run.values, (sides[0].variant.label, sides[1].variant.label))):
+        printed = [value.name for key, value in run.values.items() if key not in BUILT_IN]
+        raise Problem("labels_not_found", labels=[side.label for side in sides], printed=printed[:8])
+    names = ([run.values[key].name for key in own] for own in picks)
+    before, after = (
+        Side(side.build, side.variant.model_copy(update={"label": side.label if own[1:] else own[0]}), keys)
+        for side, keys, own in zip(sides, picks, names, strict=True)
+    )
+    return before, after
+
+
+def _for_one_process(plan: Plan) -> Plan:
+    """The device time of all the graphs in a process belongs to neither of its labelled timings."""
+    metrics = {key: value for key, value in plan.metrics.items() if key != DEVICE_TIME}
+    roles: dict[str, Role] = dict.fromkeys(metrics, "decides")
+    return replace(plan, metrics=metrics, roles=roles, family=len(roles), watched=(), is_one_process=True)
 
 
 def _first_runs(runs: Runs, sides: tuple[Side, Side]) -> Pair:
@@ -60,7 +89,12 @@ def _first_runs(runs: Runs, sides: tuple[Side, Side]) -> Pair:
 
 def _measured(runs: Runs, found: Comparison, asked: Asked) -> Comparison:
     plan = found.plan
-    if found.on_gpu and plan.mode == "timed" and (profiled := (found := with_profiles(runs, found)).profiled):
+    if (
+        found.on_gpu
+        and plan.mode == "timed"
+        and not plan.is_one_process
+        and (profiled := (found := with_profiles(runs, found)).profiled)
+    ):
         plan = replace(plan, device_bound=all(is_device_bound(run, key) for run in profiled for key in plan.deciding))
     asides = [] if asked.metric else _worth_a_series(found, plan)
     plan = replace(plan, family=plan.family + sum(aside.purpose == "alarm" for aside in asides))

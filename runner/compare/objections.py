@@ -63,6 +63,13 @@ class SizesDiffer(Objection):
 
 
 @dataclass(frozen=True)
+class DevicesDiffer(Objection):
+    on_gpu: str
+    on_cpu: str
+    driver: str | None
+
+
+@dataclass(frozen=True)
 class NotAllCompared(Objection):
     refutes, is_worth_a_note = _NOT_SLOWER, True
     names: tuple[str, ...]

@@ -55,6 +55,7 @@ class Plan:
     family: int = 1  # how many metrics could raise an alarm
     purpose: Purpose = "main"
     can_fork: bool = False
+    is_one_process: bool = False  # the sides are two labelled timings of one run
     one_sided: tuple[str, ...] = ()  # the names of those that would have decided, had both sides printed them
     watched: tuple[str, ...] = ()  # the keys of printed speeds that do not decide, but must not get slower unnoticed
     handwritten: tuple[str, ...] = ()  # the kernels that the deciding metrics time, outside any graph

@@ -1,5 +1,6 @@
 """Choose how to make a series' runs, and check each shortcut against fresh processes."""
 
+import itertools
 import math
 import statistics
 from dataclasses import replace
@@ -30,7 +31,8 @@ def shortcuts_for(first: Pair, plan: Plan) -> tuple[Shortcut, Shortcut] | None:
     is_printed = not set(plan.deciding) & (set(BUILT_IN) - {DEVICE_TIME})
     if not (plan.can_fork and plan.mode != "cold" and is_printed) or any(run.wrote_files for run in first):
         return None
-    way: Literal["forked", "turns"] = "turns" if all(_can_take_turns(run.capture.script) for run in first) else "forked"
+    takes_turns = not plan.is_one_process and all(_can_take_turns(run.capture.script) for run in first)
+    way: Literal["forked", "turns"] = "turns" if takes_turns else "forked"
     if way == "forked" and not _starts_slowly(first):
         return None
     before, after = (Shortcut(way, run.capture.script, *_memory_of(run)) for run in first)
@@ -80,24 +82,31 @@ def _checked(runs: Runs, quick: Series, first: Pair | None, most: int | None) ->
     """None unless a fresh run of each side prints the same labels as the shortcut's runs, with about their values."""
     try:
         quick = settle(runs, quick, _few(most))
+        if first and quick.pairs and not _is_like_fresh_runs(runs, quick, first):
+            return None
     except RunFailed as failed:
         if failed.message.key == "run_timeout":
             raise
         return None
-    fresh = [first] if first else []
-    try:
-        while (
-            fresh
-            and quick.pairs
-            and not all(any(_agrees(quick, side, pair[side]) for pair in fresh) for side in (0, 1))
-        ):
-            if len(fresh) > thresholds.MOST_CHECKS:
-                return None
-            before, after = runs.round(replace(quick, shortcuts=None).next_requests)
-            fresh.append((before, after))
     except Stopped:
         return replace(quick, pairs=(), is_cut_short=True)
     return quick if quick.shares_parents else settle(runs, quick, most)
+
+
+def _is_like_fresh_runs(runs: Runs, quick: Series, first: Pair) -> bool:
+    """The machine's speed may have changed in between, so runs of the two kinds are added in turn."""
+    fresh = [first]
+    for attempt in itertools.count():
+        if all(any(_agrees(quick, side, pair[side]) for pair in fresh) for side in (0, 1)):
+            return True
+        if attempt == thresholds.MOST_CHECKS:
+            break
+        before, after = runs.round((quick if attempt % 2 else replace(quick, shortcuts=None)).next_requests)
+        if attempt % 2:
+            quick = replace(quick, pairs=(*quick.pairs, (before, after)))
+        else:
+            fresh.append((before, after))
+    return False
 
 
 def _agrees(series: Series, side: int, fresh: Run) -> bool:

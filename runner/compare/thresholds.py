@@ -32,5 +32,5 @@ LEAST_READ_GAP_S = 10e-6  # between two clock reads; a stopped clock costs about
 LEAST_CPU_SHARE = 0.3  # of the timed region; turns end by CPU time, so they do not divide a wait
 # How far a fresh run may lie outside the values that a shortcut gave: a share of the change, within these bounds.
 SAME_VALUE_SHARE, SAME_VALUE_LEAST, SAME_VALUE_MOST = 0.25, math.log(1.2), math.log(1.5)
-MOST_CHECKS = 2  # further fresh pairs, where the first runs do not agree with a shortcut
+MOST_CHECKS = 3  # further pairs, where the first runs do not agree with a shortcut
 CUDA_CONTEXT_BYTES = 2**30

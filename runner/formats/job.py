@@ -9,6 +9,7 @@ from runner.formats.problem import Problem
 from runner.formats.stored import Document, Migrations, Strict, unchanged, upgraded
 
 FORMAT = 2
+MOST_CANDIDATES = 6
 MIGRATIONS: Migrations = {1: unchanged}
 Better = Literal["lower", "higher"]
 Question = Literal["regression", "fix", "change"]
@@ -38,7 +39,7 @@ class Revision(Strict):
     """A commit, a released version, or a version with the commit of its tag."""
 
     commit: str | None = Field(default=None, pattern="^[0-9a-f]{40,64}$")
-    version: str | None = Field(default=None, pattern=r"^[0-9][\w.+!-]*$")
+    version: str | None = Field(default=None, pattern=r"^(latest|nightly|<?[0-9][\w.+!-]*)$")
     pins: tuple[Annotated[str, Field(pattern=r"^[a-z0-9][\w.-]*==[0-9][\w.+!]*$")], ...] = ()  # of other packages
 
     @property
@@ -51,6 +52,7 @@ class Variant(Strict):
 
     label: str = ""
     command: str | None = None
+    is_labelled: bool = False  # it is one of the timings that the repro prints, and `label` says which
 
 
 class Span(Strict):
@@ -90,12 +92,16 @@ class Job(Strict):
     timeout_s: float | None = None
     notes: tuple[str, ...] = ()
     variants: tuple[Variant, Variant] | None = None
+    candidates: tuple[Revision, ...] = Field(default=(), max_length=MOST_CANDIDATES)  # for ends, chosen by timing them
+    checks_newest: bool = False  # whether the newest release and the default branch are tried too
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def format(self) -> int:
         """The oldest format that holds this job, so that an older runner refuses only what it would misread."""
-        return 2 if self.variants or (self.ends and self.ends.before.pins + self.ends.after.pins) else 1
+        ends = (self.ends.before, self.ends.after) if self.ends else ()
+        has_new_ends = any(end.pins or not (end.version or "0")[0].isdigit() for end in ends)
+        return 2 if self.variants or has_new_ends or not (self.ends or self.suspects) else 1
 
     def document(self) -> Document:
         return self.model_dump(mode="json", exclude_defaults=True)

@@ -1,22 +1,22 @@
 """The report: all that a job found, and the one input of every rendering."""
 
 import re
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from runner.formats.job import Better, Question, Repro
 from runner.formats.problem import SideName, StopReason
-from runner.formats.stored import Document, Frozen, Migrations, upgraded
+from runner.formats.stored import Document, Frozen, Migrations, unchanged, upgraded
 
-FORMAT = 1
-MIGRATIONS: Migrations = {}
-Verdict = Literal["slower", "faster", "no_change", "inconclusive", "failed"]
+FORMAT = 2
+MIGRATIONS: Migrations = {1: unchanged}
+Verdict = Literal["slower", "faster", "no_change", "inconclusive", "failed", "measured"]
 Role = Literal["decides", "control", "info"]
 Status = Literal["same", "changed", "retuned", "added", "removed", "split", "fused"]
 CauseKind = Literal["kernels", "autotune", "workload", "host", "compile", "unknown"]
 Way = Literal["fresh", "forked", "turns"]
-BuildKind = Literal["checkout", "overlay", "wheel", "transplant", "source"]
+BuildKind = Literal["checkout", "overlay", "wheel", "transplant", "source", "installed"]
 
 _is_commit = re.compile("[0-9a-f]{40,}").fullmatch
 
@@ -42,6 +42,21 @@ class Metric(Frozen):
     def cost_interval(self) -> tuple[float, float]:
         low, high = self.interval or (self.ratio, self.ratio)
         return (low, high) if self.better == "lower" else (1 / high, 1 / low)
+
+
+class Measurement(Frozen):
+    """A metric of a job with one side. In a report's JSON it stands under `metrics`."""
+
+    name: str
+    unit: str | None
+    better: Better
+    before: None = None
+    after: float
+    ratio: None = None
+    interval: None = None
+    verdict: Literal["measured"] = "measured"
+    role: Role = "decides"
+    values: tuple[float, ...] = ()  # of each run
 
 
 class KernelChange(Frozen):
@@ -97,6 +112,17 @@ class Dependency(Frozen):
     ratio: float  # of all the packages that were found together with it
 
 
+class Newest(Frozen):
+    """What the newest release, or the default branch, showed."""
+
+    label: str
+    is_fixed: bool
+    ratio: float | None = None  # of the slow end's cost to this one's, where it is fixed
+    fixed_in: str | None = None  # the first version that is fast again
+    fixed_by: str | None = None  # the commit that won the time back
+    title: str = ""
+
+
 class Range(Frozen):
     good: str
     bad: str
@@ -115,6 +141,8 @@ class Range(Frozen):
 class BuildUsed(Frozen):
     side: SideName
     kind: BuildKind
+    variant: str | None = None
+    command: str | None = None  # the variant's, where it has one of its own
     commit: str | None = None
     version: str | None = None
     wheel: str | None = None
@@ -149,14 +177,16 @@ class Diff(Frozen):
 
 
 class Report(Frozen):
-    format: int = FORMAT
+    format: int = 1  # it is written as the oldest format that holds this report
     verdict: Verdict
     metrics: tuple[Metric, ...] = ()
+    measurements: tuple[Measurement, ...] = ()
     kernels: tuple[KernelChange, ...] = ()
     cause: Cause | None = None
     culprits: tuple[Culprit, ...] = ()
     dependencies: tuple[Dependency, ...] = ()
     first_slow_version: str | None = None
+    newest: tuple[Newest, ...] = ()
     range: Range | None = None
     builds: tuple[BuildUsed, ...] = ()
     failure: Failure | None = None
@@ -172,6 +202,24 @@ class Report(Frozen):
     notes: tuple[str, ...] = ()
     method: Method | None = None
     logs: dict[str, str] = Field(default_factory=dict)  # by side
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_measurements(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and fields.get("verdict") == "measured" and "measurements" not in fields:
+            return {**fields, "metrics": (), "measurements": fields.get("metrics", ())}
+        return fields
+
+    @model_serializer(mode="wrap")
+    def _write_measurements(self, write: SerializerFunctionWrapHandler) -> Document:
+        document: Document = write(self)
+        measurements = document.pop("measurements", None)
+        is_new = self.verdict == "measured" or any(build.kind == "installed" or build.variant for build in self.builds)
+        return document | {"format": 2 if is_new else 1} | ({"metrics": measurements} if measurements else {})
+
+    @property
+    def compares_variants(self) -> bool:
+        return any(build.variant for build in self.builds)
 
     @classmethod
     def load(cls, document: Document) -> Self:

@@ -9,6 +9,7 @@ from runner.builds.layout import is_native
 from runner.builds.nearest_wheel import NearestWheel
 from runner.builds.wheel import Wheels
 from runner.causes.explain import Explanation, explain
+from runner.causes.variants import explain_variants
 from runner.compare.comparison import Comparison
 from runner.compare.measure import Failed, with_second_tuning
 from runner.formats.events import Stage
@@ -63,7 +64,11 @@ class Blame:
         runs = self.comparer.runs
         runs.tell(Stage(Message("explaining")))
         with runs.budget.stage("cause"):
-            return explain(runs, comparison, edited)
+            return (
+                explain_variants(runs, comparison)
+                if comparison.compares_variants
+                else explain(runs, comparison, edited)
+            )
 
     def is_one_commit(self, ends: Ends) -> bool:
         repository, after = self.comparer.project.repository, ends.span.after.commit

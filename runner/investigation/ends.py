@@ -1,7 +1,9 @@
 """Compare two revisions by the cheapest kind of build that gives an honest answer."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from runner.builds import pins
 from runner.builds.build import Build, Recipe
@@ -10,20 +12,23 @@ from runner.builds.nearest_wheel import Fit, FitCheck, NearestWheel
 from runner.builds.wheel import Wheels
 from runner.compare.comparison import Comparison
 from runner.compare.measure import Failed, compare
-from runner.compare.plan import Asked
+from runner.compare.plan import Asked, MissingMetric
 from runner.formats.events import Stage
-from runner.formats.job import Job, Span, Variant
+from runner.formats.job import Job, Revision, Span, Variant
 from runner.formats.message import Message
 from runner.formats.problem import Problem, Stopped
 from runner.investigation import unmeasured
 from runner.investigation.fit import check_fit
+from runner.investigation.one_side import OneSide, measure_alone
 from runner.investigation.packages import WithPackages
 from runner.investigation.project import Project
 from runner.investigation.recipes import Recipes
 from runner.runs.request import Side
 from runner.runs.run import missing_module
-from runner.runs.runs import Runs
+from runner.runs.runs import RunFailed, Runs
 
+Result = TypeVar("Result")
+NO_REVISION = Span(before=Revision(), after=Revision())
 _MOST_INSTALLS = 4
 _TRY_ANOTHER_RECIPE = ("no_such_version", "index_unreachable", "install_failed", "does_not_fit")
 
@@ -71,6 +76,29 @@ class EndsComparer:
                 return replace(ends, notes=(*ends.notes, Message("faster_without_native")))
             return self._with_native_code(ends)
 
+    def alone(self, revision: Revision) -> OneSide:
+        """Measure one revision, with nothing to compare it with."""
+        span, errors = Span(before=revision, after=revision), list[Problem | Failed]()
+        self.runs.tell(Stage(Message("measuring")))
+        with self.runs.budget.stage("ends"):
+            for bare in self._recipes_for(span, None, False):
+                try:
+                    return self._installing(
+                        functools.partial(self._alone_by, WithPackages(bare, self.recipes.packages), revision)
+                    )
+                except (Problem, Failed) as error:
+                    errors.append(error)
+        raise next(iter(errors), Problem("no_repository"))
+
+    def _alone_by(self, recipe: Recipe, revision: Revision) -> OneSide:
+        side = Side(recipe.make(revision), Variant())
+        try:
+            return measure_alone(self.runs, side, self.asked)
+        except MissingMetric as missing:
+            raise Failed((replace(side), side), [RunFailed(side, missing.message, "")]) from missing
+        except RunFailed as failed:
+            raise Failed((replace(side), side), [failed]) from failed
+
     def nearest_wheel(self, version: str | None = None) -> NearestWheel:
         return self.recipes.nearest_wheel(self._fit_of, version)
 
@@ -79,6 +107,8 @@ class EndsComparer:
         return check_fit(self.runs, self.recipes.packages.added_to(build), name) if name else FitCheck(Fit.WORKS)
 
     def _recipes_for(self, span: Span, wheel_version: str | None, by_wheels_first: bool) -> Iterator[Recipe]:
+        if span == NO_REVISION:
+            yield self.recipes.installed
         if span.before.version and span.after.version:
             yield self.recipes.wheels.for_both(span.before, span.after)
         if self.project.repository and span.before.commit and span.after.commit:
@@ -118,23 +148,30 @@ class EndsComparer:
         return Problem("does_not_fit", labels=[build.revision.label], wheels=wheels, error=check.error, log=failed.log)
 
     def _by_recipe(self, span: Span, recipe: WithPackages) -> Ends:
-        """A module that a run lacks is installed if it may be, and the runs are then made again."""
         span = span if span.before.version and isinstance(recipe.bare, Wheels) else as_commits(span)
-        variants, installs = self.job.variants or (Variant(), Variant()), 0
-        while True:
+        variants = self.project.variants or (Variant(), Variant())
+
+        def attempt() -> Ends:
             sides = Side(recipe.make(span.before), variants[0]), Side(recipe.make(span.after), variants[1])
+            return self._with_objections(span, recipe, compare(self.runs, sides, self.asked))
+
+        return self._installing(attempt)
+
+    def _installing(self, attempt: Callable[[], Result]) -> Result:
+        """A module that a run lacks is installed if it may be, and the runs are then made again."""
+        for _ in range(_MOST_INSTALLS):
             try:
-                return self._with_objections(span, recipe, compare(self.runs, sides, self.asked))
+                return attempt()
             except Failed as failed:
-                module, installs = missing_module(failed.log), installs + 1
-                if installs > _MOST_INSTALLS or not (module and self.recipes.packages.also_needs(module)):
+                if not ((module := missing_module(failed.log)) and self.recipes.packages.also_needs(module)):
                     raise
+        return attempt()
 
     def _with_objections(self, span: Span, recipe: WithPackages, comparison: Comparison) -> Ends:
         project, repository = self.project, self.project.repository
         before, after = (side.build.revision.commit for side in comparison.sides)
         edited = repository.changed(before, after) if repository and before and after else []
-        found = list(unmeasured.about_the_code(project, comparison, edited))
+        found = [] if self.job.variants else list(unmeasured.about_the_code(project, comparison, edited))
         installed = [{**self.recipes.environment.distributions, **side.build.lock} for side in comparison.sides]
         if repository and any(map(pins.is_metadata, edited)):
             found += unmeasured.about_pins(repository, comparison, installed)

@@ -26,6 +26,8 @@ from runner.formats.report import (
     SuspectOutcome,
 )
 from runner.investigation.ends import Ends
+from runner.investigation.one_side import OneSide
+from runner.metrics.values import PROCESS_TIME
 from runner.runs.request import Side
 from runner.search import hunks
 from runner.search.found import Confirmed, Found, OpenRange
@@ -38,6 +40,7 @@ _MOST_HUNKS_LISTED, _LONGEST_PATCH = 20, 20_000
 class Findings:
     repro: Repro
     ends: Ends | None = None  # the comparison that the verdict comes from
+    alone: OneSide | None = None  # where there was nothing to compare
     explanations: dict[str | None, Explanation] = field(default_factory=dict)  # by culprit; None is for the ends
     found: Found = field(default_factory=Found)
     unsearched: OpenRange | None = None  # what is left if the job is stopped before a search narrows it
@@ -49,6 +52,8 @@ class Findings:
 def report_of(findings: Findings, runs: int, method: Method | None, stopped: StopReason | None) -> Report:
     """`method` lacks the facts that only the comparison knows."""
     common: dict[str, Any] = {"runs": runs, "repro": findings.repro, "stopped": stopped}
+    if findings.alone and method:
+        return _of_one_side(findings.alone, findings.notes, method, common)
     if not (findings.ends and findings.ends.comparison.deciding and method):
         return Report(notes=_sentences(findings.notes), **common, **_without_timings(findings, stopped))
     comparison, found = findings.ends.comparison, findings.found
@@ -78,6 +83,7 @@ def report_of(findings: Findings, runs: int, method: Method | None, stopped: Sto
         culprits=tuple(map(_culprit, culprits)),
         dependencies=tuple(found.dependencies),
         first_slow_version=found.first_slow_version,
+        newest=tuple(found.newest),
         range=next(iter(ranges), None),
         builds=_builds(comparison.sides),
         reason=" ".join(_sentences([objection.message for objection in reasons])) or None,
@@ -87,6 +93,21 @@ def report_of(findings: Findings, runs: int, method: Method | None, stopped: Sto
         notes=_sentences(notes),
         logs={side: run.log for side, run in zip(_SIDES, comparison.first, strict=True)},
         method=method.model_copy(update=facts),
+        **common,
+    )
+
+
+def _of_one_side(alone: OneSide, notes: list[Message], method: Method, common: dict[str, Any]) -> Report:
+    finding, is_the_process = alone.explanation.finding, alone.plan.deciding == [PROCESS_TIME]
+    return Report(
+        verdict="measured",
+        measurements=alone.measurements,
+        kernels=alone.explanation.kernels,
+        cause=finding.as_cause() if finding else None,
+        builds=_builds((alone.side, alone.side))[1:],
+        notes=_sentences([*notes, *alone.first.warnings, *[Message("timing_the_process")] * is_the_process]),
+        logs={"after": alone.first.log},
+        method=method.model_copy(update={"cold": alone.plan.mode == "cold"}),
         **common,
     )
 
@@ -111,13 +132,15 @@ def _builds(sides: tuple[Side, Side]) -> tuple[BuildUsed, ...]:
         BuildUsed(
             side=name,
             kind=build.kind,
+            variant=side.variant.label or None,
+            command=side.variant.command,
             wheel=build.wheel,
             exact=build.exact,
             lock=dict(build.lock),
             commit=build.revision.commit,
             version=build.revision.version,
         )
-        for name, build in zip(_SIDES, (side.build for side in sides), strict=True)
+        for name, side, build in zip(_SIDES, sides, (side.build for side in sides), strict=True)
     )
 
 

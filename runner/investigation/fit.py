@@ -11,6 +11,7 @@ from runner.runs.request import RunRequest, Side
 from runner.runs.runs import RunFailed, Runs
 
 _IMPORTED = "perfbot: imported"
+_NO_HEADER = "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS=0 "  # one kernel does not repay precompiling it
 _TINY_COMPILE = (
     "torch.compile(lambda x: x * 2 + 1)(torch.ones(8, device='cuda' if torch.cuda.is_available() else 'cpu'))"
 )
@@ -19,7 +20,9 @@ _TINY_COMPILE = (
 def check_fit(runs: Runs, build: Build, package: str) -> FitCheck:
     """`package` is the name to import."""
     lines = [f"import {package}", f"print({_IMPORTED!r}, flush=True)", *([_TINY_COMPILE] if package == "torch" else [])]
-    request = RunRequest(Side(build, Variant(command=shlex.join(["python", "-c", "\n".join(lines)]))), "seeded")
+    request = RunRequest(
+        Side(build, Variant(command=_NO_HEADER + shlex.join(["python", "-c", "\n".join(lines)]))), "seeded"
+    )
     if not runs.has_first(request.side):
         runs.tell(Stage(Message("checking_fit", revision=build.revision.label, wheel=build.wheel)))
     try:

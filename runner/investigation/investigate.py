@@ -1,23 +1,34 @@
 """The order of a job's work: compare the ends, find the cause and the culprits, and test every suspect."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
+from runner.builds.versions import parsed
 from runner.causes.explain import Explanation
 from runner.compare.measure import Failed
 from runner.compare.objections import NotAllTested
-from runner.formats.job import Span, Suspect
+from runner.formats.job import Revision, Span, Suspect
 from runner.formats.message import Message
 from runner.formats.problem import Problem
-from runner.formats.report import SuspectOutcome
+from runner.formats.report import Newest, SuspectOutcome
 from runner.investigation.blame import Blame, left_unexplained
-from runner.investigation.ends import Ends, EndsComparer
+from runner.investigation.candidates import Candidates
+from runner.investigation.ends import NO_REVISION, Ends, EndsComparer
 from runner.investigation.findings import Findings
+from runner.investigation.newest import try_newest
 from runner.search.found import OpenRange
 from runner.search.landings import other_landing
 
 _WORST_FIRST = ("slower", "inconclusive", "faster", "no_change")
+
+
+def _are_alike(one: Span, other: Span | None) -> bool:
+    def same(a: Revision, b: Revision) -> bool:
+        return a.commit == b.commit if a.commit and b.commit else parsed(a.version or "") == parsed(b.version or "")
+
+    return bool(other and same(one.before, other.before) and same(one.after, other.after))
 
 
 class Investigation:
@@ -26,19 +37,72 @@ class Investigation:
     def __init__(self, comparer: EndsComparer, findings: Findings) -> None:
         self._comparer, self._findings, self._blame = comparer, findings, Blame(comparer, findings)
         self._job, self._repository, self._found = comparer.job, comparer.project.repository, findings.found
+        self._ends = self._job.ends or (NO_REVISION if self._job.variants else None)
         self._compared: dict[Span, Ends] = {}
         self._explained: dict[Span, Explanation] = {}
         self._errors: dict[Span, Problem | Failed] = {}
 
     def run(self) -> None:
         try:
-            if self._job.ends:
-                self._investigate(self._job.ends)
+            if self._ends:
+                self._investigate(self._ends)
             for suspect in self._job.suspects:
                 if not any(self._holds(suspect, known.commit.sha) for known in self._found.everyone):
                     self._investigate(suspect)
+            if not (self._job.variants or self._is_slower):
+                self._try_candidates()
+            if self._job.checks_newest and self._is_slower:
+                self._try_newest()
         finally:
             self._sum_up()
+
+    @property
+    def _is_slower(self) -> bool:
+        return any(ends.comparison.verdict == "slower" for ends in self._compared.values())
+
+    def _try_candidates(self) -> None:
+        """The thread's wording was only a hint, so let the timings choose the ends. Failing that, measure one side."""
+        hinted, job = self._ends, self._job
+        in_hint = [hinted.before, hinted.after] if hinted else []
+        others = [revision for revision in job.candidates if revision not in in_hint]
+        compared = self._compared.get(hinted) if hinted else None
+        is_reversed = bool(job.candidates and compared and compared.comparison.verdict == "faster")
+        choice = Candidates(self._comparer).choose([*in_hint, *others]) if others or is_reversed else None
+        self._findings.notes += choice.notes if choice else []
+        if choice and choice.span and not _are_alike(choice.span, hinted) and (choice.rise > 0 or not self._compared):
+            self._ends = choice.span
+            self._investigate(choice.span)
+            if not self._is_slower and (compared or len(job.candidates) == 1):
+                self._ends = hinted
+                self._compared.pop(choice.span, None)
+                self._findings.notes += [] if compared else [Message("never_faster")]
+            elif hinted and self._is_slower:
+                is_reversed = _are_alike(Span(before=hinted.after, after=hinted.before), choice.span)
+                self._compared.pop(hinted, None)
+                self._errors.pop(hinted, None)
+                self._findings.notes.append(
+                    Message("other_ends", hinted=hinted, chosen=choice.span, is_reversed=is_reversed)
+                )
+        elif is_reversed and hinted:
+            self._findings.notes.append(Message("claim_reversed", hinted=hinted))
+        if not (hinted or job.suspects or self._compared):
+            self._measure_alone(choice.ran[-1:] if choice else [])
+
+    def _measure_alone(self, revisions: list[Revision]) -> None:
+        """What the measured environment has installed is the last resort."""
+        for revision in (*revisions, Revision()):
+            try:
+                self._findings.alone = self._comparer.alone(revision)
+                return
+            except (Problem, Failed) as error:
+                self._errors[NO_REVISION] = error
+
+    def _try_newest(self) -> None:
+        self._choose_main()
+        if (ends := self._findings.ends) and ends is self._compared.get(self._ends or NO_REVISION):
+            with self._comparer.runs.budget.stage("newest"), suppress(Problem):
+                for found in try_newest(self._comparer, ends):
+                    self._found.newest.append(found) if isinstance(found, Newest) else self._found.notes.append(found)
 
     def _investigate(self, span: Span) -> None:
         known = len(self._found.confirmed)
@@ -85,7 +149,7 @@ class Investigation:
 
     def _was_won_back(self, span: Span) -> bool:
         """Whether this is a slower suspect between ends whose difference does not need it."""
-        ends = self._compared.get(self._job.ends) if self._job.ends else None
+        ends = self._compared.get(self._ends) if self._ends else None
         if not (ends and isinstance(span, Suspect) and self._holds(ends.span, span.after.commit)):
             return False
         is_explained = ends.comparison.verdict == "slower" and not left_unexplained(ends.comparison, self._found)
@@ -95,7 +159,7 @@ class Investigation:
         """The verdict comes from the ends if they show the slowdown, else from whatever fares worst."""
 
         def rank(span: Span) -> tuple[int, bool, bool, float]:
-            comparison, is_ends = self._compared[span].comparison, span is self._job.ends
+            comparison, is_ends = self._compared[span].comparison, span is self._ends
             is_a_culprit = any(self._holds(span, culprit.commit.sha) for culprit in self._found.culprits)
             is_settled = is_ends and comparison.verdict != "inconclusive"
             order = _WORST_FIRST.index(comparison.verdict)
@@ -112,14 +176,14 @@ class Investigation:
         self._check_history()
         self._choose_main()
         if not findings.ends:
-            findings.error = next(iter(self._errors.values()), None)
+            findings.error = None if findings.alone else next(iter(self._errors.values()), None)
             return
         for span, error in self._errors.items():
             findings.notes.append(
                 Message("not_compared", before=span.before.label, after=span.after.label, error=error.message)
             )
-        has_own_ends = self._job.ends in self._compared
-        if not has_own_ends and len(self._compared) < len(self._job.suspects) + bool(self._job.ends):
+        has_own_ends = self._ends in self._compared
+        if not has_own_ends and len(self._compared) < len(self._job.suspects) + bool(self._ends):
             findings.ends = replace(findings.ends, comparison=findings.ends.comparison.with_objections(NotAllTested()))
         span = findings.ends.span
         is_backwards = span.before != span.after and self._is_ancestor(span.after.commit, span.before.commit)
@@ -131,15 +195,17 @@ class Investigation:
         """What git alone says of each culprit: its PR, its other landings, and whether it has been reverted since."""
         if not self._repository:
             return
-        tip = (self._job.ends and self._job.ends.after.commit) or self._repository.resolve("HEAD")
+        tip = (self._ends and self._ends.after.commit) or self._repository.resolve("HEAD")
         for culprit in reversed(self._found.culprits):
             sha = culprit.commit.sha
             culprit.pr = culprit.pr or next((s.pr for s in self._job.suspects if s.pr and self._holds(s, sha)), None)
             has_landed = self._is_ancestor(sha, tip)
+            if culprit is self._found.culprits[0] and not self._found.first_slow_version:
+                self._found.first_slow_version = self._repository.first_release_with(sha)
             self._found.notes += filter(
                 None, [other_landing(self._repository, culprit.commit, (has_landed and tip) or sha)]
             )
-            if tip and has_landed and not self._job.ends and culprit.change.is_reverted_at(self._repository, tip):
+            if tip and has_landed and not self._ends and culprit.change.is_reverted_at(self._repository, tip):
                 culprit.later = Message("reverted_since", culprit=sha[:7], ratio=math.exp(culprit.step.size.mean))
                 culprit.share_left = 0 if self._found.culprits[1:] else 1  # alone, it still is what the thread saw
 

@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -12,7 +13,7 @@ from runner.builds.environment import Environment
 from runner.builds.git import Blob, Repository, open_repository
 from runner.builds.layout import layout_of, package_name
 from runner.builds.needs import imports_of
-from runner.formats.job import Job
+from runner.formats.job import Job, Variant
 from runner.formats.problem import Check, Problem
 from runner.formats.settings import RunnerSettings
 from runner.repros.localise import is_one_script, localise, scripts_named
@@ -27,6 +28,8 @@ def open_repositories(job: Job, settings: RunnerSettings, check: Check) -> tuple
     spans = [*filter(None, [job.ends]), *job.suspects]
     commits = [commit for span in spans for commit in (span.before.commit, span.after.commit) if commit]
     held = open_repository(job.held.source, settings.data_dir, token, [job.held.commit], check) if job.held else None
+    if not (job.source.location and (spans or job.candidates or _needs_files_from(job))):
+        return None, held
     try:
         repository = open_repository(job.source, settings.data_dir, token, commits, check)
     except Problem:
@@ -38,6 +41,15 @@ def open_repositories(job: Job, settings: RunnerSettings, check: Check) -> tuple
     return repository, held
 
 
+def _needs_files_from(job: Job) -> bool:
+    """A job that names no revision runs on the installed torch, so cloning PyTorch would only serve its scripts."""
+    commands = [job.repro.command, *(variant.command or "" for variant in job.variants or ())]
+    scripts = {name for command in commands for name in scripts_named(command)}
+    return package_name(b"", b"", job.source.name or "") != "torch" or not (
+        scripts and scripts <= job.repro.files.keys()
+    )
+
+
 class Project:
     def __init__(
         self, job: Job, settings: RunnerSettings, repository: Repository | None, held: Repository | None
@@ -45,16 +57,28 @@ class Project:
         self._job, self._settings, self.repository = job, settings, repository
         spans = [job.ends] if job.ends else job.suspects
         commits = [commit for span in spans for commit in (span.after.commit, span.before.commit) if commit]
-        self.tips = commits or [tip for tip in [repository.resolve("HEAD") if repository else None] if tip]
+        self.tips = commits or [tip for tip in [repository.resolve(repository.main) if repository else None] if tip]
         self.trees = [repository.files(commit) for commit in self.tips] if repository else []
         self._held_files = held.files(job.held.commit) if held and job.held else None
         self._paths = {path for tree in self.trees for path in tree}
         exists = os.path.exists if settings.sandbox == "local" else lambda _: False
         self.repro, self.notes = localise(job.repro, self._held_files or self._paths, exists)
-        self._started = scripts_named(self.repro.command)
+        self.variants = job.variants and (
+            self._localised(job.variants[0], exists),
+            self._localised(job.variants[1], exists),
+        )
+        self._commands = [variant.command or self.repro.command for variant in self.variants or [Variant()]]
+        self._started = [name for command in self._commands for name in scripts_named(command)]
         self.scripts = [*self.repro.files, *(name for name in self._started if "/" not in name)]
         self.layout, self.held_layout = layout_of(self._paths, self.scripts), layout_of(self._held_files or ())
         self.pinned = {} if job.held else self._one_version_of_the_benchmark()
+
+    def _localised(self, variant: Variant, exists: Callable[[str], bool]) -> Variant:
+        if not variant.command:
+            return variant
+        repro, notes = localise(self._job.repro.model_copy(update={"command": variant.command}), self._paths, exists)
+        self.notes = [*self.notes, *notes]
+        return variant.model_copy(update={"command": repro.command})
 
     def _one_version_of_the_benchmark(self) -> dict[str, Blob]:
         """A benchmark that differs between the sides would measure two things. So would a helper of the benchmark."""
@@ -74,8 +98,7 @@ class Project:
 
     @property
     def can_fork(self) -> bool:
-        commands = [variant.command for variant in self._job.variants or ()] or [None]
-        return all(is_one_script(command or self.repro.command) for command in commands)
+        return all(map(is_one_script, self._commands))
 
     def starts(self, path: str) -> bool:
         return path in self._started
@@ -89,7 +112,7 @@ class Project:
         )
         source = self._job.source
         name = self._settings.project(source.name).package or package_name(
-            texts[names[0]], texts[names[1]], source.name or source.location
+            texts[names[0]], texts[names[1]], source.name or (source.location if self.repository else "pytorch")
         )
         if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name):
             raise Problem("no_package_name")

@@ -10,6 +10,7 @@ from runner.builds.build import Build, Recipe
 from runner.builds.environment import Environment
 from runner.builds.git import Repository
 from runner.builds.index import Index
+from runner.builds.installed import AsInstalled
 from runner.builds.installer import Installer
 from runner.builds.layout import is_native
 from runner.builds.locks import Locks
@@ -34,8 +35,9 @@ class Recipes:
     def __init__(self, job: Job, project: Project, settings: RunnerSettings, launcher: Launcher, store: Store) -> None:
         self._project, self._settings, self._launcher, self._store = project, settings, launcher, store
         self._build_command = settings.project(job.source.name).build_command
-        self.survey = launcher.survey([*project.layout.packages, *project.held_layout.packages], project.imports)
-        under_test = {name: found for name, found in self.survey.packages.items() if name in project.layout.packages}
+        own = list(project.layout.packages) if project.repository else ["torch"] * (project.known_package == ["torch"])
+        self.survey = launcher.survey([*own, *project.held_layout.packages], project.imports)
+        under_test = {name: found for name, found in self.survey.packages.items() if name in own}
         self.environment = self.survey.model_copy(update={"packages": under_test})
         installer = Installer(self.survey.markers["python_version"], settings.secrets(), store.check)
         index, requires = Index(settings, self.survey), lambda: launcher.survey(requires=True).requires
@@ -47,6 +49,13 @@ class Recipes:
     def wheels(self) -> Wheels:
         project = self._project
         return Wheels(self.locks, project.package, next(iter(project.trees), {}), project.scripts)
+
+    @property
+    def installed(self) -> Recipe:
+        project = self._project
+        return AsInstalled(
+            self.environment, next(iter(project.trees), {}), next(iter(project.tips), None), project.scripts
+        )
 
     @functools.cached_property
     def main_line(self) -> MainLine:
@@ -86,7 +95,7 @@ class Recipes:
         assert project.repository
         if version is None or (installed and installed.public == version):
             return Overlay(project.repository, self.environment, project.tips, project.scripts)
-        layers = (self.locks.folder(lock := self.wheels.lock(version)),)
+        layers = (self.locks.folder(lock),) if (lock := self.wheels.lock(version)) else ()
         return Overlay(project.repository, self._survey_with(layers), project.tips, project.scripts, layers, lock)
 
     def _transplant(self, repository: Repository, ends: tuple[str, str], base: Overlay) -> Transplant:
@@ -114,5 +123,5 @@ class Recipes:
             return None
         found = self.wheels.find(version)
         commit = self.main_line.nightly_commits.get(found.dev) if found.dev else repository.tagged(str(found))
-        commit = commit or self._survey_with((self.locks.folder(self.wheels.lock(version)),)).commit
+        commit = commit or self._overlay_on(version).environment.commit
         return repository.resolve(commit) if commit else None

@@ -114,6 +114,8 @@ class Capture(Frozen):
     handwritten: dict[str, Handwritten] = Field(default_factory=dict)
     profile: Profile | None = None
     compile_s: float | None = None
+    compiled_by_inductor: bool = False
+    tuned_templates: int = 0  # the choices that max-autotune made, which are not pinned
     phases_s: dict[str, float] = Field(default_factory=dict)
     graph_breaks: tuple[Event, ...] = ()
     recompiles: tuple[Event, ...] = ()

@@ -31,6 +31,9 @@ _SEPARATOR = re.compile(r"[,;|\t](?!0)|\s{2,}(?=[^\s0:=])| - |(?<=\S) \((?=[A-Za
 _TRAILER = re.compile(r"(?:/[a-z]++| ?\(?(?!mean ±)[A-Za-z][A-Za-z_.-]*+\)?){1,4}(?= *(?:$|[,;|]|\(mean))")
 _SPREAD = re.compile(r"(?:±|\+/?-|…|σ ?[=:]?|\.\.\.? ?(?<=0\.\. )) *$")
 _CONNECTOR = re.compile(r"(?i)(?:[\s:=~≈'\"(\[{*,;|-]|\b(?:is|was|of|at|in|takes)\b|->)+$")
+_IS_NO_TIMING = re.compile(
+    r"\b(result|sum|output|value|score|checksum|norm|python|cuda|scale|eps|tol\w*|prob\w*)s?\b|^(py)?torch$"
+)
 _LONGEST_HEADING = 100
 _MOST_NUMBERS = 64
 
@@ -48,7 +51,7 @@ class Study:
     finds: tuple[Find, ...] = ()
     counter: slice | None = None
     heading: Spans | None = None
-    bare: slice | None = None  # a line that is one number and nothing else
+    bare: slice | None = None  # a line that is one number, with at most a label that says nothing about it
     is_cut: bool = False  # it has more numbers than are read
 
 
@@ -154,6 +157,10 @@ def study(masked: str) -> Study:
         return Study(finds, counter, is_cut=len(numbers) > _MOST_NUMBERS and len(finds) > 1)
     if re.fullmatch(r"0+\.0+(?:e-0+)?", masked.strip()):
         return Study(bare=slice(start, len(masked.rstrip())))
+    labelled = re.fullmatch(r"([A-Za-z][\w .()+/-]{0,60}?)(?: ?[:=] *| +)(0+\.0+(?:e-0+)?) *", masked[start:])
+    if labelled and not bar and not (JUNK.search(words := plain(labelled[1])) or _IS_NO_TIMING.search(words)):
+        label, value = (slice(*(start + at for at in labelled.span(group))) for group in (1, 2))
+        return Study(bare=value, heading=(label,))
     is_heading = len(masked) - start <= _LONGEST_HEADING and not re.search(r"0[.,]0|://", masked[start:]) and not bar
     heading = _spans(_without_changing_parts(text, False), start, len(text)) if is_heading else ()
     return Study(heading=heading if re.search(r"[^\W\d_]", text_of(masked, heading)) else None)

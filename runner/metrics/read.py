@@ -9,8 +9,8 @@ from runner.formats import units
 from runner.formats.problem import Problem
 from runner.formats.text import tidy
 from runner.formats.units import Meaning
-from runner.metrics import durations, lines, records, tables
-from runner.metrics.readings import Readings
+from runner.metrics import durations, lines, progress, records, tables
+from runner.metrics.readings import FEW_REPEATS, Readings
 
 LARGEST_OUTPUT = 16 * 2**20
 _LONGEST_LINE = 2000  # longer lines are data, not results; JSON is exempt
@@ -20,6 +20,7 @@ _COMPARE_TITLE = re.compile(r"\[-{2,} ?(.*?) ?-{2,}\]")
 _TIMER_VALUE = re.compile(r"\s+(?:Median: +)?0[0.,]* [mµun]?s\s*")
 _A_TIME = re.compile(r"0 ?[mµun]?s\b")
 _NOT_A_NUMBER = re.compile(r"(?i)(?<![^\s:=])-?(nan|inf)\b ?(\S*)")
+_SETTING = re.compile(r"\s*[A-Za-z][\w ]{0,30}[:=] *\S")
 _JSON = json.JSONDecoder()
 _UNREADABLE = (ValueError, RecursionError, SyntaxError, MemoryError, TypeError)
 
@@ -34,9 +35,10 @@ class _Reader:
         self._no_tables: set[tuple[str, str]] = set()
         self._compare_start: int | None = None
         self._timer: list[str] | None = None
-        self._in_profile = False
+        self._profile: list[str] | None = None  # the columns of the profiler's table
         self._series: dict[str, tuple[int, str]] = {}  # by name: its last counter, and its section
         self._timeits = 0
+        self._rates: dict[str, tuple[str, str]] = {}  # of progress bars
 
     def take(self, piece: str) -> None:
         masks = piece.encode().translate(_MASK).decode().split("\n")
@@ -52,8 +54,23 @@ class _Reader:
                 elif known:
                     known.clear()
 
+    def readings(self) -> Readings:
+        """Numbers with no unit and no telling label count only where there are no others. Progress bars come last."""
+        found = self.found if len(self.found) else self.bare
+        if (
+            1 < found.names.count("") == len(found) <= FEW_REPEATS
+            and found is self.bare
+            and len(set(found.sections)) == 1
+        ):
+            found.names = [f"number {place + 1}" for place in range(len(found))]
+        for name, (number, unit) in [] if len(found) else list(self._rates.items())[-FEW_REPEATS:]:
+            found.add(name, "", number, Meaning(unit, "higher" if unit == "it/s" else "lower"))
+        found.not_numbers, found.limits = self.found.not_numbers, self.found.limits
+        found.finish()
+        return found
+
     def _is_between_reports(self) -> bool:
-        in_torchs = self._in_profile or self._timer is not None or self._compare_start is not None
+        in_torchs = self._profile is not None or self._timer is not None or self._compare_start is not None
         return not (self._table or self._header or in_torchs)
 
     def _line(self, line: str, masked: str) -> None:
@@ -63,6 +80,8 @@ class _Reader:
             if _A_TIME.search(masked):
                 self.found.limits.add("line_length")
             return
+        if ("it/s" in line or "s/it" in line) and (rate := progress.last_rate(line)):
+            self._rates[rate[0]] = rate[1:]
         if lost := _NOT_A_NUMBER.search(line):
             self._note_not_a_number(lost)
         if self._table and (row := self._table.row(masked)):
@@ -102,9 +121,13 @@ class _Reader:
             )
         elif "Measurement object at" in line:
             self._timer = []
-        elif "Self CPU" in line or self._in_profile:  # the profiler's table lists operators, not results
-            self._in_profile = "time total" not in line and ("Self CPU" in line or "%" in line or "---" in line)
-            return self._in_profile
+        elif "Self CPU" in line or self._profile is not None:
+            is_inside = "time total" not in line and ("Self CPU" in line or "%" in line or "---" in line)
+            cells = re.split(r" {2,}", line.strip())
+            self._profile = None if not is_inside else cells if "Self CPU" in line else self._profile
+            for name, number, unit in progress.self_times(self._profile or [], cells):
+                self.found.add(name, self._section, number, Meaning(unit, "lower"))
+            return is_inside
         elif masked[0] == "[" and (title := _COMPARE_TITLE.fullmatch(line.strip())):
             self._section, self._table, self._header = title[1], None, None
             self._compare_start = len(self.found) if self._compare_start is None else self._compare_start
@@ -151,7 +174,12 @@ class _Reader:
             self._header = None
             self._add_finds(line, study)
         elif study.bare:
-            self.bare.add("", self._section, line[study.bare], Meaning(None, "lower", sure=False))
+            self.bare.add(
+                lines.text_of(line, study.heading or ()),
+                self._section,
+                line[study.bare],
+                Meaning(None, "lower", sure=False),
+            )
         elif self._compare_start is not None:
             self._header = self._header or (line, masked)
         else:
@@ -161,7 +189,12 @@ class _Reader:
             self._header = line, masked
             self._table = self._table if self._table and self._table.fits(masked) else None
             if study.heading and not self._table:
-                self._section = lines.text_of(line, study.heading)
+                # Settings that stand in a row, such as `Backend: sdpa` and `Shape: 1x880`, head a result together.
+                heading, continues = (
+                    lines.text_of(line, study.heading),
+                    _SETTING.match(self._title) and _SETTING.match(line),
+                )
+                self._section = f"{self._section}, {heading}"[-200:] if continues else heading
 
     def _add_finds(self, line: str, study: lines.Study) -> None:
         if study.is_cut:
@@ -190,10 +223,7 @@ def read(text: str) -> Readings:
             end = text.find("\n", start + 2**18) + 1 or len(text)
             reader.take(durations.in_seconds(text[start:end]))
             start = end
-    found = reader.found if len(reader.found) else reader.bare
-    found.not_numbers, found.limits = reader.found.not_numbers, reader.found.limits
-    found.finish()
-    return found
+    return reader.readings()
 
 
 def _is_document(text: str, reader: _Reader) -> bool:

@@ -14,6 +14,7 @@ from runner.formats.problem import Problem
 from runner.formats.units import Meaning, dimension
 
 MOST_VALUES = 2_000_000
+FEW_REPEATS = 12  # up to this many values under one label may be different things, such as a loop over shapes
 NUMBER = (
     r"-?(?:\d{1,3}(?:[,'’_]\d{3})+(?:\.\d+)?(?!\d|,\d)|\d{1,3}(?:\.\d{3})+,\d+|\d{1,3}(?:\.\d{3}){2,}(?!\d)"
     r"|\d+(?:[.,]\d+)?)(?:[eE][-+]?\d+)?"

@@ -4,6 +4,7 @@ import re
 
 from runner.formats import units
 from runner.formats.report import Role
+from runner.metrics import progress
 from runner.metrics.values import Value, Values
 
 _CONTROL = re.compile(r"\b(eager|baseline|reference|ref|uncompiled|numpy|cublas|naive|control|(no|without) compile)\b")
@@ -17,7 +18,7 @@ _PERHAPS_COMPILING = re.compile(rf"\b((?<!torch )compile {_TOOK}|compile took)\b
 _QUICKEST_COMPILE_US = 100_000
 _SIDELINE = re.compile(
     r"\b(warm ?up|first (call|run|iter\w*|step)|load(ing|ed)? (model|time|weights)|model load\w*|time to load|set ?up|"
-    r"min|max|minimum|maximum|p 9\d+|user|system|ops)$|\bwarm ?up\b|\btime to load\b"
+    r"min|max|minimum|maximum|p 9\d+|user|sys|system|ops)$|\bwarm ?up\b|\btime to load\b"
 )
 
 
@@ -55,7 +56,9 @@ def rank(value: Value, *, about_compile_time: bool = False) -> int:
         return 6
     if value.mean_of or _SIDELINE.search(units.plain(value.name)) or "compression" in _words(value):
         return 5
-    if not value.sure:
+    if progress.SELF_TIME in value.name:
+        return 5
+    if not value.sure or value.name.endswith(progress.BAR):
         return 3
     is_ratio = value.unit in ("x", "%") or re.search(r"speed ?up", _words(value))
     return 2 if is_ratio else 0 if value.better == "lower" or value.unit not in ("GB/s", "TFLOPS") else 1

@@ -9,10 +9,9 @@ from typing import NamedTuple
 from runner.formats import units
 from runner.formats.job import Better
 from runner.formats.stored import Frozen
-from runner.metrics.readings import Readings
+from runner.metrics.readings import FEW_REPEATS, Readings
 
 MOST_METRICS = 2000
-_FEW_REPEATS = 12  # up to this many values under one label may be different things, such as a loop over shapes
 PROCESS_TIME, DEVICE_TIME, COMPILE_TIME, PEAK_MEMORY = (
     "process time",
     "device time per call",
@@ -77,14 +76,18 @@ def summarise(outputs: Iterable[Readings]) -> dict[str, Value]:
 
 def _summary(key: str, name: str, samples: list[_Sample]) -> dict[str, Value]:
     """The typical value. A long series also gives its mean, since a median hides a slowdown of every fourth step."""
+    if samples[-1].meaning.unit == "s/it":  # tqdm turns its rate over as it crosses 1
+        seconds = max(samples[-1].value, 1)
+        step = 10.0 ** samples[-1].last_place / seconds**2
+        return {key: Value(name=name, value=1 / seconds, unit="it/s", better="higher", step=step)}
     unit, better, sure = samples[-1].meaning
     scaled = [sample.value * units.factor(sample.meaning.unit, unit) for sample in samples]
-    step = min(10.0**sample.last_place * units.factor(sample.meaning.unit, unit) for sample in samples[-_FEW_REPEATS:])
-    repeats = tuple(scaled[:_FEW_REPEATS]) if len(scaled) > 1 else ()
+    step = min(10.0**sample.last_place * units.factor(sample.meaning.unit, unit) for sample in samples[-FEW_REPEATS:])
+    repeats = tuple(scaled[:FEW_REPEATS]) if len(scaled) > 1 else ()
     value = Value(
         name=name, value=typical(scaled, better), unit=unit, better=better, sure=sure, step=step, repeats=repeats
     )
-    if len(scaled) <= _FEW_REPEATS:
+    if len(scaled) <= FEW_REPEATS:
         return {key: value}
     mean = statistics.fmean(scaled[1:]) if better == "lower" else statistics.harmonic_mean(scaled[1:])
     facts = {"name": f"{name} (mean)", "value": mean, "repeats": (), "mean_of": key}

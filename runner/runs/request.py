@@ -27,6 +27,7 @@ Mode = Literal[
 class Side:
     build: Build
     variant: Variant
+    picks: Mapping[str, str] | None = None  # for a labelled variant: its printed metrics, and what to call them
 
     @property
     def key(self) -> str:
@@ -34,7 +35,7 @@ class Side:
 
     @property
     def label(self) -> str:
-        return self.variant.label or self.build.revision.label
+        return self.variant.label or self.build.revision.label or "what is installed"
 
 
 @dataclass(frozen=True)

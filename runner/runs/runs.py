@@ -8,6 +8,7 @@ from dataclasses import replace
 from runner.formats.events import Tell
 from runner.formats.message import Message
 from runner.kernels.capture import Choice
+from runner.metrics.labels import picked
 from runner.runs.budget import Budget
 from runner.runs.request import Executor, RunRequest, Shortcut, Side
 from runner.runs.run import Run
@@ -28,8 +29,9 @@ class Runs:
         self.count = 0  # processes of the repro, including those of an earlier attempt
 
     def round(self, requests: Sequence[RunRequest]) -> list[Run]:
-        """New runs, made close together in this order."""
-        return [_checked(request, run) for request, run in zip(requests, self._make(requests), strict=True)]
+        """New runs, made close together in this order. One process prints the timings of all labelled variants."""
+        runs = self._make(requests[:1]) * len(requests) if requests[0].side.picks else self._make(requests)
+        return [_checked(request, run) for request, run in zip(requests, runs, strict=True)]
 
     def once(self, request: RunRequest) -> Run:
         """A run whose result does not depend on when it is made, such as generated code or a profile."""
@@ -47,7 +49,7 @@ class Runs:
         self.prefetch(
             [RunRequest(s, "seeded", tuning, shortcut=shortcut) for s in sides if not self.has_first(s, tuning)]
         )
-        return [self.once(self._firsts[side.key, tuning]) for side in sides]
+        return [self.once(replace(self._firsts[side.key, tuning], side=side)) for side in sides]
 
     def has_first(self, side: Side, tuning: int = 0) -> bool:
         return (side.key, tuning) in self._firsts
@@ -66,4 +68,4 @@ class Runs:
 def _checked(request: RunRequest, run: Run) -> Run:
     if run.failure:
         raise RunFailed(request.side, run.failure, run.log)
-    return run
+    return run.model_copy(update={"values": picked(run.values, picks)}) if (picks := request.side.picks) else run

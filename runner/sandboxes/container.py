@@ -31,6 +31,11 @@ def _limits() -> dict[str, int]:
     return {"core": 0, "nofile": min(files, 65536), "nproc": min(processes, 32768) if processes > 0 else 32768}
 
 
+def user_for(uid: int, gid: int, *, is_rootless: bool) -> str:
+    """The runner has to own what a run writes. To a rootless engine, the runner's own user is the container's root."""
+    return "0:0" if is_rootless else f"{uid}:{gid}" if uid else _NOBODY
+
+
 class DockerSandbox:
     isolated = True
 
@@ -40,6 +45,7 @@ class DockerSandbox:
         try:
             self._client = docker.from_env()
             self._client.images.get(settings.image)
+            self._is_rootless = "name=rootless" in (self._client.info().get("SecurityOptions") or ())
         except ImageNotFound as error:
             raise Problem("no_image", image=settings.image) from error
         except _ENGINE_ERRORS as error:
@@ -75,12 +81,16 @@ class DockerSandbox:
                 *(self._mount(path, read_only=True) for path in (launch.probe, *launch.readable)),
             ],
             "device_requests": [devices] if self._gpus else [],
-            "user": f"{os.getuid()}:{os.getgid()}" if os.getuid() else _NOBODY,
+            "user": user_for(os.getuid(), os.getgid(), is_rootless=self._is_rootless),
+            "hostname": "localhost",  # torchrun connects to its own name, and with no network no other resolves
             "network_mode": "none",
             "cap_drop": ["ALL"],
             "security_opt": ["no-new-privileges"],
             "read_only": True,
-            "tmpfs": {"/tmp": "rw,exec,nosuid,nodev,size=8g,mode=1777"},  # compiled kernels load from it
+            "tmpfs": {
+                "/tmp": "rw,exec,nosuid,nodev,size=8g,mode=1777",  # compiled kernels load from it
+                "/root": "size=1m,mode=755",  # an image's own is closed to others, and `data_dir` may lie below it
+            },
             "pids_limit": _MOST_PROCESSES,
             "mem_limit": memory,
             "memswap_limit": memory,
@@ -106,7 +116,8 @@ def _engine_errors() -> Iterator[None]:
     try:
         yield
     except _ENGINE_ERRORS as error:
-        raise Problem("engine_failed", error=str(error)) from error
+        is_a_mount = "bind source path does not exist" in str(error)
+        raise Problem("engine_lacks_data_dir" if is_a_mount else "engine_failed", error=str(error)) from error
 
 
 class _Contained:

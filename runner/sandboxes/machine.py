@@ -20,6 +20,7 @@ from runner.sandboxes.folders import wait_for_lock
 # Readings of a quiet machine agree within about 10%; the two speeds of a shared one lie 1.5 to 2.5 times apart.
 _SPEED_TOLERANCE = 1.3
 _THROTTLED = 0x8 | 0x20 | 0x40 | 0x80  # NVML's hardware slowdown, two thermal reasons and the power brake
+_ROCM_DEVICE = Path("/dev/kfd")
 _CORES_TO_PIN = 8  # with fewer, giving one up would change what a threaded benchmark measures
 
 
@@ -30,6 +31,7 @@ class Conditions(Frozen):
     gpu_throttled: bool = False
     gpu_clock_mhz: int | None = None
     gpu_celsius: int | None = None
+    gpu_driver: str | None = None
 
 
 def speed_tolerance(expected: float) -> float:
@@ -82,6 +84,10 @@ class Machine:
         return f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores"
 
     @property
+    def has_only_an_amd_gpu(self) -> bool:
+        return not self.gpus and _ROCM_DEVICE.exists()
+
+    @property
     def cores(self) -> tuple[int, ...]:
         """This GPU's share of the cores, less the first, which is left to the runner. Empty where there are few."""
         allowed = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
@@ -106,6 +112,7 @@ class Machine:
         gpu: dict[str, Any] = {}
         for handle in self._handles[:1]:
             with suppress(pynvml.NVMLError):
+                gpu["gpu_driver"] = pynvml.nvmlSystemGetDriverVersion()
                 gpu["gpu_users"] = len(pynvml.nvmlDeviceGetComputeRunningProcesses(handle))
                 gpu["gpu_clock_mhz"] = pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM)
                 gpu["gpu_celsius"] = pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU)

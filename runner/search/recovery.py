@@ -52,7 +52,7 @@ class _Backwards:
             raise Broken(self._start - broken.point) from broken
 
 
-def _narrowed(trials: Trials, wide: Recovery) -> Recovery:
+def narrowed(trials: Trials, wide: Recovery) -> Recovery:
     """A new slowdown may lie before the drop, and would be taken for what is left of the old one."""
     search = Search(_Backwards(trials, wide.fast), [1.0] * (wide.fast - wide.slow))
     search.by_timing(wide.step)
@@ -100,5 +100,5 @@ def recovery_of(trials: Trials, culprit: Stretch, rewrites: Sequence[int], last:
         except Broken:
             continue
         if step.verdict == "slower" and step.size.mean > thresholds.LEAST_DROP * size:
-            return _narrowed(trials, Recovery(slow, fast, step))
+            return narrowed(trials, Recovery(slow, fast, step))
     return None

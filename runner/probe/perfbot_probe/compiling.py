@@ -35,6 +35,18 @@ def watch(feature: str, on_start: Callable[[], None], on_end: Callable[[], None]
         hooks.after_import(module, feature, hook(name))
 
 
+def around_graph_calls(feature: str, around: Callable[..., Any]) -> None:
+    """The class of compiled graphs moved to `output_code` after torch 2.5."""
+
+    def hook(module: Any) -> None:
+        graph = getattr(module, "CompiledFxGraph", None)
+        if graph and graph.__module__ == module.__name__:
+            hooks.wrap(graph, "__call__", around)
+
+    for module in ("torch._inductor.output_code", "torch._inductor.codecache"):
+        hooks.after_import(module, feature, hook)
+
+
 def _clock_s() -> float:
     return clock.now_s() - toolchain.set_up_s[0]
 
@@ -46,6 +58,10 @@ def _first_line(text: object) -> str:
 def _dynamo_findings() -> None:
     if not (utils := sys.modules.get("torch._dynamo.utils")):
         return
+    hooks.facts["tuned_templates"] = utils.counters["inductor"]["select_algorithm_autotune"]
+    hooks.facts["compiled_by_inductor"] = any(
+        "GraphLowering.compile" in name for name in utils.compilation_time_metrics
+    )
     hooks.facts["phases_s"] = {name: sum(times) for name, times in utils.compilation_time_metrics.items()}
     hooks.facts["graph_breaks"] = [
         {"where": f"{found.user_stack[-1].filename}:{found.user_stack[-1].lineno}", "reason": _first_line(found.reason)}

@@ -66,11 +66,7 @@ def install(scope: str) -> None:
 
     if scope == "calls":
         compiling.watch("Python profile", lambda: switch(False), lambda: None)
-        hooks.after_import(
-            "torch._inductor.output_code",
-            "Python profile",
-            lambda module: hooks.wrap(module.CompiledFxGraph, "__call__", call_graph),
-        )
+        compiling.around_graph_calls("Python profile", call_graph)
     elif scope == "compile":
         compiling.watch("Python profile", lambda: switch(True), lambda: switch(False))
     if scope in ("script", "compile"):

@@ -95,11 +95,7 @@ def _per_call(window: _Window) -> None:
             return original(graph, *args)
 
     compiling.watch("kernel times", window.close, lambda: None)
-    hooks.after_import(
-        "torch._inductor.output_code",
-        "kernel times",
-        lambda module: hooks.wrap(module.CompiledFxGraph, "__call__", call_graph),
-    )
+    compiling.around_graph_calls("kernel times", call_graph)
 
 
 def _per_launch(window: _Window, on_gpu: bool) -> None:

@@ -145,12 +145,10 @@ def _start(torch: Any) -> None:
 
     def call_graph(original: Any, graph: Any, inputs: Any) -> Any:
         with torch.utils._python_dispatch._disable_current_modes():
-            return recorder.record(GRAPH, lambda: original(graph, inputs), list(inputs))
+            return recorder.record(f"{GRAPH} {graph.cache_key}", lambda: original(graph, inputs), list(inputs))
 
     hooks.hide_from_dynamo(Mode.__torch_dispatch__)
-    hooks.after_import(
-        "torch._inductor.output_code", "operators", lambda m: hooks.wrap(m.CompiledFxGraph, "__call__", call_graph)
-    )
+    compiling.around_graph_calls("operators", call_graph)
     compiling.watch("operators", lambda: recorder.on_compile(True), lambda: recorder.on_compile(False))
     clock.on_read.append(recorder.end_region)
     hooks.at_end("operators", recorder.save)

@@ -2,16 +2,23 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import docker
 import pytest
 
+from runner import doctor
+from runner.formats.digest import digest
 from runner.formats.job import Repro
+from runner.formats.problem import Problem
 from runner.run_job import run_job
+from runner.sandboxes.container import user_for
 from tests.support.projects import lib
-from tests.support.waiting import until
+from tests.support.waiting import unavailable, until
 
 IMAGE = os.environ.get("PB_TEST_IMAGE", "python:3.12-slim-bookworm")
 LOOK_AROUND = """import glob, json, os, socket, sys
@@ -35,13 +42,15 @@ sys.exit(1)
 
 
 @pytest.fixture
-def containers():
+def containers(tmp_path):
+    if os.environ.get("PB_NO_ENGINE"):
+        pytest.skip("Docker Engine cannot start a container on this machine")
     try:
         client = docker.from_env()
         client.images.get(IMAGE)
     except docker.errors.DockerException:
-        pytest.skip(f"no container engine with the image {IMAGE}")
-    return lambda: client.api.containers(all=True, filters={"label": "perfbot.owner"})
+        unavailable(f"no container engine with the image {IMAGE}")
+    return lambda: client.api.containers(all=True, filters={"label": f"perfbot.owner={digest(tmp_path / 'data')}"})
 
 
 @pytest.fixture
@@ -85,3 +94,38 @@ def test_the_engine_runs_a_whole_job_and_keeps_no_container(history, settings, c
         "writes": [False, False, True, True],
         "secret": False, "sees": [False, False, False],
     }  # fmt: skip
+
+
+def test_a_data_dir_in_the_home_folder_works_and_the_sides_take_turns_in_containers(history, settings):
+    script = """import socket, time, random
+time.sleep(0.6)
+import lib
+socket.gethostbyname(socket.gethostname())
+began = time.perf_counter()
+while time.perf_counter() < began + 0.05:
+    pass
+print(f"latency: {lib.cost() * random.gauss(1, 0.003):.4f} ms")
+"""
+    data_dir = Path(tempfile.mkdtemp(dir=Path.home(), prefix=".perfbot-test-"))
+    try:
+        job = history.job(history.commit({"bench.py": script}), history.commit(lib(20)))
+        report = run_job(job, settings.model_copy(update={"data_dir": data_dir}))
+    finally:
+        shutil.rmtree(data_dir)
+    assert (report.verdict, report.method.way) == ("slower", "turns"), report
+
+
+def test_a_source_build_runs_in_the_build_image(history, settings):
+    job = history.job(history.first, history.commit({"lib/c.c": "int x;"}))
+    settings = settings.model_copy(update={"build_command": "true", "build_image": "perfbot-no-such-image"})
+    assert "`perfbot-no-such-image`" in run_job(job, settings).failure.message
+
+
+def test_doctor_says_when_the_engine_cannot_see_the_data_dir(settings):
+    with pytest.raises(Problem, match="host_data_dir"):
+        doctor.compiling(settings.model_copy(update={"host_data_dir": Path("/no/such/folder")}))
+
+
+def test_the_runner_owns_what_a_run_writes_on_either_kind_of_engine():
+    users = [user_for(uid, uid, is_rootless=rootless) for uid, rootless in ((0, False), (1000, False), (1000, True))]
+    assert users == ["65534:65534", "1000:1000", "0:0"]
