@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,18 +14,19 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks import torch_history
 from demo.make_history import write_history
 from runner.formats.job import Job, Repro, Revision, Source, Span
 from runner.formats.settings import RunnerSettings
 from runner.run_job import run_job
 
-_CPU_LIBRARY = """import torch
+_LIBRARY = """import torch
 
 def work(x):
     for _ in range({count}):
         torch.mm(x, x)
 """
-_CPU_SCRIPT = """import timeit
+_SCRIPT = """import timeit
 import torch
 import lib
 
@@ -33,32 +35,7 @@ x = torch.randn(96, 96)
 lib.work(x)
 print(f"latency: {timeit.timeit(lambda: lib.work(x), number=200) * 5:.4f} ms")
 """
-# The kernel takes less time than the Python that launches it, so more calls of that Python are a slowdown of the host.
-_GPU_LIBRARY = """import torch, triton
-import triton.language as tl
-
-@triton.jit
-def double_kernel(source, target, size, BLOCK: tl.constexpr):
-    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    tl.store(target + at, 2 * tl.load(source + at, mask=at < size), mask=at < size)
-
-@torch.library.custom_op("sample::double", mutates_args=())
-def double(x: torch.Tensor) -> torch.Tensor:
-    out = torch.empty_like(x)
-    double_kernel[(triton.cdiv(x.numel(), 1024),)](x, out, x.numel(), BLOCK=1024)
-    return out
-
-def work(x):
-    for _ in range({count}):
-        double(x)
-"""
-_GPU_SCRIPT = """import torch
-from triton.testing import do_bench
-import lib
-
-x = torch.randn(4096, device="cuda")
-print(f"latency: {do_bench(lambda: lib.work(x), return_mode='median'):.4f} ms")
-"""
+_TRIAL_ROUNDS = 1000
 
 
 def burst_forever() -> None:
@@ -81,22 +58,48 @@ def neighbours(count: int) -> Iterator[None]:
             process.kill()
 
 
-def outcomes(folder: Path, percent: int, jobs: int, args: argparse.Namespace) -> str:
-    library, script = (_GPU_LIBRARY, _GPU_SCRIPT) if args.gpu else (_CPU_LIBRARY, _CPU_SCRIPT)
-    texts = [library.format(count=100), library.format(count=100 + percent) + "# The second commit.\n"]
-    write_history(history := folder / str(percent), [("Change", {"lib/__init__.py": text.encode()}) for text in texts])
+def _job(history: Path, command: str, script: str) -> Job:
     before, after = subprocess.check_output(["git", "-C", history, "rev-parse", "main~", "main"], text=True).split()
     ends = Span(before=Revision(commit=before), after=Revision(commit=after))
-    job = Job(
-        source=Source(location=str(history)), repro=Repro(command="python b.py", files={"b.py": script}), ends=ends
+    return Job(source=Source(location=str(history)), repro=Repro(command=command, files={"b.py": script}), ends=ends)
+
+
+def on_the_cpu(folder: Path, percent: float) -> Job:
+    texts = [_LIBRARY.format(count=100), _LIBRARY.format(count=100 + round(percent)) + "# The second commit.\n"]
+    history = Path(tempfile.mkdtemp(dir=folder))
+    write_history(history, [("Change", {"lib/__init__.py": text.encode()}) for text in texts])
+    return _job(history, "python b.py", _SCRIPT)
+
+
+def on_the_gpu(folder: Path, rounds: int) -> Job:
+    torch_history.plant(
+        history := Path(tempfile.mkdtemp(dir=folder)), torch_history.host_delay(rounds), 1, random.Random(0)
     )
-    settings = RunnerSettings(data_dir=folder, sandbox="local", shortcuts=not args.fresh)
-    verdicts, started = Counter[str](), time.monotonic()
+    return _job(
+        history, "python b.py custom_op", Path(__file__).with_name("scripts").joinpath("op_wrapper.py").read_text()
+    )
+
+
+def outcomes(job: Job, settings: RunnerSettings, jobs: int) -> str:
+    reports, started = [], time.monotonic()
     for _ in range(jobs):
-        report = run_job(job, settings)
-        verdicts[report.verdict] += 1
+        reports.append(report := run_job(job, settings))
         print(report.verdict, report.metrics[:1] and report.metrics[0].interval, report.method, file=sys.stderr)
-    return f"+{percent}%: {dict(verdicts)}, {(time.monotonic() - started) / max(jobs, 1):.0f} s a job"
+    verdicts, ratio = Counter(r.verdict for r in reports), statistics.median(r.metrics[0].cost_ratio for r in reports)
+    return f"{dict(verdicts)}, a median change of {ratio - 1:+.1%}, {(time.monotonic() - started) / jobs:.0f} s a job"
+
+
+def main(folder: Path, args: argparse.Namespace) -> None:
+    settings = RunnerSettings(data_dir=folder, sandbox="local", shortcuts=not args.fresh)
+    if args.gpu:  # one job with a long loop tells how long the loop has to be
+        trial = run_job(on_the_gpu(folder, _TRIAL_ROUNDS), settings).metrics[0]
+        print(f"{_TRIAL_ROUNDS} rounds: {trial.before:.1f} to {trial.after:.1f} {trial.unit}", flush=True)
+        slower, same = on_the_gpu(folder, round(_TRIAL_ROUNDS * args.percent / 100 / (trial.cost_ratio - 1))), None
+    else:
+        slower, same = on_the_cpu(folder, args.percent), on_the_cpu(folder, 0)
+    print(f"+{args.percent}%: {outcomes(slower, settings, args.jobs)}", flush=True)
+    if same and args.identical_jobs:
+        print(f"identical sides: {outcomes(same, settings, args.identical_jobs)}")
 
 
 if __name__ == "__main__":
@@ -105,12 +108,11 @@ if __name__ == "__main__":
     parser.add_argument("--jobs", type=int, default=10)
     parser.add_argument("--identical-jobs", type=int, default=20)
     parser.add_argument("--neighbours", type=int, default=psutil.cpu_count(), help="by default, one for each core")
-    parser.add_argument("--gpu", action="store_true")
+    parser.add_argument("--gpu", action="store_true", help="plant the slowdown in the host code of a GPU operator")
     parser.add_argument("--fresh", action="store_true", help="with a fresh process for every run")
     parser.add_argument("--be-a-neighbour", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.be_a_neighbour:
         burst_forever()
     with tempfile.TemporaryDirectory() as name, neighbours(options.neighbours):
-        print(outcomes(Path(name), options.percent, options.jobs, options), flush=True)
-        print(outcomes(Path(name), 0, options.identical_jobs, options))
+        main(Path(name), options)

@@ -66,6 +66,7 @@ class Contest:
         environment = {**os.environ, "PYTHONPATH": str(checkout), "PERFBOT_DATA_DIR": data_dir}
         command = self.perfbot_command("repro", options)
         report = json.loads(subprocess.run(command, cwd=checkout, env=environment, stdout=subprocess.PIPE).stdout)
+        print(report["cause"], report["notes"], report["reason"], file=sys.stderr)
         if not report["metrics"]:
             return f"{report['verdict']}: {report['failure']}"
         is_right = [(c["commit"], len(c["hunks"])) for c in report["culprits"]] == [(self.guilty, 1)]

@@ -31,6 +31,17 @@ def _without_shared_cat_inputs(source: bytes) -> bytes:
     return changed
 
 
+def host_delay(rounds: int) -> Change:
+    """An idle loop in every call of a custom operator."""
+
+    def edit(source: bytes) -> bytes:
+        call = b"        return self._opoverload(*args, **kwargs)\n"
+        assert source.count(call) == 1, "this change was written for torch 2.11 to 2.13"
+        return source.replace(call, b"        for _ in range(%d):\n            pass\n" % rounds + call)
+
+    return "torch/_library/custom_ops.py", edit
+
+
 SPLIT_CAT: Change = "torch/_inductor/lowering.py", _without_shared_cat_inputs
 EXTRA_COPY: Change = REINPLACE, without_reinplacing_inputs
 HOST_OVERHEAD: Change = "torch/_inductor/output_code.py", _with_timed_calls

@@ -13,6 +13,7 @@ from runner.kernels.capture import Capture, Operator
 
 GRAPH = "compiled graph"
 _MOST_NAMED, _MOST_LISTED = 3, 12
+_LEAST_LISTED = 0.01  # of a side's time
 
 
 @dataclass(frozen=True)
@@ -80,24 +81,40 @@ def dynamo_events(capture: Capture) -> list[Message]:
     return [Message(key, first=events[0], count=len(events)) for key, events in found if events]
 
 
-def listed(operators: Sequence[Operator], side: int, first_group: int = 0) -> list[KernelChange]:
-    """One side's operators, as rows of the table of kernels. A row's time is that of one call."""
-    rows: list[KernelChange] = []
-    for operator in sorted(merged(operators, by_line=True).values(), key=lambda one: -one.own_s)[:_MOST_LISTED]:
-        share, us = operator.own_s / (sum(one.own_s for one in operators) or 1), operator.own_s / operator.calls * 1e6
-        names, mark = (name_of(operator),), "+" if side else "-"
+def by_name(operators: Sequence[Operator]) -> dict[str, tuple[Operator, float]]:
+    """Each with its share of the operators' time, the largest first."""
+    named = (operator.model_copy(update={"name": name_of(operator)}) for operator in operators)
+    total_s = sum(operator.own_s for operator in operators) or 1
+    ordered = sorted(merged(named, by_line=False).values(), key=lambda operator: -operator.own_s)
+    return {operator.name: (operator, operator.own_s / total_s) for operator in ordered}
+
+
+def us_a_call(operator: Operator) -> float:
+    return operator.own_s / operator.calls * 1e6
+
+
+def listed(before: Sequence[Operator], after: Sequence[Operator], first_group: int = 0) -> list[KernelChange]:
+    """The operators that matter on either side, as rows of the table of kernels. A row's times are those of one call."""
+    sides, rows = (by_name(before), by_name(after)), list[KernelChange]()
+    names = [name for side in sides[::-1] for name, (_, share) in side.items() if share >= _LEAST_LISTED]
+    for name in list(dict.fromkeys(names))[:_MOST_LISTED]:
+        old, new = (side[name][0] if name in side else None for side in sides)
+        operator, share = sides[bool(new)][name]
+        marked = (("-", old), ("+", new))
+        lines = [
+            f"{mark}{name}({one.shapes})  # {one.calls:.0f} calls from {where(one)}" for mark, one in marked if one
+        ]
+        shapes = list(dict.fromkeys(one.shapes for one in (old, new) if one and one.shapes))
         rows.append(
             KernelChange(
-                status="added" if side else "removed",
-                before=() if side else names,
-                after=names if side else (),
-                diff=f"{mark}{names[0]}({operator.shapes})  # {operator.calls:.0f} calls from {where(operator)}",
+                status="changed" if old and new else "added" if new else "removed",
+                before=(name,) if old else (),
+                after=(name,) if new else (),
+                diff="\n".join(lines),
                 graph="eager",
-                before_us=None if side else us,
-                after_us=us if side else None,
-                findings=(
-                    str(Message("found_part", shapes=operator.shapes, calls=round(operator.calls), share=share)),
-                ),
+                before_us=us_a_call(old) if old else None,
+                after_us=us_a_call(new) if new else None,
+                findings=(str(Message("found_part", shapes=shapes, calls=round(operator.calls), share=share)),),
                 source_line=where(operator),
                 group=first_group + len(rows),
             )

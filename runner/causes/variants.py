@@ -79,15 +79,14 @@ def _by_operators(runs: Runs, comparison: Comparison, slow: int) -> Explanation 
         )
     else:
         parts = [breakdown.largest(breakdown.by_operator(sides[side])) for side in (slow, 1 - slow)]
-        others = set(map(breakdown.name_of, sides[1 - slow]))
-        first = Message("variant_operators", labels=labels[:: -1 if slow else 1], parts=parts, others=others)
+        name = parts[0][0].name
+        us = [breakdown.us_a_call(own[name][0]) for own in map(breakdown.by_name, sides) if name in own]
+        order = -1 if slow else 1
+        first = Message("variant_operators", labels=labels[::order], parts=parts, us=us[::order] if us[1:] else None)
     compiles = breakdown.graphs_in(sides[slow]) or "compil" in labels[slow] or not comparison.plan.is_one_process
     events = breakdown.dynamo_events(comparison.first[slow].capture) if compiles else []
-    rows = [
-        *_generated_code(comparison, sides),
-        *breakdown.listed(sides[1], 1, 1000),
-        *breakdown.listed(sides[0], 0, 2000),
-    ]
+    code = _generated_code(comparison, sides)
+    rows = [*code, *breakdown.listed(sides[0], sides[1], first_group=len(code))]
     return Explanation(tuple(rows), Finding(kind, Message("sentences", parts=[first, *events])))
 
 

@@ -67,7 +67,8 @@ class EndsComparer:
 
     def compare(self, span: Span, wheel_version: str | None = None, *, by_wheels_first: bool = True) -> Ends:
         """Commits are overlaid on `wheel_version` if they fit it."""
-        self.runs.tell(Stage(Message("comparing", before=span.before.label, after=span.after.label)))
+        before, after = (one.label for one in self.job.variants or (span.before, span.after))
+        self.runs.tell(Stage(Message("comparing", before=before, after=after)))
         with self.runs.budget.stage("ends"):
             ends = self._by_first_recipe_that_runs(span, self._recipes_for(span, wheel_version, by_wheels_first))
             if ends.ran_all_native_changes or ends.comparison.measured == "slower":

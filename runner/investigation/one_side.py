@@ -78,7 +78,7 @@ def _where_it_goes(runs: Runs, side: Side, plan: Plan, first: Run) -> Explanatio
         if not (parts := breakdown.by_function(functions)):
             return Explanation(())
         found = Finding("host", Message("goes_to_functions", parts=breakdown.largest(parts)))
-    return Explanation(tuple(breakdown.listed(operators, 1)), _with_dynamo_events(found, first))
+    return Explanation(tuple(breakdown.listed((), operators)), _with_dynamo_events(found, first))
 
 
 def _with_dynamo_events(found: Finding, first: Run) -> Finding:

@@ -19,7 +19,7 @@ def words_of(text: str) -> list[str]:
 
 
 def overlap(words: Iterable[str], text: str) -> int:
-    """Two points for each of the words that the text has, and one where it only hints at it, as `integer` at `int64`."""
+    """Two points for each of the words that the text has, and one for a hint, as `integer` is for `int64`."""
     theirs = words_of(text)
     stems = set(map(_stem, theirs))
 
