@@ -94,7 +94,7 @@ def us_a_call(operator: Operator) -> float:
 
 
 def listed(before: Sequence[Operator], after: Sequence[Operator], first_group: int = 0) -> list[KernelChange]:
-    """The operators that matter on either side, as rows of the table of kernels. A row's times are those of one call."""
+    """The operators that matter on either side, as rows of the table of kernels, with the time of one call."""
     sides, rows = (by_name(before), by_name(after)), list[KernelChange]()
     names = [name for side in sides[::-1] for name, (_, share) in side.items() if share >= _LEAST_LISTED]
     for name in list(dict.fromkeys(names))[:_MOST_LISTED]:

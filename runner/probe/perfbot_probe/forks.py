@@ -18,13 +18,13 @@ import os
 import signal
 import sys
 import warnings
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from perfbot_probe import autotune, clock, generated, hooks, script, turns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from typing import Any
 
 _GC_THRESHOLDS = gc.get_threshold()
@@ -66,10 +66,37 @@ def _use_an_empty_cache() -> None:
         os.symlink(name, link)
 
 
+class _NeedsTheGpu(BaseException):
+    """No Exception, so that a module cannot catch it and remember that there is no GPU."""
+
+
+def _refuse(*_: Any) -> None:
+    raise _NeedsTheGpu
+
+
+@contextmanager
+def _without_starting_cuda() -> Iterator[None]:
+    """Some of torch's modules count the GPUs while they load. NVML can tell them that, and a fork survives it."""
+    torch = sys.modules.get("torch")
+    stand_ins = {
+        "_cuda_getDeviceCount": lambda: max((torch and torch.cuda._device_count_nvml()) or 0, 0),
+        "_cuda_init": _refuse,
+    }
+    real = {name: getattr(torch._C, name) for name in stand_ins if torch and hasattr(torch._C, name)}
+    for name in real:
+        setattr(sys.modules["torch._C"], name, stand_ins[name])
+    try:
+        yield
+    finally:
+        for name, function in real.items():
+            setattr(sys.modules["torch._C"], name, function)
+
+
 def _do_what_every_run_would(preload: list[str]) -> None:
-    for name in preload:
-        with suppress(Exception):
-            importlib.import_module(name)
+    with _without_starting_cuda():
+        for name in preload:
+            with suppress(Exception, _NeedsTheGpu):
+                importlib.import_module(name)
     with suppress(Exception):
         sys.modules["torch._inductor.codecache"].torch_key()  # a hash of all of torch's source
 
