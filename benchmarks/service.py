@@ -13,7 +13,7 @@ from pathlib import Path
 import requests
 import sqlalchemy as sa
 
-from bot.service.tables import SCHEMA, jobs, tickets
+from bot.tables import SCHEMA, jobs, tickets
 from runner.queue.connection import engine_for
 from tests.support.github import FakeGitHub
 from tests.support.projects import SAMPLES, History, lib

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 import sqlalchemy as sa
 
 from bot.github.client import GitHub, Unavailable
-from bot.service.server import check_settings
+from bot.service.preconditions import check_settings
 from bot.settings import Settings
 from bot.setup import PERMISSIONS
 from runner import doctor as machine
 from runner.formats.problem import Problem
 from runner.queue import connection
+from runner.queue.database import database_url, engine_for
 from templates import say
 
 Check = tuple[str, Callable[[], object]]
@@ -35,7 +36,7 @@ def _credentials(settings: Settings) -> str:
 
 
 def _database(settings: Settings) -> str:
-    engine = connection.engine_for(connection.database_url(settings, "queue.sqlite"), connection.SCHEMA)
+    engine = engine_for(database_url(settings, "queue.sqlite"), connection.SCHEMA)
     try:
         engine.connect().close()
     except sa.exc.DBAPIError as error:

@@ -32,6 +32,11 @@ class Settings(BaseSettings, RunnerSettings):
     public_url: str | None = Field(default=None, pattern="^https?://")
     status_password: SecretStr | None = None
     slower_fails_check: bool = True
+    watch_schedule: str = "0 2 * * *"  # a cron expression, in UTC
+    watch_revision: str = "HEAD"
+    watch_pr_budget_s: float = Field(default=1800, ge=0)
+    watch_fails_check: bool = False
+    watch_opens_issues: bool = False
     jobs_per_user: int = Field(default=3, ge=1)
     jobs_per_repo: int = Field(default=50, ge=1)
     retention_days: float = Field(default=90, gt=0)

@@ -3,14 +3,17 @@
 import hmac
 import json
 import os
+import re
 import secrets
 import threading
 import tomllib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
 import flask
+import tomlkit
 from flask.typing import ResponseReturnValue
 from waitress.server import create_server
 
@@ -18,6 +21,7 @@ from bot.github.client import GitHub, Json, Refused, Unavailable
 from bot.replies import page
 from bot.settings import Settings
 from runner.formats.problem import Problem
+from runner.formats.text import decode
 
 PERMISSIONS = {"metadata": "read", "contents": "read", "issues": "write", "pull_requests": "write", "checks": "write"}
 # What PyTorch repros commonly import. The operator can edit the list, since it is written into the settings file.
@@ -37,22 +41,31 @@ def manifest(public_url: str, redirect_url: str) -> Json:
         "redirect_url": redirect_url,
         "public": False,
         "default_permissions": PERMISSIONS,
-        "default_events": ["issue_comment", "pull_request"],
+        "default_events": ["issue_comment", "pull_request", "repository"],
     }
 
 
 def _save(path: Path, app: Json, public_url: str, repos: list[str]) -> None:
-    """What the file already holds stays. It is readable by its owner alone. Separate runners get a file too."""
-    old = path.read_text() if path.exists() else ""
-    values = {"github_app_id": app["id"], "webhook_secret": app["webhook_secret"], "github_app_key": app["pem"]}
-    defaults = {"public_url": public_url, "repos": repos, "allowed_packages": COMMON_PACKAGES}
-    values |= {key: value for key, value in defaults.items() if key not in tomllib.loads(old)}
+    """The file keeps all else that it holds, and is readable by its owner alone. Separate runners get a file too."""
+    table = tomlkit.parse(decode(path.read_bytes()) if path.exists() else "")
+    table.update(github_app_id=app["id"], webhook_secret=app["webhook_secret"], github_app_key=app["pem"])
+    table.update(public_url=public_url, repos=repos)
+    table.setdefault("allowed_packages", list(COMMON_PACKAGES))
     partial = path.with_name(path.name + ".new")
-    with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-        file.write("".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items()) + old)
+    with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
+        tomlkit.dump(table, file)
     partial.replace(path)
     if not (for_runners := path.with_name("runner.toml")).exists():
-        for_runners.write_text(f"allowed_packages = {json.dumps(COMMON_PACKAGES)}\n")
+        for_runners.write_text(tomlkit.dumps({"allowed_packages": list(COMMON_PACKAGES)}))
+
+
+def _organisation_of(repos: list[str], settings: Settings) -> str | None:
+    """A private App can only be installed where it is owned. Where GitHub does not say, it is the user's own."""
+    with suppress(Refused, Unavailable):
+        for owner in [repo.partition("/")[0] for repo in repos[:1]]:
+            if GitHub(settings).request("GET", f"/users/{quote(owner)}").get("type") == "Organization":
+                return owner
+    return None
 
 
 def create_app(
@@ -65,10 +78,15 @@ def create_app(
     announce: Callable[[str], None],
 ) -> str:
     """Waits for the browser. Returns the address at which to install the new App."""
-    if path.exists() and {"github_app_id", "github_app_key", "webhook_secret"} & set(tomllib.loads(path.read_text())):
+    if path.exists() and {"github_app_id", "github_app_key", "webhook_secret"} & set(
+        tomllib.loads(decode(path.read_bytes()))
+    ):
         raise Problem("already_set_up", path=path)
     if not os.access(path.parent, os.W_OK):  # GitHub shows the key only once
         raise Problem("cannot_write", path=path)
+    if wrong := [repo for repo in repos if not re.fullmatch(r"[\w.-]+/[\w.-]+", repo)]:
+        raise Problem("bad_setting", key="repos", error=f"{wrong[0]!r} is not of the form owner/name")
+    org = org or _organisation_of(repos, settings)
     web, state, done, installs = flask.Flask(__name__), secrets.token_urlsafe(), threading.Event(), []
 
     @web.get("/")
@@ -81,6 +99,9 @@ def create_app(
             manifest=document,
             permissions=PERMISSIONS,
             install=None,
+            url=public_url,
+            repos=repos,
+            org=org,
         )
 
     @web.get("/created")
@@ -96,7 +117,7 @@ def create_app(
         _save(path, app, public_url, repos)
         installs.append(f"{app['html_url']}/installations/new")
         threading.Timer(0.5, done.set).start()  # once the page has gone out
-        return page.render("setup", install=installs[0])
+        return page.render("setup", install=installs[0], repos=repos)
 
     server = create_server(web, host="127.0.0.1", port=port)
     threading.Thread(target=server.run, daemon=True).start()

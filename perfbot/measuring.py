@@ -44,12 +44,12 @@ class Output:
         if self.html and not os.access(self.html.parent, os.W_OK):
             raise Problem("cannot_write", path=self.html)
 
-    def show(self, report: Report, text: str) -> None:
+    def show(self, report: Report, text: str, place: Place) -> None:
         print(report.model_dump_json(indent=2) if self.as_json else text.rstrip())
         if self.html:
             from bot.replies.page import report_page
 
-            self.html.write_text(report_page(report), "utf-8")
+            self.html.write_text(report_page(report, place), "utf-8")
         if report.stopped == "cancelled":
             sys.exit(130)
         if report.verdict == "failed":
@@ -115,7 +115,7 @@ def _progress() -> Iterator[Tell]:
 
 
 @contextmanager
-def _cancelled_by_signals() -> Iterator[threading.Event]:
+def cancelled_by_signals() -> Iterator[threading.Event]:
     """The first Ctrl-C or SIGTERM ends the job with what it has found. A second one ends the program at once."""
     cancel = threading.Event()
 
@@ -132,17 +132,18 @@ def _cancelled_by_signals() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
-def run(job: Job, settings: Settings) -> Report:
+def run(job: Job, settings: Settings, *, is_one_of_many: bool = False) -> Report:
+    """One of many jobs has the whole budget to itself, and not what is left of the command's."""
     from runner.run_job import run_job
 
     for note in job.notes:
         print(note.replace("`", ""), file=sys.stderr)
-    left_s = max(settings.budget_s - (time.monotonic() - _STARTED), 1e-3)
-    with _progress() as tell, _cancelled_by_signals() as cancel:
+    left_s = settings.budget_s if is_one_of_many else max(settings.budget_s - (time.monotonic() - _STARTED), 1e-3)
+    with _progress() as tell, cancelled_by_signals() as cancel:
         return run_job(job, settings.for_runner().model_copy(update={"budget_s": left_s}), tell, cancel)
 
 
-def _own_scripts(commands: Sequence[str], resolver: Resolver, span: Span | None) -> dict[str, str]:
+def own_scripts(commands: Sequence[str], resolver: Resolver, span: Span | None) -> dict[str, str]:
     """The scripts of the working folder that neither side has. They come along."""
     trees = [resolver.repository.files(end.commit) for end in ((span.before, span.after) if span else ()) if end.commit]
     names = [name for command in commands for name in scripts_named(command) if is_inside(name)]
@@ -175,7 +176,7 @@ def compare(
     resolver = Sources(settings).resolver(None, located(repo or ".", settings))
     try:
         span = resolver.span(*ends)
-        repro = Repro(command=command, files=_own_scripts([command], resolver, span))
+        repro = Repro(command=command, files=own_scripts([command], resolver, span))
         same = [say("same_ends", end=span.after.label)] if span.before == span.after else []
         notes = (*same, *_uncommitted(resolver, span, repro), *resolver.notes)
         job = Job(source=resolver.source, repro=repro, ends=span, notes=notes, **choice)
@@ -183,7 +184,7 @@ def compare(
     except Problem as problem:
         report = Report.failed(str(problem))
     place = Place(location=repo, flags=flags_for(settings))
-    output.show(report, reply(report, place))
+    output.show(report, reply(report, place), place)
 
 
 def versus(
@@ -200,11 +201,12 @@ def versus(
             raise
         head = None
     span = Span(before=head, after=head) if head else None
-    repro = Repro(command=commands[1], files=_own_scripts(commands, resolver, span))
+    repro = Repro(command=commands[1], files=own_scripts(commands, resolver, span))
     notes = tuple(_uncommitted(resolver, span, repro)) if span else ()
     source = resolver.source if span else Source(location="")
     job = Job(
         source=source, repro=repro, ends=span, variants=variants_for(commands), question="change", notes=notes, **choice
     )
     report = run(job, settings)
-    output.show(report, reply(report, Place(location=repo, flags=flags_for(settings))))
+    place = Place(location=repo, flags=flags_for(settings))
+    output.show(report, reply(report, place), place)

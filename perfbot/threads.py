@@ -135,7 +135,7 @@ def repro(
     except Problem as problem:
         report, text = unplanned(problem, read, place)
     try:
-        output.show(report, text)
+        output.show(report, text, place)
     finally:
         if post and github and found.repo and report.stopped != "cancelled":
             with _reachable():

@@ -2,6 +2,7 @@
 
 import errno
 import functools
+import logging
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,7 @@ from runner.formats.message import Message
 from runner.formats.problem import Problem, Stopped
 from runner.formats.report import Method, Report
 from runner.formats.settings import RunnerSettings
+from runner.formats.stored import Document
 from runner.formats.text import redact_document
 from runner.investigation.ends import EndsComparer
 from runner.investigation.findings import Findings, report_of
@@ -40,7 +42,8 @@ def run_job(
     job: Job, settings: RunnerSettings, tell: Tell = lambda _: None, cancel: threading.Event | None = None
 ) -> Report:
     """A job that is cancelled, or spends its budget, reports what it has found. Run again, it goes on from there."""
-    budget, findings = Budget(settings.budget_s, cancel or threading.Event()), Findings(job.repro)
+    budget = Budget(min(settings.budget_s, job.budget_s or settings.budget_s), cancel or threading.Event())
+    findings = Findings(job.repro)
     report = functools.partial(_report, job, settings, findings, budget, None, None)
     try:
         machine = Machine(settings.gpus)
@@ -60,6 +63,17 @@ def run_job(
         key = "disk_full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "runner_os_error"
         findings.error = Problem(key, error=str(error))
     return report()
+
+
+def run_job_or_fail(document: Document, settings: RunnerSettings, tell: Tell, cancel: threading.Event) -> Report:
+    """For a caller that owes a thread its answer: even an unreadable job, or a bug, ends in a report."""
+    try:
+        return run_job(Job.load(document), settings, tell, cancel)
+    except Problem as problem:
+        return Report.failed(str(problem))
+    except Exception as error:
+        logging.getLogger(__name__).exception("job crashed")
+        return Report.failed(str(Message("runner_bug", error=type(error).__name__)))
 
 
 @contextmanager
@@ -98,7 +112,9 @@ def open_job(
             executor,
         )
         stack.callback(lambda: None if budget.stopped else journal.delete())
-        rule = Rule(settings.worthwhile_percent / 100, settings.no_change_percent / 100, settings.max_pairs)
+        rule = Rule(
+            settings.worthwhile_percent / 100, settings.no_change_percent / 100, settings.max_pairs, job.comparisons
+        )
         asked = Asked(rule, job.metric, job.better, job.about_compile_time, project.can_fork and settings.shortcuts)
         yield EndsComparer(job, project, recipes, Runs(journal, journal.rng, budget, tell), asked)
 

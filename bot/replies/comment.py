@@ -68,10 +68,18 @@ def reply(report: Report, place: Place, room: int = LARGEST_BYTES) -> str:
     view = view_of(report, place)
     for scale in (1, 0.5, 0.2, 0):
         groups, left_out = grouped(report.kernels, int(15 * scale), int(_DIFF_LINES * scale))
-        text = notice("report", view=view, page=place.page, groups=groups, left_out=left_out, scale=scale)
+        text = notice(
+            "report", view=view, page=place.page, bot=place.bot, groups=groups, left_out=left_out, scale=scale
+        )
         if len(text.encode()) <= room:
             return text
     return f"**{view.headline}**\n"
+
+
+def regression_reply(report: Report, steps: Sequence[object], place: Place) -> str:
+    """`steps` has one entry for each watched benchmark that got slower. `report` is the first one's."""
+    heading = notice("regression", steps=steps[:50], more=len(steps[50:]))
+    return heading + "\n" + reply(report, place, LARGEST_BYTES - len(heading.encode()) - 1)
 
 
 def diff_reply(diff: Diff) -> str:

@@ -1,10 +1,11 @@
-"""Render a report as one self-contained HTML page."""
+"""Render HTML pages. Each is self-contained, and runs no script."""
 
 import functools
 import itertools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import jinja2
 from markupsafe import Markup, escape
@@ -13,6 +14,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 import templates
+from bot.replies import charts
 from bot.replies.view import Place, view_of
 from runner.formats.report import Diff, KernelChange, Report
 
@@ -49,19 +51,29 @@ def side_by_side(change: KernelChange) -> Iterator[Line]:
 
 
 def _sentence(text: str, links: Mapping[str, str] | None = None) -> Markup:
-    def span(part: str) -> Markup:
-        code = Markup("<code>{}</code>").format(part)
-        return Markup('<a href="{}">{}</a>').format(links[part], code) if links and part in links else code
+    """Code spans and the numbers of pull requests become links where `links` has them."""
 
-    return Markup("").join(span(part) if at % 2 else part for at, part in enumerate(re.split(r"`([^`]+)`", text)))
+    def marked(part: str) -> Markup:
+        name = part.strip("`")
+        shown = Markup("<code>{}</code>").format(name) if name != part else escape(part)
+        return Markup('<a href="{}">{}</a>').format(links[name], shown) if links and name in links else shown
+
+    return Markup("").join(
+        marked(part) if at % 2 else part for at, part in enumerate(re.split(r"(`[^`]+`|#\d+)", text))
+    )
+
+
+def _colours(style: str) -> Markup:
+    return Markup("\n".join(HtmlFormatter(style=style).get_token_style_defs(".code")))  # type: ignore[no-untyped-call]
 
 
 @functools.cache
 def _environment() -> jinja2.Environment:
     env = templates.environment(html=True)
     env.filters.update(sentence=_sentence, side_by_side=side_by_side)
-    colours = HtmlFormatter().get_token_style_defs(".code")  # type: ignore[no-untyped-call]
-    env.globals.update(syntax=Markup("\n".join(colours)))
+    env.filters.update(runs_chart=charts.runs_chart, search_chart=charts.search_chart, charted=charts.charted_kernels)
+    env.filters.update(moment=lambda seconds: datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M UTC"))
+    env.globals.update(light_syntax=_colours("default"), dark_syntax=_colours("github-dark"), root=None)
     return env
 
 
@@ -69,8 +81,8 @@ def render(name: str, /, **facts: object) -> str:
     return _environment().get_template(f"pages/{name}.html").render(facts, most_diffs=_MOST_DIFFS)
 
 
-def report_page(report: Report) -> str:
-    return render("report", views=[view_of(report, Place(repo=report.repo))], ticket=None)
+def report_page(report: Report, place: Place) -> str:
+    return render("report", view=view_of(report, place))
 
 
 def diff_page(diff: Diff) -> str:

@@ -26,4 +26,10 @@ def unplanned(problem: Problem, reading: Reading, place: Place) -> tuple[Report,
         return report, reply(report, place)
     if pasted := pasted_diff(reading):
         report = report.model_copy(update={"kernels": pasted.kernels, "cause": pasted.cause})
-    return report, notice("nothing_to_run", message=str(problem), reading=reading, diff=pasted and diff_reply(pasted))
+    return report, notice(
+        "nothing_to_run",
+        bot=place.bot or "perfbot",
+        message=str(problem),
+        reading=reading,
+        diff=pasted and diff_reply(pasted),
+    )

@@ -12,7 +12,7 @@ from typing import Literal
 from urllib.parse import quote
 
 import templates
-from runner.formats.report import BuildUsed, Culprit, Measurement, Metric, Report
+from runner.formats.report import BuildUsed, Culprit, Measurement, Metric, Report, Slowdown
 from templates import say
 
 _NEARLY_ALL = 0.8  # of a slowdown, for an undo to be said to restore the speed
@@ -30,6 +30,7 @@ class Place:
     page: str | None = None  # the full report
     web: str = "https://github.com"
     flags: str = ""  # for running it again, quoted. Never in a posted reply, whose reader should get the safe default
+    bot: str | None = None  # its name, where the reader can give it a command
 
 
 @dataclass(frozen=True)
@@ -142,8 +143,19 @@ def _undone(report: Report, culprit: Culprit) -> tuple[float, Literal["all", "pe
     return share, "perhaps_all" if not report.range and removed >= math.log(metric.cost_interval[0]) else "part"
 
 
+def _won_back(report: Report, fixes: Slowdown) -> str:
+    """As a share of the time that was lost: all of it brings the cost back to where it was before the slowdown."""
+    metric = next((m for m in report.metrics if m.name == fixes.metric and m.interval), report.metrics[0])
+    share, high, low = (
+        min(max((1 - ratio) / (1 - 1 / fixes.ratio), 0), 1) for ratio in (metric.cost_ratio, *metric.cost_interval)
+    )
+    return say("wins_back", verdict=metric.verdict, share=share, low=low, high=high, fixes=fixes)
+
+
 def _paragraphs(report: Report) -> Iterator[Paragraph]:
     yield from (Paragraph(text) for text in (report.failure and report.failure.message, report.reason) if text)
+    if report.fixes and report.metrics:
+        yield Paragraph(_won_back(report, report.fixes), say("label_fixes"))
     if report.cause:
         yield Paragraph(say("why", cause=report.cause), say("label_where" if report.measurements else "label_why"))
     elif report.verdict == "no_change" and any(kernel.status != "same" for kernel in report.kernels):
@@ -215,7 +227,13 @@ def _links(report: Report, place: Place) -> dict[str, str]:
     commits = [*(c.commit for c in report.culprits), *(b.commit for b in report.builds if b.commit)]
     commits += [newest.fixed_by for newest in report.newest if newest.fixed_by]
     links = {commit[:7]: f"{home}/commit/{quote(commit, safe='')}" for commit in commits}
+    links |= (
+        {end[:12]: f"{home}/commit/{quote(end, safe='')}" for end in (report.range.good, report.range.bad)}
+        if report.range and report.range.unit == "commit"
+        else {}
+    )
     for culprit in report.culprits:
+        links |= {f"#{culprit.pr}": f"{home}/pull/{culprit.pr}"} if culprit.pr else {}
         links |= {
             f"{h.file}:{h.line}": f"{home}/blob/{quote(culprit.commit, safe='')}/{quote(h.file)}#L{h.line}"
             for h in culprit.hunks

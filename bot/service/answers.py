@@ -1,30 +1,52 @@
 """What a ticket's comment and check run say at each stage."""
 
+import html
+import logging
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+import sqlalchemy as sa
+
+from bot.database import Row
 from bot.replies import safety
-from bot.replies.comment import LARGEST_BYTES, notice, reply
-from bot.replies.view import Place
-from bot.service.ticket_store import Answer, Row
+from bot.replies.comment import LARGEST_BYTES, notice, provisional, reply
+from bot.replies.view import Place, headline_of
+from bot.service.ticket_store import Answer, Plan, Result, TicketStore
 from bot.settings import Settings
-from runner.formats.report import Report
+from bot.tables import WORST_FIRST
+from runner.formats.events import Progress
 from runner.formats.text import redact
 from templates import say
 
-# A failed measurement says nothing about the PR, so only a slowdown fails the check.
-_CONCLUSIONS = {
-    "slower": "failure",
-    "failed": "neutral",
-    "inconclusive": "neutral",
-    "measured": "neutral",
-    "faster": "success",
-    "no_change": "success",
-}
+log = logging.getLogger(__name__)
+EDIT_EVERY_S = 10  # GitHub limits how often an App may write
+_CONCLUSIONS = {"slower": "failure", "faster": "success", "no_change": "success"}  # all others say nothing about a PR
+_MOST_IN_FULL, _MOST_LISTED = 10, 100
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a ticket's first unfinished job is."""
+
+    position: int = 0
+    runners: int = 0
+    progress: Progress | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.progress is not None
 
 
 def first_line(text: str) -> str:
-    return re.sub(r"[*`\\\u200b]", "", text.partition("\n")[0])[:250]
+    """A comment's first line as plain text."""
+    return html.unescape(re.sub(r"\\(.)|[*`\u200b]", r"\1", text.partition("\n")[0]))[:250]
+
+
+def place_for(settings: Settings, repo: str, number: int | None = None, page: str | None = None) -> Place:
+    """`page` is a path on the bot's own site."""
+    address = f"{settings.public_url.rstrip('/')}/{page}" if settings.public_url and page else None
+    return Place(f"{repo}#{number}" if number else None, repo, f"{settings.web_url}/{repo}", address, settings.web_url)
 
 
 class Answers:
@@ -32,10 +54,10 @@ class Answers:
         self._settings, self._secrets = settings, settings.secrets()
 
     def place(self, ticket: Row) -> Place:
-        settings, repo = self._settings, ticket.request["repo"]
-        has_page = settings.public_url and (not ticket.private or settings.status_password)
-        page = f"{(settings.public_url or '').rstrip('/')}/jobs/{ticket.id}" if has_page else None
-        return Place(f"{repo}#{ticket.number}", repo, f"{settings.web_url}/{repo}", page, settings.web_url)
+        can_be_opened = not ticket.private or self._settings.status_password
+        return place_for(
+            self._settings, ticket.request["repo"], ticket.number, f"jobs/{ticket.id}" if can_be_opened else None
+        )
 
     def of_text(self, ticket: Row, text: str, conclusion: str | None, *, is_running: bool = False) -> Answer:
         """With no `conclusion`, the check run is still going."""
@@ -53,15 +75,57 @@ class Answers:
     def of_message(self, ticket: Row, title: str, text: str, conclusion: str = "neutral") -> Answer:
         return self.of_text(ticket, notice("message", title=say(title), text=text), conclusion)
 
-    def of_reports(self, ticket: Row, reports: Sequence[Report], origins: Sequence[str]) -> Answer:
-        """The worst first."""
-        order = list(_CONCLUSIONS)
-        ranked = sorted(zip(reports, origins, strict=True), key=lambda pair: order.index(pair[0].verdict))
-        room = LARGEST_BYTES // len(ranked) - 400
-        parts = [
-            reply(report, self.place(ticket), room) + "\n" + safety.prose(say("ran_from", origin=origin), 300) + "\n"
-            for report, origin in ranked
+    def of_progress(self, ticket: Row, plans: Sequence[Plan], standing: Standing, minutes: int | None = None) -> Answer:
+        so_far = provisional(standing.progress, self.place(ticket))
+        text = notice(
+            "progress", plans=plans, label=plans[0].label, estimate_min=minutes, so_far=so_far, **vars(standing)
+        )
+        return self.of_text(ticket, text, None, is_running=standing.running)
+
+    def of_results(self, ticket: Row, results: Sequence[Result]) -> Answer:
+        """The worst first. A watched benchmark gets more than a line only if it is slower, or stands alone."""
+        ranked = sorted(results, key=lambda result: WORST_FIRST.index(result.report.verdict))
+        in_full = [
+            r for r in ranked if not r.plan.watched or r.plan.fixes or r.report.verdict == "slower" or not ranked[1:]
         ]
-        conclusion = _CONCLUSIONS[ranked[0][0].verdict]
-        is_advice = conclusion == "failure" and not self._settings.slower_fails_check
-        return self.of_text(ticket, "\n---\n\n".join(parts), "neutral" if is_advice else conclusion)
+        place = replace(self.place(ticket), bot=self._settings.name if ticket.kind == "comment" else None)
+        rows = [(r.plan.origin, headline_of(r.report, place), r.report) for r in ranked]
+        parts = (
+            [notice("results", rows=rows[:_MOST_LISTED], more=len(rows[_MOST_LISTED:]), page=place.page)]
+            if ranked[1:]
+            else []
+        )
+        is_advice = (
+            any(r.plan.watched and r.report.verdict == "slower" for r in ranked)
+            and not self._settings.watch_fails_check
+        )
+        notes = notice("notes", notes=[*(ticket.notes or ()), *[say("watched_advise")] * is_advice])
+        room = (LARGEST_BYTES - len("".join([*parts, notes]).encode())) // max(len(in_full[:_MOST_IN_FULL]), 1) - 400
+        for result in in_full[:_MOST_IN_FULL]:
+            origin = safety.prose(say("ran_from", origin=result.plan.origin), 300)
+            parts.append(f"{reply(result.report, place, room)}\n{origin}\n")
+        parts[0] += f"\n{notes}" if notes.strip() else ""
+        answer = self.of_text(ticket, "\n---\n\n".join(parts), self._conclusion(ranked))
+        return replace(answer, outcome=ranked[0].report.verdict)
+
+    def _conclusion(self, ranked: Sequence[Result]) -> str:
+        settings = self._settings
+        fails = (
+            settings.slower_fails_check and (not r.plan.watched or settings.watch_fails_check)
+            for r in ranked
+            if r.report.verdict == "slower"
+        )
+        conclusion = _CONCLUSIONS.get(ranked[0].report.verdict, "neutral")
+        return "neutral" if conclusion == "failure" and not any(fails) else conclusion
+
+    def conclude(self, store: TicketStore, ticket: Row) -> None:
+        """Answer a ticket whose jobs have all finished."""
+        try:
+            answer = self.of_results(ticket, store.results_of(ticket.id))
+        except sa.exc.SQLAlchemyError:
+            raise
+        except Exception:  # a runner's report is not trusted to render
+            log.exception("report not rendered", extra={"ticket": ticket.id})
+            answer = self.of_message(ticket, "title_failed", say("bad_report"))
+        store.move(ticket, "answered", answer, first_line(answer.comment))
+        log.info("answered", extra={"ticket": ticket.id, "summary": first_line(answer.comment)})

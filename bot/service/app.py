@@ -1,4 +1,4 @@
-"""The routes. The webhook checks, records and returns; everything else happens later."""
+"""The web application. The webhook checks a delivery, records it and returns, and all else happens later."""
 
 import hashlib
 import hmac
@@ -12,19 +12,17 @@ import prometheus_client as prometheus
 import sqlalchemy as sa
 from flask.typing import ResponseReturnValue
 
-from bot.replies import page
-from bot.replies.view import view_of
-from bot.service.answers import Answers
+from bot.github.client import GitHub
 from bot.service.fleet import Fleet
-from bot.service.request import request_in
-from bot.service.tables import OPEN, RUNS, replies, tickets
+from bot.service.request import MALFORMED, request_in
 from bot.service.ticket_store import TicketStore
 from bot.settings import Settings
-from templates import say
+from bot.site.routes import Site
+from bot.site.visibility import Visibility
+from bot.tables import OPEN, replies, tickets
 
 log = logging.getLogger(__name__)
 LARGEST_DELIVERY = 25 * 2**20  # GitHub's own limit
-_LISTED = 50
 
 
 def is_signed(body: bytes, header: str, secret: str) -> bool:
@@ -32,9 +30,13 @@ def is_signed(body: bytes, header: str, secret: str) -> bool:
     return hmac.compare_digest(expected.encode(), header.encode("latin-1", "replace"))
 
 
-def create_app(settings: Settings, store: TicketStore, fleet: Fleet, wake: Callable[[], None]) -> flask.Flask:
+def create_app(
+    settings: Settings, store: TicketStore, github: GitHub, fleet: Fleet, wake: Callable[[], None]
+) -> flask.Flask:
     app = flask.Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = LARGEST_DELIVERY
+    visibility = Visibility(settings, store, github)
+    Site(settings, store, fleet, visibility).add_to(app)
     registry = prometheus.CollectorRegistry()
     prometheus.ProcessCollector(registry=registry)
     deliveries = prometheus.Counter("perfbot_deliveries", "Webhook deliveries", ["outcome"], registry=registry)
@@ -47,14 +49,6 @@ def create_app(settings: Settings, store: TicketStore, fleet: Fleet, wake: Calla
         deliveries.labels(name).inc()
         return {"outcome": name}, status
 
-    def may_see_private() -> bool:
-        given, password = flask.request.authorization, settings.status_password
-        return bool(
-            given
-            and password
-            and hmac.compare_digest((given.password or "").encode(), password.get_secret_value().encode())
-        )
-
     @app.post("/webhook")
     @latency.time()
     def webhook() -> ResponseReturnValue:
@@ -65,7 +59,11 @@ def create_app(settings: Settings, store: TicketStore, fleet: Fleet, wake: Calla
         try:
             payload = json.loads(parse_qs(body.decode())["payload"][0] if body.startswith(b"payload=") else body)
             request = request_in(headers.get("X-GitHub-Event", ""), payload, settings.name, settings.label)
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            if (repository := payload.get("repository") or {}).get("private") and settings.serves(
+                repository["full_name"]
+            ):
+                visibility.note_private(repository["full_name"])
+        except MALFORMED:
             return outcome("malformed", 400)
         if not request or not settings.serves(request.repo):
             return outcome("ignored", 200)
@@ -85,31 +83,6 @@ def create_app(settings: Settings, store: TicketStore, fleet: Fleet, wake: Calla
         unsent.set(store.rows(sa.select(sa.func.count()).where(replies.c.pending))[0][0])
         alive.set(sum(runner.is_alive for runner in fleet.runners))
         return prometheus.generate_latest(registry), {"Content-Type": prometheus.CONTENT_TYPE_LATEST}
-
-    @app.get("/")
-    def status() -> ResponseReturnValue:
-        brief = sa.select(*(column for column in tickets.c if column.name != "request")).limit(_LISTED)
-        queue = store.rows(brief.where(tickets.c.state == "queued").order_by(tickets.c.id))
-        recent = store.rows(
-            brief.where(tickets.c.state == "answered", tickets.c.verb.in_(RUNS)).order_by(tickets.c.id.desc())
-        )
-        return page.render("status", queue=queue, recent=recent, runners=fleet.runners, sees_private=may_see_private())
-
-    @app.get("/jobs/<int(max=2147483647):number>")
-    def job(number: int) -> ResponseReturnValue:
-        ticket = store.ticket(number)
-        if not ticket or not ticket.verb or (ticket.private and not may_see_private()):
-            challenge = (
-                {"WWW-Authenticate": 'Basic realm="perfbot"'}
-                if settings.status_password and not may_see_private()
-                else {}
-            )
-            return say("no_such_job"), 401 if challenge else 404, challenge
-        return page.render(
-            "report",
-            ticket=ticket,
-            views=[view_of(report, Answers(settings).place(ticket)) for report in store.reports_of(number)],
-        )
 
     @app.errorhandler(sa.exc.SQLAlchemyError)
     def database_fault(error: Exception) -> ResponseReturnValue:

@@ -4,42 +4,26 @@ import logging
 import math
 import time
 from collections import Counter
-from dataclasses import dataclass
 
 import sqlalchemy as sa
 from dbos import DBOS, WorkflowStatus
-from pydantic import ValidationError
 
-from bot.replies.comment import notice, provisional
-from bot.service.answers import Answers, first_line
-from bot.service.fleet import Fleet, best_queue
-from bot.service.tables import jobs, tickets
-from bot.service.ticket_store import Row, TicketStore, new_workflow
+from bot.database import Row
+from bot.service import workflows
+from bot.service.answers import EDIT_EVERY_S, Answers, Standing, first_line
+from bot.service.fleet import Fleet, best_queue, gpus_wanted
+from bot.service.ticket_store import TicketStore, new_workflow
 from bot.settings import Settings
+from bot.tables import jobs, tickets
 from runner.formats.events import Progress
 from runner.formats.job import Job
 from runner.formats.problem import Problem
 from runner.formats.report import Report
-from runner.queue.connection import WORKFLOW
-from runner.repros.localise import gpus_needed, mentions_gpu
+from runner.repros.localise import gpus_needed
 from templates import say
 
 log = logging.getLogger(__name__)
 _LONGEST_WAIT_S = 24 * 3600  # for a runner to come back
-_EDIT_EVERY_S = 10  # GitHub limits how often an App may write
-
-
-@dataclass(frozen=True)
-class Standing:
-    """Where a ticket's first unfinished job is."""
-
-    position: int = 0
-    runners: int = 0
-    progress: Progress | None = None
-
-    @property
-    def running(self) -> bool:
-        return self.progress is not None
 
 
 class Dispatcher:
@@ -62,13 +46,13 @@ class Dispatcher:
         rows = self._store.rows(
             sa.select(*columns).join(tickets, tickets.c.id == jobs.c.ticket).where(~jobs.c.finished).order_by(jobs.c.id)
         )
-        found = DBOS.list_workflows(status=["ENQUEUED", "PENDING"], load_input=False, load_output=False) if rows else []
+        found = workflows.active() if rows else []
         active = {status.workflow_id: status for status in found}
         self._take_over(found)
         backlog = Counter(row.queue for row in rows if row.queue)
         living = Counter(runner.queue for runner in self._fleet.runners if runner.is_alive)
-        working = {runner.job: runner.progress for runner in self._fleet.runners}
-        positions: Counter[str] = Counter()
+        running = {row.ticket for row in rows if row.workflow in active and active[row.workflow].status == "PENDING"}
+        positions: Counter[str] = Counter()  # tickets are counted, and not their jobs, so that no position is skipped
         standings: dict[int, Standing] = {}
         for row in rows:
             status, queue = active.get(row.workflow), row.queue
@@ -76,12 +60,13 @@ class Dispatcher:
                 DBOS.cancel_workflows([row.workflow] if status else [])
                 self._set(row, finished=True)
             elif status and status.status == "PENDING":
-                standings[row.ticket] = _running(working.get(row.workflow))
+                standings[row.ticket] = Standing(progress=self._fleet.progress_of(row.workflow) or Progress())
             elif status or not (queue and self._collected(row)):
                 if not (status and living[queue]):
                     queue = self._hand_out(row, backlog, is_waiting=bool(status))
-                positions[queue or ""] += 1
-                standings.setdefault(row.ticket, Standing(position=positions[queue or ""], runners=living[queue or ""]))
+                if row.ticket not in standings and row.ticket not in running:
+                    positions[queue or ""] += 1
+                    standings[row.ticket] = Standing(position=positions[queue or ""], runners=living[queue or ""])
         self._answer_finished()
         for ticket, standing in standings.items():
             self._show(ticket, standing)
@@ -103,73 +88,44 @@ class Dispatcher:
         try:
             repro = Job.load(document).repro
         except Problem as problem:
-            self._finish(row, Report.failed(str(problem)))
+            self._store.finish(row.id, Report.failed(str(problem)))
             return None
         gpus = gpus_needed(repro)
-        has_gpus = any(runner.fits(row.label, 1) for runner in self._fleet.runners)
-        least = max(gpus, has_gpus and mentions_gpu(repro))  # many scripts fall back to the CPU without a word
+        least = gpus_wanted(self._fleet.runners, row.label, repro)
         if not (queue := best_queue(self._fleet.runners, row.label, least, backlog)):
             may_come = any(runner.fits(row.label, gpus) for runner in self._fleet.runners) or not (row.label or gpus)
             is_early = time.monotonic() - self._started < self._settings.lease_s and not self._fleet.runners
             if not is_early and (not may_come or time.time() - row.created > _LONGEST_WAIT_S):
                 DBOS.cancel_workflows([row.workflow] if is_waiting else [])
                 labels = sorted({label for runner in self._fleet.runners if runner.is_alive for label in runner.labels})
-                self._finish(row, Report.failed(say("no_runner", label=row.label, gpus=gpus, labels=labels)))
+                self._store.finish(row.id, Report.failed(say("no_runner", label=row.label, gpus=gpus, labels=labels)))
             return None
         workflow = new_workflow(row.ticket) if is_waiting else row.workflow
         self._set(row, queue=queue, workflow=workflow)  # first: a job that is noted but not enqueued is enqueued later
         DBOS.cancel_workflows([row.workflow] if is_waiting else [])
-        DBOS.enqueue_workflow_with_options(
-            {"workflow_name": WORKFLOW, "queue_name": queue, "workflow_id": workflow}, document
-        )
+        workflows.enqueue(queue, workflow, document)
         backlog[queue] += 1
         return queue
 
     def _collected(self, row: Row) -> bool:
         """False if the queue does not have the job at all."""
-        if not (status := next(iter(DBOS.list_workflows(workflow_ids=[row.workflow], load_input=False)), None)):
-            return False
-        if status.status == "SUCCESS":
-            try:
-                report = Report.load(status.output or {})
-            except Problem as problem:
-                report = Report.failed(str(problem))
-            except (ValueError, AttributeError):
-                report = Report.failed(say("bad_report"))
-            self._finish(
-                row, report, ((status.completed_at or status.updated_at or 0) - (status.dequeued_at or 0)) / 1000
-            )
-        elif status.status not in ("ENQUEUED", "PENDING"):
-            self._finish(
-                row, Report.failed(say("killed_its_runners" if status.status.startswith("MAX_") else "bad_report"))
-            )
-        return True
-
-    def _finish(self, row: Row, report: Report, seconds: float | None = None) -> None:
-        self._set(row, finished=True, report=report.model_dump(mode="json"), seconds=seconds)
+        if (status := workflows.status_of(row.workflow)) and (report := workflows.report_in(status)):
+            self._store.finish(row.id, report, workflows.seconds_taken(status))
+        return status is not None
 
     def _answer_finished(self) -> None:
         unfinished = sa.select(jobs.c.ticket).where(~jobs.c.finished)
         for ticket in self._store.rows(
             tickets.select().where(tickets.c.state == "queued", tickets.c.id.not_in(unfinished))
         ):
-            try:
-                origins = [row.origin for row in self._store.jobs_of(ticket.id)]
-                answer = self._answers.of_reports(ticket, self._store.reports_of(ticket.id), origins)
-            except sa.exc.SQLAlchemyError:
-                raise
-            except Exception:  # a runner's report is not trusted to render
-                log.exception("report not rendered", extra={"ticket": ticket.id})
-                answer = self._answers.of_message(ticket, "title_failed", say("bad_report"))
-            self._store.move(ticket, "answered", answer, first_line(answer.comment))
-            log.info("answered", extra={"ticket": ticket.id, "summary": first_line(answer.comment)})
+            self._answers.conclude(self._store, ticket)
 
     def _show(self, ticket_id: int, standing: Standing) -> None:
         if ticket_id in self._shown:
             last, when = self._shown[ticket_id]
             is_same_stage = (last.running, bool(last.runners)) == (standing.running, bool(standing.runners))
             has_moved = standing.running or standing.position <= last.position * 0.7
-            if last == standing or (is_same_stage and (not has_moved or time.monotonic() - when < _EDIT_EVERY_S)):
+            if last == standing or (is_same_stage and (not has_moved or time.monotonic() - when < EDIT_EVERY_S)):
                 return
         if ticket := self._store.ticket(ticket_id):
             plans = self._store.plans_of(ticket_id)
@@ -178,18 +134,6 @@ class Dispatcher:
             )
             rounds = math.ceil(standing.position / max(standing.runners, 1)) + 0.5
             minutes = math.ceil(rounds * sum(row.seconds for row in recent) / len(recent) / 60) if recent else None
-            so_far = provisional(standing.progress, self._answers.place(ticket))
-            text = notice(
-                "progress", plans=plans, label=plans[0].label, estimate_min=minutes, so_far=so_far, **vars(standing)
-            )
-            answer = self._answers.of_text(ticket, text, None, is_running=standing.running)
-            self._store.move(ticket, "queued", answer, first_line(text))
+            answer = self._answers.of_progress(ticket, plans, standing, minutes)
+            self._store.move(ticket, "queued", answer, first_line(answer.comment))
             self._shown[ticket_id] = standing, time.monotonic()
-
-
-def _running(stored: object) -> Standing:
-    """What a runner stored is not trusted to be well-formed."""
-    try:
-        return Standing(progress=Progress.model_validate(stored))
-    except ValidationError:
-        return Standing(progress=Progress())

@@ -7,8 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import ValidationError
 
+from runner.formats.events import Progress
+from runner.formats.job import Repro
 from runner.queue.connection import labels_of, runners
+from runner.repros.localise import gpus_needed, mentions_gpu
 
 
 @dataclass(frozen=True)
@@ -63,9 +67,23 @@ class Fleet:
             for row in rows
         ]
 
+    def progress_of(self, workflow: str) -> Progress | None:
+        """None unless a living runner has the job. What it stored is not trusted to be well-formed."""
+        if not (runner := next((r for r in self.runners if r.job == workflow and r.is_alive), None)):
+            return None
+        try:
+            return Progress.model_validate(runner.progress)
+        except ValidationError:
+            return Progress()
+
     def is_silent(self, name: str) -> bool:
         """For a whole lease. One that has never been heard gets a lease from now."""
         return time.monotonic() - self._changed.setdefault(name, (None, time.monotonic()))[1] > self._lease_s
+
+
+def gpus_wanted(fleet: Sequence[Runner], label: str | None, repro: Repro) -> int:
+    """A repro that only mentions a GPU gets one if any runner has one, since it might fall back to the CPU unseen."""
+    return max(gpus_needed(repro), mentions_gpu(repro) and any(runner.fits(label, 1) for runner in fleet))
 
 
 def best_queue(fleet: Sequence[Runner], label: str | None, gpus: int, backlog: Mapping[str, int]) -> str | None:

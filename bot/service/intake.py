@@ -8,15 +8,17 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from bot.database import Row
 from bot.github.client import BadCredentials, GitHub, Refused, Repo, Unavailable
 from bot.replies.comment import notice
 from bot.replies.unplanned import unplanned
 from bot.service.answers import Answers, first_line
-from bot.service.planner import NothingToRun, Planner, is_trusted
-from bot.service.request import Request, is_our_label
-from bot.service.tables import OPEN, RUNS, tickets
-from bot.service.ticket_store import Answer, Plan, Row, TicketStore
+from bot.service.planner import NothingToRun, Planned, Planner, is_trusted
+from bot.service.request import Request, is_after, is_our_label, when_written
+from bot.service.ticket_store import Answer, TicketStore
+from bot.service.watch_commands import unwatch, watch
 from bot.settings import Settings
+from bot.tables import OPEN, RUNS, tickets
 from bot.threads.commands import order_in
 from runner.formats.problem import Problem
 from templates import say
@@ -77,14 +79,16 @@ class Intake:
             last = next((other for other in self._store.in_thread(ticket) if other.verb in RUNS), None)
             self._say(ticket, "title_status", say("status", state=last and last.state, summary=last and last.summary))
         elif order.verb == "cancel":
-            earlier = [other for other in self._open_runs(ticket) if not _is_after(other, ticket)]
+            earlier = [other for other in self._open_runs(ticket) if not is_after(other, ticket)]
             for other in earlier:
                 self._say(other, "title_cancelled", say("cancelled_by", user=request.user), "cancelled", "cancelled")
             self._say(ticket, "title_cancelled" if earlier else "title_status", say("cancelled", count=len(earlier)))
+        elif order.verb in ("watch", "unwatch"):
+            self._change_watch_list(ticket, order.verb)
         elif order.verb == "retry":
             self._queue(ticket, lambda: self._last_plans(ticket))
         else:
-            self._queue(ticket, lambda: Planner(self._settings, self._github, request).for_command(order))
+            self._queue(ticket, lambda: Planner(self._settings, self._store, self._github, request).for_command(order))
 
     def _admit(self, ticket: Row, request: Request, api: Repo, verb: str) -> bool:
         is_allowed = api.can_write(request.user)
@@ -101,18 +105,29 @@ class Intake:
                 )
         return is_allowed
 
+    def _change_watch_list(self, ticket: Row, verb: str) -> None:
+        try:
+            if any(o.verb in ("watch", "unwatch") and is_after(o, ticket) for o in self._store.in_thread(ticket)):
+                raise Problem("watch_overtaken")
+            if verb == "watch":
+                self._say(ticket, "title_watching", watch(self._store, ticket))
+            else:
+                self._say(ticket, "title_unwatched", unwatch(self._store, ticket))
+        except Problem as problem:
+            self._say(ticket, "title_unchanged", str(problem))
+
     def _open_runs(self, ticket: Row) -> list[Row]:
         return [other for other in self._store.in_thread(ticket) if other.state in OPEN and other.verb in RUNS]
 
-    def _last_plans(self, ticket: Row) -> list[Plan]:
-        if any(not _is_after(other, ticket) for other in self._open_runs(ticket)):
+    def _last_plans(self, ticket: Row) -> Planned:
+        if any(not is_after(other, ticket) for other in self._open_runs(ticket)):
             raise Problem("still_running")
         earlier = [
-            other for other in self._store.in_thread(ticket) if other.verb in RUNS and not _is_after(other, ticket)
+            other for other in self._store.in_thread(ticket) if other.verb in RUNS and not is_after(other, ticket)
         ]
-        for other in sorted(earlier, key=_when_written, reverse=True):
+        for other in sorted(earlier, key=when_written, reverse=True):
             if plans := self._store.plans_of(other.id):
-                return plans
+                return Planned(plans, tuple(other.notes or ()))
             if other.state == "cancelled":  # before its thread was read
                 raise Problem("cancelled_unread")
         raise Problem("nothing_to_retry")
@@ -126,12 +141,14 @@ class Intake:
         if self._store.rows(ahead)[0][0] >= self._settings.jobs_per_repo:
             raise Problem("over_limit", limit=self._settings.jobs_per_repo, whose="repo")
 
-    def _queue(self, ticket: Row, make_plans: Callable[[], list[Plan]]) -> None:
+    def _queue(self, ticket: Row, make_plans: Callable[[], Planned]) -> None:
         try:
             self._check_limits(ticket)
-            plans = make_plans()
+            planned = make_plans()
         except NothingToRun as nothing:
-            text = unplanned(nothing.problem, nothing.reading, self._answers.place(ticket))[1]
+            text = unplanned(
+                nothing.problem, nothing.reading, replace(self._answers.place(ticket), bot=self._settings.name)
+            )[1]
             self._close(ticket, self._answers.of_text(ticket, text, "neutral"))
             return
         except BadCredentials:
@@ -144,11 +161,12 @@ class Intake:
             replace(
                 p, job=p.job.model_copy(update={"timeout_s": p.job.timeout_s and min(p.job.timeout_s, 4 * limit_s)})
             )
-            for p in plans
+            for p in planned.plans
         ]
+        self._store.update(ticket.id, notes=planned.notes)
         # Deliveries come in any order, so the cancel may have been here first. The jobs are kept for a `retry`.
         if cancel := next(
-            (o for o in self._store.in_thread(ticket) if o.verb == "cancel" and _is_after(o, ticket)), None
+            (o for o in self._store.in_thread(ticket) if o.verb == "cancel" and is_after(o, ticket)), None
         ):
             answer = self._answers.of_message(
                 ticket, "title_cancelled", say("cancelled_by", user=cancel.user), "cancelled"
@@ -171,7 +189,7 @@ class Intake:
                 self._say(other, "title_cancelled", say("label_withdrawn"), "cancelled", "cancelled")
             self._close(ticket, None)
             return
-        withdrawn = [other.request["label"] for other in self._store.withdrawals(ticket) if _is_after(other, ticket)]
+        withdrawn = [other.request["label"] for other in self._store.withdrawals(ticket) if is_after(other, ticket)]
         if withdrawn and (not is_wanted or (request.label and request.label in withdrawn)):
             self._close(ticket, None)  # the label was taken off, or the PR closed, and that delivery came first
             return
@@ -192,19 +210,8 @@ class Intake:
         if (is_approved and request.head == head) or is_own:
             request = request.model_copy(update={"head": head})  # the check run belongs on the commit that runs
             self._store.update(ticket.id, verb="label", request=request.model_dump(mode="json"))
-            planner = Planner(self._settings, self._github, request)
+            planner = Planner(self._settings, self._store, self._github, request)
             self._queue(self._store.ticket(ticket.id) or ticket, lambda: planner.for_label(pull))
         else:
             self._store.update(ticket.id, verb="unapproved")
             self._say(ticket, "title_needs_approval", say("needs_approval", sha=head, label=self._settings.label))
-
-
-def _when_written(ticket: Row) -> tuple[str, int]:
-    """Deliveries arrive in any order. Of two in one second, a comment's own number tells which is later."""
-    return ticket.request["at"] or "", ticket.request["comment"]["id"] if ticket.kind == "comment" else ticket.id
-
-
-def _is_after(one: Row, other: Row) -> bool:
-    if one.kind == other.kind == "comment":
-        return _when_written(one)[1] > _when_written(other)[1]
-    return (_when_written(one)[0], one.id) > (_when_written(other)[0], other.id)

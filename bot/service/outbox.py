@@ -1,4 +1,4 @@
-"""Make GitHub show what the replies table says: each comment and check run exactly once."""
+"""Make GitHub show what the replies table says: each comment, check run and issue exactly once."""
 
 import logging
 import secrets
@@ -6,18 +6,24 @@ import time
 
 import sqlalchemy as sa
 
+from bot.database import Database, Row
 from bot.github.client import GitHub, Refused, Repo, Unavailable
 from bot.service.intake import backoff_s
-from bot.service.tables import replies
-from bot.service.ticket_store import Row, TicketStore
+from bot.tables import replies
 from bot.threads.thread import MARKER
 
 log = logging.getLogger(__name__)
 _MOST_REFUSALS = 5  # a locked or deleted thread stays that way
+# For each kind of reply: where it is posted, where it is edited, and the key by which GitHub's answer names it.
+_ROUTES = {
+    "comment": ("/issues/{}/comments", "/issues/comments", "id"),
+    "check": ("/check-runs", "/check-runs", "id"),
+    "issue": ("/issues", "/issues", "number"),
+}
 
 
 class Outbox:
-    def __init__(self, store: TicketStore, github: GitHub) -> None:
+    def __init__(self, store: Database, github: GitHub) -> None:
         self._store, self._github = store, github
 
     def _set(self, reply: Row, **values: object) -> None:
@@ -48,18 +54,33 @@ class Outbox:
                 )
         return bool(due)
 
+    def has_unsent(self) -> bool:
+        return self._store.row(sa.select(replies.c.key).where(replies.c.pending).limit(1)) is not None
+
+    def send_all(self, patience_s: float) -> bool:
+        """For a process that is about to end. False if something is still unsent."""
+        deadline = time.monotonic() + patience_s
+        while self.has_unsent() and time.monotonic() < deadline:
+            if not self.send_due():
+                time.sleep(0.2)
+        return not self.has_unsent()
+
     def _send(self, reply: Row, api: Repo) -> None:
-        is_check = reply.key.startswith("check")
+        kind = reply.key.partition("-")[0]
+        collection, item, identity = _ROUTES[kind]
 
         def content(nonce: str) -> dict[str, object]:
-            if is_check:
-                return {**reply.content, "external_id": nonce}
-            return {"body": f"{reply.content['body']}\n{MARKER} {nonce} -->"}
+            mark = (
+                {"external_id": nonce}
+                if kind == "check"
+                else {"body": f"{reply.content['body']}\n{MARKER} {nonce} -->"}
+            )
+            return {**reply.content, **mark}
 
-        if remote_id := reply.remote_id or (reply.nonce and self._find(reply, api, is_check)):
+        if remote_id := reply.remote_id or (reply.nonce and self._find(reply, api, kind)):
             try:
-                edit = {key: value for key, value in content(reply.nonce).items() if key != "head_sha"}
-                api.send("PATCH", f"/check-runs/{remote_id}" if is_check else f"/issues/comments/{remote_id}", edit)
+                edit = {key: value for key, value in content(reply.nonce).items() if key not in ("head_sha", "title")}
+                api.send("PATCH", f"{item}/{remote_id}", edit)
                 self._set(reply, remote_id=remote_id)
                 return
             except Refused as refused:
@@ -67,13 +88,12 @@ class Outbox:
                     raise
         nonce = reply.nonce if reply.nonce and not remote_id else secrets.token_hex(12)
         self._set(reply, nonce=nonce, remote_id=None)
-        made = api.send("POST", "/check-runs" if is_check else f"/issues/{reply.number}/comments", content(nonce))
-        self._set(reply, remote_id=made["id"])
+        self._set(reply, remote_id=api.send("POST", collection.format(reply.number), content(nonce))[identity])
 
     @staticmethod
-    def _find(reply: Row, api: Repo, is_check: bool) -> int | None:
+    def _find(reply: Row, api: Repo, kind: str) -> int | None:
         """What an earlier POST made, if it did. Nobody can copy the nonce before that, so the first match is ours."""
-        if is_check:
+        if kind == "check":
             runs = api.get(
                 f"/commits/{reply.content['head_sha']}/check-runs",
                 check_name=reply.content["name"],
@@ -81,7 +101,11 @@ class Outbox:
                 per_page=100,
             )
             return next((run["id"] for run in runs["check_runs"] if run.get("external_id") == reply.nonce), None)
-        return next(
-            (c["id"] for c in api.pages(f"/issues/{reply.number}/comments") if reply.nonce in (c.get("body") or "")),
-            None,
+        collection, _, identity = _ROUTES[kind]
+        newest_issues = {"state": "all", "per_page": 100}
+        posts = (
+            api.get(collection, **newest_issues)[::-1]
+            if kind == "issue"
+            else api.pages(collection.format(reply.number))
         )
+        return next((post[identity] for post in posts if reply.nonce in (post.get("body") or "")), None)

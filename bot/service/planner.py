@@ -1,19 +1,22 @@
 """From an approved request to jobs. Only what its sender could see when they approved it is taken."""
 
-from dataclasses import replace
+import functools
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from bot.github import links
 from bot.github.client import GitHub, Json, Repo
+from bot.github.revisions import Resolver
 from bot.planning import Sources, job_for, with_repro_of_fixed_issue
 from bot.service import suites
 from bot.service.request import Request
-from bot.service.ticket_store import Plan
+from bot.service.ticket_store import Plan, TicketStore
+from bot.service.watched_plans import WatchedPlans
 from bot.settings import Settings
 from bot.threads.commands import Order, Overrides
 from bot.threads.reading import Reading, read
 from bot.threads.thread import Thread
-from runner.formats.job import Repro
+from runner.formats.job import Repro, Span
 from runner.formats.problem import Problem
 from templates import say
 
@@ -23,6 +26,12 @@ _PLAIN = Order(verb="repro")
 class NothingToRun(Exception):
     def __init__(self, problem: Problem, reading: Reading) -> None:
         self.problem, self.reading = problem, reading
+
+
+@dataclass(frozen=True)
+class Planned:
+    plans: list[Plan]
+    notes: tuple[str, ...] = ()  # about what was chosen
 
 
 def is_trusted(api: Repo, pull: Json) -> bool:
@@ -36,8 +45,8 @@ def _is_later(time: str | None, moment: datetime | None) -> bool:
 
 
 class Planner:
-    def __init__(self, settings: Settings, github: GitHub, request: Request) -> None:
-        self._settings, self._github, self._request = settings, github, request
+    def __init__(self, settings: Settings, store: TicketStore, github: GitHub, request: Request) -> None:
+        self._settings, self._store, self._github, self._request = settings, store, github, request
         self._api = github.repo(request.repo)
         self._sources = Sources(settings, github, request.repo, self._refuse_unseen_pushes)
 
@@ -79,27 +88,64 @@ class Planner:
         try:
             if not reading.repro:
                 raise Problem("no_repro")
-            resolver = self._sources.resolver(self._request.repo)
-            job = job_for(reading, resolver, self._sources.other, approved=self._request.head)
+            job = job_for(reading, self._resolver, self._sources.other, approved=self._request.head)
         except Problem as problem:
             raise NothingToRun(problem, reading) from problem
         return Plan(job, reading.origin, reading.overrides.gpu)
 
-    def for_command(self, order: Order) -> list[Plan]:
+    @functools.cached_property
+    def _resolver(self) -> Resolver:
+        return self._sources.resolver(self._request.repo)
+
+    @functools.cached_property
+    def _watched(self) -> WatchedPlans:
+        def span() -> Span:
+            found = self._resolver.proposed(self._request.number, self._request.head)
+            return Span(before=found.before, after=found.after)
+
+        return WatchedPlans(self._store, self._request.repo, self._resolver, functools.cache(span))
+
+    def for_command(self, order: Order) -> Planned:
         if self._request.body_may_be_newer:
             raise Problem("missed_and_changed")
-        reading = self._with_repro_of_fixed_issue(self._reading(self._request.issue, order))
-        return [self._plan(reading)]
+        reading = self._reading(self._request.issue, order)
+        if reading.variants or order.overrides != Overrides():  # the command says what to run
+            return Planned([self._of_the_thread(reading)])
+        return self._with_fixes(reading, [])
 
-    def for_label(self, pull: Json) -> list[Plan]:
+    def _of_the_thread(self, reading: Reading) -> Plan:
+        return self._plan(self._with_repro_of_fixed_issue(reading))
+
+    def _with_fixes(self, reading: Reading, chosen: list[Plan], *, has_others: bool = False) -> Planned:
+        """A PR that says it fixes a confirmed slowdown also runs that repro, to see how much of it is won back."""
+        numbers = reading.fixes if reading.change else ()
+        fixes = {number: plan for number in numbers if (plan := self._watched.of_fixed_issue(number))}
+        unknown = [say("slowdown_unknown", number=number) for number in numbers if number not in fixes]
+        if not chosen and (reading.repro or not fixes):
+            try:
+                chosen = [self._of_the_thread(reading)]
+            except NothingToRun:
+                if not (fixes or has_others):
+                    raise
+        is_about_a_fix = any(plan.job.question == "fix" for plan in chosen)
+        others = [plan for plan in chosen if all(plan.job.repro != fix.job.repro for fix in fixes.values())]
+        return Planned([*fixes.values(), *others], tuple(unknown) if is_about_a_fix else ())
+
+    def for_label(self, pull: Json) -> Planned:
         reading = self._reading(self._request.issue)
+        watched, notes = self._watched.of_the_change(self._settings.watch_pr_budget_s, without_threads=reading.fixes)
+        try:
+            own = self._with_fixes(reading, self._of_the_suites(reading, pull), has_others=bool(watched))
+        except NothingToRun as nothing:
+            raise NothingToRun(
+                nothing.problem, replace(nothing.reading, remarks=(*notes, *nothing.reading.remarks))
+            ) from nothing
+        return Planned([*own.plans, *watched], (*own.notes, *notes))
+
+    def _of_the_suites(self, reading: Reading, pull: Json) -> list[Plan]:
         declared = suites.parse(self._api.file(suites.PATH) or b"")  # the default branch's, never the PR's
         labels = [*(label["name"] for label in pull.get("labels") or ()), self._request.label or ""]
-        changed: list[str] = []
-        if any(suite.paths for suite in declared):
-            resolver = self._sources.resolver(self._request.repo)
-            span = resolver.proposed(self._request.number, self._request.head)
-            changed = resolver.repository.changed(span.before.commit or "", span.after.commit or "")
+        changed = self._watched.changed_files() if any(suite.paths for suite in declared) else []
         return [
             self._plan(
                 replace(
@@ -109,7 +155,8 @@ class Planner:
                     overrides=Overrides(metric=suite.metric, gpu=suite.gpu, timeout=suite.timeout_s),
                     about_compile_time=False,
                     remarks=(),
+                    variants=None,
                 )
             )
             for suite in suites.chosen(declared, labels, changed, self._settings.label)
-        ] or [self._plan(self._with_repro_of_fixed_issue(reading))]
+        ]

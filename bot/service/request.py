@@ -4,11 +4,19 @@ from typing import Any, Literal, Self
 
 from pydantic import AwareDatetime, Field
 
+from bot.database import Row
 from bot.threads.thread import is_our_own
 from runner.formats.stored import Document, Frozen, Migrations, upgraded
 
 FORMAT = 1
 MIGRATIONS: Migrations = {}
+MALFORMED = (
+    ValueError,
+    KeyError,
+    TypeError,
+    AttributeError,
+    RecursionError,
+)  # what a payload of the wrong shape raises
 
 
 class Request(Frozen):
@@ -45,7 +53,7 @@ def is_our_label(text: str, label: str) -> bool:
 
 
 def request_in(event: str, payload: dict[str, Any], name: str, label: str) -> Request | None:
-    """`name` is the bot's and `label` the one that asks for a benchmark. Raises on a payload of the wrong shape."""
+    """`name` is the bot's and `label` the one that asks for a benchmark."""
     action, repository = payload.get("action"), payload.get("repository") or {}
     common = {"repo": repository.get("full_name"), "private": repository.get("private") is not False}
     if event == "issue_comment" and action == "created":
@@ -67,7 +75,7 @@ def request_in(event: str, payload: dict[str, Any], name: str, label: str) -> Re
         }
         key = f"comment-{common['repo']}-{int(comment['id'])}".lower()
         return Request.model_validate({"kind": "comment", "key": key, "number": issue["number"], **common, **facts})
-    if event != "pull_request":
+    if event not in ("pull_request", "pull_request_target"):  # GitHub Actions gives the same payload under both names
         return None
     pull, applied = payload["pull_request"], (payload.get("label") or {}).get("name") or ""
     kinds = {"labeled": "labeled", "unlabeled": "withdrawn"} if is_our_label(applied, label) else {}
@@ -82,3 +90,14 @@ def request_in(event: str, payload: dict[str, Any], name: str, label: str) -> Re
     return Request.model_validate(
         {"kind": kinds[action], "key": key, "number": pull["number"], "issue": issue, **common, **facts}
     )
+
+
+def when_written(ticket: Row) -> tuple[str, int]:
+    """Deliveries arrive in any order. Of two in one second, a comment's own number tells which is later."""
+    return ticket.request["at"] or "", ticket.request["comment"]["id"] if ticket.kind == "comment" else ticket.id
+
+
+def is_after(one: Row, other: Row) -> bool:
+    if one.kind == other.kind == "comment":
+        return when_written(one)[1] > when_written(other)[1]
+    return (when_written(one)[0], one.id) > (when_written(other)[0], other.id)

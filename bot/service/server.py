@@ -18,36 +18,26 @@ from pydantic import SecretStr
 from waitress.server import create_server
 
 from bot.github.client import GitHub, Unavailable
-from bot.service import tables
+from bot.service import background
+from bot.service.announcements import Announcer
 from bot.service.app import LARGEST_DELIVERY, create_app
 from bot.service.catch_up import catch_up
 from bot.service.dispatch import Dispatcher
 from bot.service.fleet import Fleet
 from bot.service.intake import Intake
 from bot.service.outbox import Outbox
-from bot.service.tables import tickets
+from bot.service.preconditions import check_settings, lock_data_folder, warn_about_sandbox
 from bot.service.ticket_store import TicketStore
 from bot.settings import PREFIX, Settings
+from bot.tables import tickets
 from runner.formats.problem import Problem
 from runner.queue import connection, logs
-from runner.sandboxes.folders import try_lock
 
 log = logging.getLogger(__name__)
 _INTAKE_THREADS = 3  # planning may wait minutes on a first clone, and a `cancel` should not wait behind it
 # A thread rests this many times as long as it worked. A backlog would otherwise take the interpreter from the webhook.
 _INTAKE_REST = 20
 _CATCH_UP_S, _RETENTION_S = 120, 600
-
-
-def check_settings(settings: Settings) -> None:
-    has_credentials = settings.github_token or (settings.github_app_id and settings.github_app_key)
-    for key, is_set in (
-        ("webhook_secret", settings.webhook_secret),
-        ("github_token", has_credentials),
-        ("repos", settings.repos),
-    ):
-        if not is_set:
-            raise Problem("setting_needed", key=key)
 
 
 def _loop(name: str, step: Callable[[], object], pause_s: float, wake: threading.Event | None = None) -> None:
@@ -142,14 +132,15 @@ def serve(settings: Settings, host: str, port: int, *, with_runner: bool) -> NoR
     check_settings(settings)
     logs.start(settings.secrets())
     github = GitHub(settings)
-    settings.data_dir.mkdir(parents=True, exist_ok=True)
-    if not try_lock(os.open(settings.data_dir / "serve.lock", os.O_CREAT)):
-        raise Problem("already_serving", folder=settings.data_dir)
-    fleet = Fleet(connection.launch(settings, "bot", []), settings.lease_s)
-    store = TicketStore(connection.engine_for(connection.database_url(settings, "bot.sqlite"), tables.SCHEMA))
+    lock_data_folder(settings, alone=True)
+    warn_about_sandbox(settings)
+    store = TicketStore.open(settings)
+    tick = background.tick_workflow(store)
+    fleet = Fleet(connection.launch(settings, "bot", [background.TICK_QUEUE]), settings.lease_s)
+    background.start_schedule(settings, tick)
     wake, stopping = threading.Event(), threading.Event()
     try:
-        app = create_app(settings, store, fleet, wake.set)
+        app = create_app(settings, store, github, fleet, wake.set)
         server = create_server(
             app, host=host, port=port, threads=8, ident="perfbot", max_request_body_size=LARGEST_DELIVERY
         )
@@ -159,12 +150,16 @@ def serve(settings: Settings, host: str, port: int, *, with_runner: bool) -> NoR
     def forget() -> bool:
         old = store.forget_before(time.time() - settings.retention_days * 86400)
         DBOS.delete_workflows(old)
+        background.forget_old_ticks()
         return bool(old)
 
     dispatcher, outbox, runner = Dispatcher(settings, store, fleet), Outbox(store, github), _OwnRunner(settings)
     _loop("intake", _intake_step(store, Intake(settings, store, github), wake), 0.5, wake)
     _loop("dispatch", dispatcher.tick, 0.4)
     _loop("outbox", outbox.send_due, 0.2)
+    _loop("ticks", background.TickPlanner(settings, store, github).plan_due, 1)
+    _loop("watched jobs", background.Background(settings, store, fleet).step, 0.5)
+    _loop("news", Announcer(settings, store).announce, 1)
     _loop("catch up", lambda: catch_up(settings, store, github), _CATCH_UP_S)
     _loop("retention", forget, _RETENTION_S)
     if with_runner:
@@ -178,9 +173,6 @@ def serve(settings: Settings, host: str, port: int, *, with_runner: bool) -> NoR
     runner.drain()  # deliveries are still recorded meanwhile, for the next start
     deadline = time.monotonic() + 10
     time.sleep(1)  # for the dispatcher to collect the last report
-    while (
-        store.rows(sa.select(tables.replies.c.key).where(tables.replies.c.pending).limit(1))
-        and time.monotonic() < deadline
-    ):
+    while outbox.has_unsent() and time.monotonic() < deadline:
         time.sleep(0.2)
     os._exit(0)

@@ -1,69 +1,55 @@
 """The record of every accepted delivery and what became of it. A ticket and its reply always change together."""
 
 import secrets
-import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from bot.service import tables
+from bot.database import Database, Row
 from bot.service.request import Request
-from bot.service.tables import OPEN, facts, jobs, replies, tickets
+from bot.tables import OPEN, jobs, replies, tickets
 from runner.formats.job import Job
-from runner.formats.report import Report
+from runner.formats.report import Report, Slowdown
 from runner.formats.stored import Document
-
-Row = sa.Row[Any]
 
 
 @dataclass(frozen=True)
 class Plan:
     job: Job
     origin: str
-    label: str | None = None
+    label: str | None = None  # that its runner must have
+    watched: str | None = None  # the name of the watched benchmark that it runs
+    fixes: Slowdown | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    plan: Plan
+    report: Report
 
 
 @dataclass(frozen=True)
 class Answer:
     comment: str
     check: Document | None = None  # for a labelled PR
+    outcome: str | None = None  # the worst verdict in it
 
 
-class TicketStore:
-    def __init__(self, engine: sa.Engine) -> None:
-        tables.migrate(engine)
-        self._engine = engine
-        # SQLite makes a second writer sleep and poll. Threads that queue on a lock instead are served at once.
-        self._writer = threading.Lock() if engine.dialect.name == "sqlite" else nullcontext()
-
-    @contextmanager
-    def _writing(self) -> Iterator[sa.Connection]:
-        with self._writer, self._engine.begin() as db:
-            yield db
-
-    def rows(self, query: sa.Executable) -> Sequence[Row]:
-        with self._engine.connect() as db:
-            return db.execute(query).all()
-
-    def change(self, statement: sa.Executable) -> int:
-        with self._writing() as db:
-            return db.execute(statement).rowcount
-
+class TicketStore(Database):
     def accept(self, request: Request) -> bool:
         """False for one that was accepted before."""
         row = request.model_dump(include={"key", "number", "user", "private", "kind"})
         try:
-            with self._writing() as db:
+            with self.writing() as db:
                 db.execute(
                     tickets.insert(),
                     {
                         **row,
                         "repo": request.repo.lower(),
                         "created": time.time(),
+                        "title": request.issue.get("title"),
                         "request": request.model_dump(mode="json"),
                     },
                 )
@@ -92,43 +78,52 @@ class TicketStore:
         return self.rows(jobs.select().where(jobs.c.ticket == ticket).order_by(jobs.c.id))
 
     def plans_of(self, ticket: int) -> list[Plan]:
-        return [Plan(Job.load(row.job), row.origin, row.label) for row in self.jobs_of(ticket)]
+        """As they were first queued."""
+        plans = map(plan_in, self.jobs_of(ticket))
+        return [replace(p, job=p.job.model_copy(update={"search": False})) if p.watched else p for p in plans]
 
-    def reports_of(self, ticket: int) -> list[Report]:
-        return [Report.load(row.report) for row in self.jobs_of(ticket) if row.report]
+    def results_of(self, ticket: int) -> list[Result]:
+        return [result for row in self.jobs_of(ticket) if (result := result_in(row))]
+
+    def results_in_thread(self, repo: str, number: int) -> Iterator[tuple[Row, Result]]:
+        """Of the thread's own repros, newest first."""
+        same = (tickets.c.repo == repo.lower()) & (tickets.c.number == number) & tickets.c.outcome.is_not(None)
+        for ticket in self.rows(tickets.select().where(same).order_by(tickets.c.id.desc()).limit(50)):
+            yield from ((ticket, result) for result in self.results_of(ticket.id) if not result.plan.watched)
+
+    def finish(self, job_id: int, report: Report, seconds: float | None = None) -> None:
+        """A watched benchmark that seems slower is not finished yet: a fresh job takes its place, to confirm that."""
+        is_it = jobs.c.id == job_id
+        values: Document = {"finished": True, "report": report.model_dump(mode="json"), "seconds": seconds}
+        row = self.rows(jobs.select().where(is_it))[0]
+        if row.watched and report.verdict == "slower" and not (job := Job.load(row.job)).search:
+            again = job.model_copy(update={"search": True, "comparisons": 1, "budget_s": None})
+            values = {"job": again.document(), "workflow": new_workflow(row.ticket), "queue": None}
+        self.change(jobs.update().where(is_it).values(values))
 
     def move(
         self, ticket: Row, state: str, answer: Answer | None = None, summary: str = "", plans: Sequence[Plan] = ()
     ) -> bool:
         """False, with nothing changed, if the ticket has been closed meanwhile."""
-        with self._writing() as db:
+        with self.writing() as db:
             still_open = tickets.update().where(
                 tickets.c.id == ticket.id, tickets.c.state.in_(["new"] if plans else OPEN)
             )
-            if not db.execute(still_open.values(state=state, summary=summary[:300])).rowcount:
+            values = {"state": state, "summary": summary[:300], "outcome": answer and answer.outcome}
+            if not db.execute(still_open.values(values)).rowcount:
                 return False
             for plan in plans:
-                row = {"origin": plan.origin, "label": plan.label, "job": plan.job.document()}
+                row = {"origin": plan.origin, "label": plan.label, "job": plan.job.document(), "watched": plan.watched}
+                row |= {"fixes": plan.fixes.model_dump()} if plan.fixes else {}
                 db.execute(jobs.insert().values(ticket=ticket.id, workflow=new_workflow(ticket.id), **row))
+            place = ticket.request["repo"], ticket.number
             if answer:
                 is_own = ticket.kind == "comment"  # a labelled PR has one comment for all its tickets
-                _want(
-                    db,
-                    ticket,
-                    f"comment-{ticket.id}" if is_own else f"comment-{ticket.repo}#{ticket.number}",
-                    {"body": answer.comment},
-                )
+                key = f"comment-{ticket.id}" if is_own else f"comment-{ticket.repo}#{ticket.number}"
+                want(db, key, *place, {"body": answer.comment}, ticket.id)
             if answer and answer.check:
-                _want(db, ticket, f"check-{ticket.id}", answer.check)
+                want(db, f"check-{ticket.id}", *place, answer.check, ticket.id)
         return True
-
-    def fact(self, key: str) -> str | None:
-        return next((row.value for row in self.rows(facts.select().where(facts.c.key == key))), None)
-
-    def set_fact(self, key: str, value: str) -> None:
-        with self._writing() as db:
-            if not db.execute(facts.update().where(facts.c.key == key).values(value=value)).rowcount:
-                db.execute(facts.insert().values(key=key, value=value))
 
     def forget_before(self, moment: float) -> list[str]:
         """Delete a batch of old, closed tickets. Returns their workflows."""
@@ -136,7 +131,7 @@ class TicketStore:
         old = sa.select(tickets.c.id).where(
             tickets.c.created < moment, tickets.c.state.not_in(OPEN), tickets.c.id.not_in(unsent)
         )
-        with self._writing() as db:
+        with self.writing() as db:
             ids = db.scalars(old.limit(500)).all()
             workflows = db.scalars(sa.select(jobs.c.workflow).where(jobs.c.ticket.in_(ids))).all()
             for table, column in ((jobs, jobs.c.ticket), (replies, replies.c.ticket), (tickets, tickets.c.id)):
@@ -144,17 +139,26 @@ class TicketStore:
         return list(workflows)
 
 
+def plan_in(row: Row) -> Plan:
+    return Plan(Job.load(row.job), row.origin, row.label, row.watched, row.fixes and Slowdown(**row.fixes))
+
+
+def result_in(row: Row) -> Result | None:
+    if not row.report:
+        return None
+    plan = plan_in(row)
+    return Result(plan, Report.load(row.report).model_copy(update={"fixes": plan.fixes}))
+
+
 def new_workflow(ticket: int) -> str:
     return f"{ticket}-{secrets.token_hex(4)}"
 
 
-def _want(db: sa.Connection, ticket: Row, key: str, content: Document) -> None:
-    """Of the tickets that share a comment, the latest has the word."""
+def want(db: sa.Connection, key: str, repo: str, number: int, content: Document, ticket: int = 0) -> None:
+    """Note what a comment, a check run or an issue should say. Of tickets that share one, the latest wins."""
     owner = db.scalar(sa.select(replies.c.ticket).where(replies.c.key == key))
-    values = {"ticket": ticket.id, "content": content, "pending": True}
+    values = {"ticket": ticket, "content": content, "pending": True}
     if owner is None:
-        db.execute(
-            replies.insert().values(key=key, repo=ticket.request["repo"], number=ticket.number, version=1, **values)
-        )
-    elif owner <= ticket.id:
+        db.execute(replies.insert().values(key=key, repo=repo, number=number, version=1, **values))
+    elif owner <= ticket:
         db.execute(replies.update().where(replies.c.key == key).values(version=replies.c.version + 1, **values))

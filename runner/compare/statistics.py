@@ -22,6 +22,7 @@ class Rule:
     worthwhile: float = 0.02
     band: float = 0.05
     max_pairs: int = 20
+    comparisons: int = 1  # of other benchmarks too, any of which could raise the same alarm
     hunch: float | None = None  # a slowdown, in logs, that may well not be there: the series ends once it is unlikely
 
     def for_step(self, expected: float, *, is_hunch: bool = False) -> "Rule":
@@ -80,6 +81,7 @@ def judge(ratios: Sequence[float], family: int, rule: Rule, *, final: bool, roun
 
     `rounding` is how far the ratios may be off, in logs, because too few digits were printed.
     """
+    family *= rule.comparisons
     if len(ratios) < min(least_pairs(family), rule.max_pairs):
         return "inconclusive"
     found = estimate(ratios)

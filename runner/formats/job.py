@@ -94,6 +94,10 @@ class Job(Strict):
     variants: tuple[Variant, Variant] | None = None
     candidates: tuple[Revision, ...] = Field(default=(), max_length=MOST_CANDIDATES)  # for ends, chosen by timing them
     checks_newest: bool = False  # whether the newest release and the default branch are tried too
+    only_measures: bool = False  # the slow end is timed alone, and nothing is explained
+    lists_code: bool = False  # whether such a job also reports which code the repro executed
+    comparisons: int = Field(default=1, ge=1)  # how many jobs, this one included, could raise the same alarm
+    budget_s: float | None = Field(default=None, gt=0)  # it can only shorten the runner's own budget
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -101,7 +105,8 @@ class Job(Strict):
         """The oldest format that holds this job, so that an older runner refuses only what it would misread."""
         ends = (self.ends.before, self.ends.after) if self.ends else ()
         has_new_ends = any(end.pins or not (end.version or "0")[0].isdigit() for end in ends)
-        return 2 if self.variants or has_new_ends or not (self.ends or self.suspects) else 1
+        has_new_work = self.variants or self.only_measures or self.comparisons > 1 or self.budget_s
+        return 2 if has_new_work or has_new_ends or not (self.ends or self.suspects) else 1
 
     def document(self) -> Document:
         return self.model_dump(mode="json", exclude_defaults=True)

@@ -138,6 +138,29 @@ class Range(Frozen):
         return tuple(end[:12] if _is_commit(end) else end for end in (self.good, self.bad))
 
 
+class Tried(Frozen):
+    """One revision that a search ran."""
+
+    place: int  # how many commits or versions it lies after the fast end
+    label: str
+    ratios: tuple[float, ...] = ()  # the cost of each timed run, against that of the fast end
+    is_broken: bool = False
+
+
+class Searched(Frozen):
+    metric: str
+    unit: Literal["commit", "version"]
+    tried: tuple[Tried, ...]
+
+
+class Slowdown(Frozen):
+    """What was confirmed in an earlier thread."""
+
+    thread: int
+    metric: str
+    ratio: float = Field(gt=1)  # of cost
+
+
 class BuildUsed(Frozen):
     side: SideName
     kind: BuildKind
@@ -202,6 +225,11 @@ class Report(Frozen):
     notes: tuple[str, ...] = ()
     method: Method | None = None
     logs: dict[str, str] = Field(default_factory=dict)  # by side
+    searches: tuple[Searched, ...] = ()
+    executed: dict[str, tuple[str, ...]] = Field(
+        default_factory=dict
+    )  # if asked for: each file used, and its functions
+    fixes: Slowdown | None = None  # the one that the measured pull request says it fixes
 
     @model_validator(mode="before")
     @classmethod

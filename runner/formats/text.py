@@ -11,6 +11,12 @@ _ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,300}(?
 _SPACES = re.compile("[\u00a0\u2002-\u200a\u202f\u3000]")
 _INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
 _SURROGATES = re.compile("[\ud800-\udfff]")
+_TOKEN = re.compile(r"\b(?:(?:gh[pousr]_|github_pat_)\w{16,}|hf_[A-Za-z0-9]{30,}|sk-[\w-]{30,}|AKIA[A-Z0-9]{16})")
+# The value of a variable or a flag that is named as a credential, and the password in a URL.
+_CREDENTIAL = re.compile(
+    r"""((?:(?:TOKEN|SECRET|PASSWORD|API_KEY|ACCESS_KEY)=|-(?:token|secret|password|api-key)[= ])["']?)"""
+    r"""\w[\w+/=-]{7,}(?![^\s"';&])|(://[^\s/:@]{0,100}:)[^\s/@]{1,200}(?=@)"""
+)
 _SHORTEST_SECRET = 6  # anything shorter would also blank ordinary words
 
 
@@ -32,10 +38,11 @@ def tail(text: str, lines: int = 40, width: int = 300) -> str:
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
+    """Blank the given secrets, and whatever else has the form of one."""
     for secret in secrets:
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "[secret]")
-    return text
+    return _CREDENTIAL.sub(r"\1\2[secret]", _TOKEN.sub("[secret]", text))
 
 
 def redact_document(document: Any, secrets: list[str]) -> Any:

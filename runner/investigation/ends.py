@@ -94,7 +94,7 @@ class EndsComparer:
     def _alone_by(self, recipe: Recipe, revision: Revision) -> OneSide:
         side = Side(recipe.make(revision), Variant())
         try:
-            return measure_alone(self.runs, side, self.asked)
+            return measure_alone(self.runs, side, self.asked, self.job)
         except MissingMetric as missing:
             raise Failed((replace(side), side), [RunFailed(side, missing.message, "")]) from missing
         except RunFailed as failed:

@@ -84,6 +84,7 @@ def report_of(findings: Findings, runs: int, method: Method | None, stopped: Sto
         dependencies=tuple(found.dependencies),
         first_slow_version=found.first_slow_version,
         newest=tuple(found.newest),
+        searches=tuple(found.searches),
         range=next(iter(ranges), None),
         builds=_builds(comparison.sides),
         reason=" ".join(_sentences([objection.message for objection in reasons])) or None,
@@ -102,6 +103,7 @@ def _of_one_side(alone: OneSide, notes: list[Message], method: Method, common: d
     return Report(
         verdict="measured",
         measurements=alone.measurements,
+        executed=alone.executed,
         kernels=alone.explanation.kernels,
         cause=finding.as_cause() if finding else None,
         builds=_builds((alone.side, alone.side))[1:],

@@ -44,6 +44,9 @@ class Investigation:
 
     def run(self) -> None:
         try:
+            if self._job.only_measures:
+                self._measure_alone([(self._ends or NO_REVISION).after])
+                return
             if self._ends:
                 self._investigate(self._ends)
             for suspect in self._job.suspects:
@@ -86,11 +89,11 @@ class Investigation:
         elif is_reversed and hinted:
             self._findings.notes.append(Message("claim_reversed", hinted=hinted))
         if not (hinted or job.suspects or self._compared):
-            self._measure_alone(choice.ran[-1:] if choice else [])
+            self._measure_alone([*(choice.ran[-1:] if choice else []), Revision()])
 
     def _measure_alone(self, revisions: list[Revision]) -> None:
-        """What the measured environment has installed is the last resort."""
-        for revision in (*revisions, Revision()):
+        """Measure the first of them that runs. The empty revision is what the measured environment has installed."""
+        for revision in revisions:
             try:
                 self._findings.alone = self._comparer.alone(revision)
                 return

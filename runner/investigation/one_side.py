@@ -3,13 +3,14 @@
 import statistics
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from runner.causes import breakdown, thresholds
 from runner.causes.explain import Explanation
 from runner.causes.finding import Finding
 from runner.causes.operators import timed_operators
 from runner.compare.plan import Asked, Plan, plan_for
+from runner.formats.job import Job
 from runner.formats.message import Message
 from runner.formats.problem import Stopped
 from runner.formats.report import Measurement
@@ -28,7 +29,8 @@ class OneSide:
     plan: Plan
     first: Run
     timed: Sequence[Run]
-    explanation: Explanation
+    explanation: Explanation = field(default_factory=lambda: Explanation(()))
+    executed: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def measurements(self) -> tuple[Measurement, ...]:
@@ -47,18 +49,29 @@ class OneSide:
         return tuple(sorted(found, key=lambda measurement: measurement.role != "decides"))
 
 
-def measure_alone(runs: Runs, side: Side, asked: Asked) -> OneSide:
+def measure_alone(runs: Runs, side: Side, asked: Asked, job: Job) -> OneSide:
     """A job that is stopped after two runs still gets their values."""
     first = runs.once(RunRequest(side, "first"))
     timed = runs.round([RunRequest(side, "timed")])
     plan = plan_for((first, first.model_copy(update={"values": first.values | timed[0].values})), asked)
-    timed, explanation = [first] if plan.mode == "cold" else timed, Explanation(())
+    found = OneSide(side, plan, first, timed := [first] if plan.mode == "cold" else timed)
     with suppress(Stopped):
         while len(timed) < _RUNS:
             timed += runs.round([RunRequest(side, plan.mode, scope=plan.scope)])
         with suppress(RunFailed), runs.budget.stage("cause"):  # the timings stand without it
-            explanation = _where_it_goes(runs, side, plan, first)
-    return OneSide(side, plan, first, timed, explanation)
+            if job.lists_code:
+                found = replace(found, executed=_executed(runs, side, first))
+            if not job.only_measures:
+                found = replace(found, explanation=_where_it_goes(runs, side, plan, first))
+    return found
+
+
+def _executed(runs: Runs, side: Side, first: Run) -> dict[str, tuple[str, ...]]:
+    """For each file of the repository that the repro used, the names of the functions that it called."""
+    names: dict[str, set[str]] = {file: set() for file in first.used}
+    for function in runs.once(RunRequest(side, "functions", scope="process")).capture.functions:
+        names.get(function.file, set()).add(function.name.rpartition(".")[2])
+    return {file: tuple(sorted(filter(str.isidentifier, names[file]))) for file in sorted(names)}
 
 
 def _where_it_goes(runs: Runs, side: Side, plan: Plan, first: Run) -> Explanation:

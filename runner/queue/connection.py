@@ -1,9 +1,7 @@
 """Connect to the queue: DBOS for the jobs, and one table of ours in which runners say that they are alive."""
 
-import sqlite3
 import sys
 from collections.abc import Iterable
-from contextlib import closing
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,6 +9,7 @@ from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer
 
 from runner.formats.problem import Problem
 from runner.formats.settings import RunnerSettings
+from runner.queue.database import database_url, engine_for
 
 WORKFLOW = "run_job"
 SCHEMA = "dbos"
@@ -38,31 +37,6 @@ def labels_of(queue: str) -> list[str]:
     return queue.split("+")[1:]
 
 
-def database_url(settings: RunnerSettings, file: str) -> str:
-    """`file` is the SQLite file to use when no database is set."""
-    if not settings.database_url:
-        settings.data_dir.mkdir(parents=True, exist_ok=True)
-        return f"sqlite:///{settings.data_dir / file}"
-    scheme, _, rest = settings.database_url.get_secret_value().partition("://")
-    if not scheme.startswith(("postgres", "sqlite")):
-        raise Problem("bad_setting", key="database_url", error="it should start with postgresql:// or sqlite:///")
-    return f"{scheme if scheme == 'sqlite' else 'postgresql+psycopg'}://{rest}"
-
-
-def engine_for(url: str, schema: str) -> sa.Engine:
-    if not url.startswith("sqlite"):
-        return sa.create_engine(
-            url, pool_pre_ping=True, pool_size=3, connect_args={"connect_timeout": 5}, hide_parameters=True
-        )
-    try:
-        with closing(sqlite3.connect(sa.make_url(url).database or "", timeout=30)) as connection:
-            connection.execute("PRAGMA journal_mode=WAL")
-    except sqlite3.Error as error:
-        raise Problem("no_database", error=str(error)) from error
-    engine = sa.create_engine(url, connect_args={"timeout": 30}, hide_parameters=True)
-    return engine.execution_options(schema_translate_map={schema: None})
-
-
 def _refuse_pickles(event: str, _: tuple[Any, ...]) -> None:
     """A row can name pickle as its format, and whoever can write rows could then run code in whoever reads them."""
     if event == "pickle.find_class":
@@ -86,6 +60,7 @@ def launch(settings: RunnerSettings, executor: str, queues: list[str]) -> sa.Eng
         "serializer": DBOSPortableJSONSerializer(),
         "use_listen_notify": False,
         "sys_db_pool_size": 5,
+        "scheduler_polling_interval_sec": 2,
         "log_level": "WARNING",
     }
     DBOS(config=config)

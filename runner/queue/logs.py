@@ -2,14 +2,12 @@
 
 import json
 import logging
-import re
 import sys
 from datetime import UTC, datetime
 
 from runner.formats.text import redact
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
-_GITHUB_TOKEN = re.compile(r"\b(?:gh[pousr]_|github_pat_)\w{16,}")
 
 
 class _Formatter(logging.Formatter):
@@ -25,7 +23,7 @@ class _Formatter(logging.Formatter):
             **{key: value for key, value in vars(record).items() if key not in _STANDARD},
             **({"traceback": self.formatException(record.exc_info)} if record.exc_info else {}),
         }
-        return _GITHUB_TOKEN.sub("[secret]", redact(json.dumps(entry, default=str), self._secrets))
+        return redact(json.dumps(entry, default=str), self._secrets)
 
 
 def start(secrets: list[str]) -> None:

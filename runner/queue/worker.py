@@ -15,10 +15,7 @@ import sqlalchemy as sa
 from dbos import DBOS
 
 from runner.formats.events import Event, Progress
-from runner.formats.job import Job
-from runner.formats.message import Message
 from runner.formats.problem import Problem, Stopped
-from runner.formats.report import Report
 from runner.formats.settings import RunnerSettings
 from runner.formats.stored import Document
 from runner.queue import connection, logs
@@ -47,19 +44,14 @@ class Worker:
         self._progress = self._progress.after(event)
 
     def run(self, document: Document) -> Document:
-        from runner.run_job import run_job  # SciPy and the rest stay out of an idle runner's memory
+        from runner.run_job import run_job_or_fail  # SciPy and the rest stay out of an idle runner's memory
 
         name, stop = DBOS.workflow_id or "", threading.Event()
         with self._one_at_a_time:
             self._job, self._progress = (name, stop), Progress()
             log.info("job started", extra={"job": name})
             try:
-                report = run_job(Job.load(document), self._settings, self._tell, stop)
-            except Problem as problem:
-                report = Report.failed(str(problem))
-            except Exception as error:
-                log.exception("job crashed", extra={"job": name})
-                report = Report.failed(str(Message("runner_bug", error=type(error).__name__)))
+                report = run_job_or_fail(document, self._settings, self._tell, stop)
             finally:
                 self._job = None
         log.info("job ended", extra={"job": name, "verdict": report.verdict})

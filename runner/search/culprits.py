@@ -163,6 +163,10 @@ class CulpritSearch:
         except Stopped:
             self._leave_open(line, search)
             raise
+        finally:
+            self.found.searches += (
+                [line.searched(ends)] if line.last > 1 and (search.confirmed or not self.only_by_marks) else []
+            )
         self._leave_open(line, search)
         if not (search.left_open or stands):
             reason = Message("open_won_back" if search.confirmed else "open_noise")

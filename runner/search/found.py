@@ -7,7 +7,7 @@ from runner.builds.git import Commit
 from runner.compare.comparison import Comparison
 from runner.formats.job import Revision
 from runner.formats.message import Message
-from runner.formats.report import Dependency, Newest
+from runner.formats.report import Dependency, Newest, Searched
 from runner.search.change import Change
 from runner.search.levels import Step, unexplained
 
@@ -57,6 +57,7 @@ class Found:
     dependencies: list[Dependency] = field(default_factory=list)
     first_slow_version: str | None = None
     newest: list[Newest] = field(default_factory=list)
+    searches: list[Searched] = field(default_factory=list)
     notes: list[Message] = field(default_factory=list)
     commits_left: int = 0  # in the range that is being searched
 

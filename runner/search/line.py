@@ -1,6 +1,8 @@
 """A line of revisions, on which the search's questions are answered by real runs."""
 
 import functools
+import math
+import statistics
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import TypeVar
@@ -10,6 +12,7 @@ from runner.formats.events import Stage
 from runner.formats.job import Revision
 from runner.formats.message import Message
 from runner.formats.problem import Problem
+from runner.formats.report import Searched, Tried
 from runner.runs.runs import RunFailed
 from runner.search.bisect import Broken
 from runner.search.levels import Step
@@ -28,6 +31,24 @@ class Line:
         self.revisions, self.timing, self.last = revisions, timing, len(revisions) - 1
         self.build_at: Callable[[int], Build] = functools.lru_cache(6)(lambda point: recipe.make(revisions[point]))
         self.errors: dict[int, Message] = {}  # of the points that do not run
+        self._costs: dict[int, list[float]] = {}  # of every point that ran; none where only a mark was taken
+
+    def searched(self, ends: Step) -> Searched:
+        """What has been run so far, for the report."""
+        level = statistics.median(ends.before)
+        costs = {**{point: [] for point in self.errors}, **self._costs}
+        costs |= {0: [*ends.before, *costs.get(0, ())], self.last: [*ends.after, *costs.get(self.last, ())]}
+        tried = (
+            Tried(
+                place=self._places[point] - self._places[0],
+                label=self.label(point),
+                ratios=tuple(round(math.exp(cost - level), 4) for cost in dict.fromkeys(costs[point])),
+                is_broken=point in self.errors,
+            )
+            for point in sorted(costs)
+        )
+        metric = self.timing.ends.metrics[self.timing.key].name
+        return Searched(metric=metric, unit="version" if self.revisions[0].version else "commit", tried=tuple(tried))
 
     def commit(self, point: int) -> str:
         return self.revisions[point].commit or ""
@@ -39,9 +60,11 @@ class Line:
         return self.revisions[point].label
 
     def cost(self, point: int) -> float:
-        return self._ask([point], self.timing.cost)
+        self._costs.setdefault(point, []).append(cost := self._ask([point], self.timing.cost))
+        return cost
 
     def mark(self, signal: ExactSignal, point: int) -> Hashable:
+        self._costs.setdefault(point, [])
         return self._ask([point], signal.mark)
 
     def prefetch(self, signal: ExactSignal, points: Sequence[int]) -> None:
@@ -58,7 +81,10 @@ class Line:
             return self.timing.compare(builds[0], builds[1], expected, is_hunch=is_hunch)
 
         with self.timing.runs.budget.stage("confirm"):
-            return self._ask([before, after], ask)
+            step = self._ask([before, after], ask)
+        self._costs.setdefault(before, []).extend(step.before)
+        self._costs.setdefault(after, []).extend(step.after)
+        return step
 
     def _ask(self, points: Sequence[int], question: Callable[..., Answer]) -> Answer:
         builds: list[Build] = []

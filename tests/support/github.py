@@ -125,6 +125,10 @@ class FakeGitHub:
         self.history.git("update-ref", f"refs/pull/{number}/head", head)
         return self._event("pull_request", {"action": "synchronize", "pull_request": pull}, user, deliver)
 
+    def make_private(self, deliver=True):
+        self.private = True
+        return self._event("repository", {"action": "privatized"}, "owner", deliver)
+
     def _event(self, name, payload, user, deliver):
         event = name, json.dumps({**payload, "repository": self.repository, "sender": {"login": user}}).encode()
         if deliver:
@@ -161,7 +165,7 @@ class FakeGitHub:
         request = flask.request
         path = "/" + path.removeprefix(f"repos/{REPO}").lstrip("/")
         self.calls.append((request.method, path))
-        is_open = path.startswith(("/gists", "/app-manifests"))
+        is_open = path.startswith(("/gists", "/app-manifests", "/users"))
         if not is_open and not re.fullmatch(rf"token {TOKEN}|Bearer ey.+", request.headers.get("Authorization", "")):
             return {"message": "Bad credentials"}, 401
         with self._lock:
@@ -194,6 +198,15 @@ class FakeGitHub:
                 return {"permission": self.permissions.get(user, "none")}
             case "GET", "issues", "comments":
                 return paged([c for c in list(self.comments.values()) if c["updated_at"] >= query["since"]])
+            case "GET", "issues":
+                return paged(list(self.issues.values())[::-1])
+            case "POST", "issues":
+                return self.issues[self.open_issue(body["body"], body["title"], "perfbot[bot]")]
+            case "PATCH", "issues", number:
+                self.issues[int(number)].update(body)
+                return self.issues[int(number)]
+            case "GET", "users", name:
+                return {"login": name, "type": "Organization" if name == REPO.partition("/")[0] else "User"}
             case "GET", "issues", number:
                 return self.issues[int(number)]
             case "GET", "issues", number, "comments":

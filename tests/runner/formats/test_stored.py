@@ -9,10 +9,9 @@ import pytest
 import requests
 import sqlalchemy as sa
 
-from bot import settings
+from bot import settings, tables
 from bot.replies.comment import reply
 from bot.replies.view import Place
-from bot.service import tables
 from bot.service.request import Request
 from runner.formats.job import Job, Repro, Variant
 from runner.formats.problem import Problem
@@ -79,19 +78,56 @@ def test_migrations_run_in_order_from_the_stored_format():
     assert upgraded({"format": 2}, 3, steps) == {"format": 3, "b": None}
 
 
-def test_the_database_is_migrated_once_and_a_newer_one_is_refused(monkeypatch):
-    engine = sa.create_engine("sqlite:///bot.sqlite").execution_options(schema_translate_map={tables.SCHEMA: None})
-    tables.migrate(engine)
+def format_1_database():
+    with closing(sqlite3.connect("bot.sqlite")) as db:
+        db.executescript((SAMPLES / "format1/bot.sql").read_text())
+    return sa.create_engine("sqlite:///bot.sqlite").execution_options(schema_translate_map={tables.SCHEMA: None})
+
+
+def contents(engine, schema=None):
+    found = sa.MetaData(schema=schema)
+    found.reflect(engine)
+    with engine.connect() as db:
+        return {
+            t.name: [dict(r) for r in db.execute(t.select().order_by(*t.primary_key)).mappings()]
+            for t in found.tables.values()
+        }
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_database_of_format_1_is_upgraded_with_nothing_lost(kind, request):
+    engine, schema = format_1_database(), None
+    before = contents(engine)
+    if kind == "postgres":
+        old, schema = sa.MetaData(), tables.SCHEMA
+        old.reflect(engine)
+        engine = sa.create_engine(request.getfixturevalue("postgres").url.replace("://", "+psycopg://"))
+        with engine.begin() as db:
+            db.execute(sa.schema.CreateSchema(schema))
+            for table in old.tables.values():
+                (moved := table.to_metadata(sa.MetaData(), schema=schema)).create(db)
+                db.execute(moved.insert(), before[table.name])
+    migrations.migrate(engine)
+    migrations.migrate(engine)
+    after = contents(engine, schema)
+    for name in ("tickets", "jobs", "replies"):
+        assert [{key: row[key] for key in before[name][0]} for row in after[name]] == before[name]
+    assert [row["outcome"] for row in after["tickets"]] == ["slower", "failed", None]
+    assert all(row["title"] for row in after["tickets"]) and after["benchmarks"] == []
+
+
+def test_an_upgrade_that_fails_changes_nothing_and_a_newer_database_is_refused(monkeypatch):
+    before = contents(engine := format_1_database())
     with monkeypatch.context() as newer:
-        newer.setattr(tables, "FORMAT", 2)
-        newer.setattr(
-            tables, "MIGRATIONS", {1: lambda db: db.exec_driver_sql("ALTER TABLE tickets ADD COLUMN more TEXT")}
-        )
-        tables.migrate(engine)
-        tables.migrate(engine)
-    assert "more" in [column["name"] for column in sa.inspect(engine).get_columns("tickets")]
+        newer.setattr(migrations, "FORMAT", 3)
+        newer.setitem(migrations.MIGRATIONS, 2, lambda db: db.exec_driver_sql("not SQL"))
+        with pytest.raises(sa.exc.OperationalError):
+            migrations.migrate(engine)
+        assert contents(engine) == before
+        newer.setitem(migrations.MIGRATIONS, 2, lambda db: None)
+        migrations.migrate(engine)
     with pytest.raises(Problem, match="Upgrade perfbot"):
-        tables.migrate(engine)
+        migrations.migrate(engine)
 
 
 @pytest.mark.parametrize("name", ["../x.py", "/etc/x", ".git/hooks/x", ""])

@@ -1,0 +1,99 @@
+"""Where the marks of a chart go. Places are percentages, so a chart fits any width and its text keeps its size."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import templates
+from runner.formats.report import KernelChange, Measurement, Metric, Report, Searched
+
+_MOST_BARS = 30
+_LEAST_SPAN = 1.1  # of a value axis, so that mere noise does not fill the chart
+
+
+@dataclass(frozen=True)
+class Dot:
+    x: float
+    y: float
+    kind: str
+    title: str
+
+
+@dataclass(frozen=True)
+class Marker:
+    """A vertical line."""
+
+    x: float
+    label: str
+    link: str | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    dots: Sequence[Dot]
+    ends: tuple[str, str]  # the labels at the left and the right of the horizontal axis
+    levels: Sequence[tuple[float, str]] = ()  # the labels of the vertical one
+    markers: Sequence[Marker] = ()
+
+
+@dataclass(frozen=True)
+class Sample:
+    place: float
+    value: float | None  # None is drawn on the axis
+    kind: str
+    title: str
+
+
+def _scale(values: Iterable[float], start: float, end: float) -> Callable[[float], float]:
+    low, *_, high = sorted(2 * list(values))
+    return lambda value: round(start + (end - start) * ((value - low) / (high - low) if high > low else 0.5), 2)
+
+
+def runs_chart(metric: Metric | Measurement) -> Chart:
+    """Each run as a point, with one line of them for each side."""
+    pairs = metric.pairs or ((metric.before, metric.after),) if isinstance(metric, Metric) else ()
+    runs = [(side, value) for pair in pairs for side, value in zip(("before", "after"), pair, strict=True)]
+    runs += [("after", value) for value in metric.values or (metric.after,)] if isinstance(metric, Measurement) else []
+    values = [value for _, value in runs]
+    x = _scale(values, 3, 97)
+    dots = [Dot(x(v), 25 if side == "before" else 70, side, templates.amount(v, metric.unit)) for side, v in runs]
+    return Chart(dots, (templates.amount(min(values), metric.unit), templates.amount(max(values), metric.unit)))
+
+
+def line_chart(
+    samples: Sequence[Sample], ends: tuple[str, str], label: Callable[[float], str], markers: Sequence[Marker] = ()
+) -> Chart:
+    """The markers' `x` is in the samples' places. The vertical axis is logarithmic."""
+    logs = [math.log(sample.value) for sample in samples if sample.value] or [0]
+    room = max(math.log(_LEAST_SPAN) - max(logs) + min(logs), 0) / 2
+    low, high = min(logs) - room, max(logs) + room
+    x, y = _scale((sample.place for sample in samples), 2, 98), _scale((low, high), 88, 14)
+    return Chart(
+        [Dot(x(s.place), y(math.log(s.value)) if s.value else 97, s.kind, s.title) for s in samples],
+        ends,
+        [(y(level), label(math.exp(level))) for level in (low, (low + high) / 2, high)],
+        [Marker(x(marker.x), marker.label, marker.link) for marker in markers],
+    )
+
+
+def search_chart(search: Searched, report: Report) -> Chart:
+    samples = [
+        Sample(
+            tried.place,
+            ratio,
+            "after" if ratio else "broken" if tried.is_broken else "before",
+            f"{tried.label}: {words}",
+        )
+        for tried in search.tried
+        for ratio in tried.ratios or (None,)
+        if (words := templates.say("tried", ratio=ratio, is_broken=tried.is_broken))
+    ]
+    guilty = {culprit.commit[:7] for culprit in report.culprits} | {report.first_slow_version}
+    markers = [Marker(tried.place, tried.label) for tried in search.tried if tried.label in guilty]
+    return line_chart(samples, (search.tried[0].label, search.tried[-1].label), templates.change, markers)
+
+
+def charted_kernels(kernels: Sequence[KernelChange]) -> list[KernelChange]:
+    """Those that gained or lost most time come first, so a kernel that only one side has is never crowded out."""
+    timed = (kernel for kernel in kernels if kernel.before_us or kernel.after_us)
+    return sorted(timed, key=lambda kernel: (kernel.status == "same", -abs(kernel.lost_us)))[:_MOST_BARS]

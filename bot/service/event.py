@@ -1,0 +1,116 @@
+"""`perfbot event`: take one delivery to its final reply in this process, with the service's own intake and outbox."""
+
+import logging
+import os
+import threading
+import time
+from pathlib import Path
+
+from bot.database import Row
+from bot.github.client import GitHub
+from bot.service.answers import EDIT_EVERY_S, Answers, Standing, first_line
+from bot.service.intake import Intake
+from bot.service.outbox import Outbox
+from bot.service.preconditions import check_settings, lock_data_folder, warn_about_sandbox
+from bot.service.request import Request
+from bot.service.ticket_store import TicketStore
+from bot.settings import Settings
+from bot.tables import OPEN, tickets
+from runner.formats.events import Event, Progress
+from runner.formats.problem import Problem
+from runner.queue import logs
+from runner.run_job import run_job_or_fail
+from runner.sandboxes.folders import try_lock
+from templates import say
+
+log = logging.getLogger(__name__)
+_PATIENCE_S = 300  # for an outage of GitHub's to pass
+
+
+class OneEvent:
+    def __init__(self, settings: Settings, cancel: threading.Event) -> None:
+        check_settings(settings, has_webhook=False)
+        logs.start(settings.secrets())
+        lock_data_folder(settings, alone=False)
+        warn_about_sandbox(settings)
+        self._settings, self._cancel, self._answers = settings, cancel, Answers(settings)
+        self._store, github = TicketStore.open(settings), GitHub(settings)
+        self._intake, self._outbox = Intake(settings, self._store, github), Outbox(self._store, github)
+        self._locks, self._progress = settings.data_dir / "events", Progress()
+        self._locks.mkdir(exist_ok=True)
+
+    def handle(self, request: Request) -> Row | None:
+        """Returns the ticket as it ended. None if the event had been handled before, or another process has it."""
+        self._store.accept(request)
+        ticket = self._store.rows(tickets.select().where(tickets.c.key == request.key))[0]
+        lock = self._locks / str(ticket.id)
+        if not try_lock(os.open(lock, os.O_CREAT)):
+            return None
+        self._close_abandoned(lock)
+        deadline = time.monotonic() + _PATIENCE_S
+        while (state := self._now(ticket)).state == "new" and time.monotonic() < deadline:
+            if self._cancel.wait(max(state.retry_at - time.time(), 0)):
+                break
+            self._intake.handle(ticket.id)
+        if state.state == "queued":
+            self._run_jobs(state)
+        if not self._outbox.send_all(_PATIENCE_S) or state.state == "new":
+            raise Problem("event_unfinished")
+        lock.unlink()
+        return self._now(ticket) if ticket.state in OPEN else None
+
+    def _now(self, ticket: Row) -> Row:
+        return self._store.ticket(ticket.id) or ticket
+
+    def _close_abandoned(self, own: Path) -> None:
+        """A process that was killed leaves its lock file behind, and a comment that still says it is running."""
+        for lock in self._locks.iterdir():
+            with open(lock, "a") as file:
+                if lock != own and try_lock(file.fileno()):
+                    if ticket := self._store.ticket(int(lock.name)):
+                        self._close_as_stopped(ticket)
+                    lock.unlink(missing_ok=True)
+
+    def _close_as_stopped(self, ticket: Row) -> None:
+        answer = (
+            self._answers.of_message(ticket, "title_cancelled", say("event_stopped"), "cancelled")
+            if ticket.verb
+            else None
+        )
+        self._store.move(
+            ticket, "cancelled" if answer else "ignored", answer, first_line(answer.comment) if answer else ""
+        )
+
+    def _run_jobs(self, ticket: Row) -> None:
+        done = threading.Event()
+        showing = threading.Thread(target=self._show_progress, args=(ticket, done), daemon=True)
+        showing.start()
+        while not self._cancel.is_set() and (
+            row := next((r for r in self._store.jobs_of(ticket.id) if not r.finished), None)
+        ):
+            started, self._progress = time.monotonic(), Progress()
+            report = run_job_or_fail(row.job, self._settings.for_runner(), self._tell, self._cancel)
+            if report.stopped != "cancelled":
+                self._store.finish(row.id, report, time.monotonic() - started)
+        done.set()
+        showing.join()
+        if self._cancel.is_set():
+            self._close_as_stopped(ticket)
+        else:
+            self._answers.conclude(self._store, ticket)
+
+    def _tell(self, event: Event) -> None:
+        self._progress = self._progress.after(event)
+
+    def _show_progress(self, ticket: Row, done: threading.Event) -> None:
+        """It also notices when another event, such as `cancel`, has closed the ticket."""
+        shown, shown_at = None, -float("inf")
+        while not done.is_set():
+            if self._now(ticket).state not in OPEN:
+                self._cancel.set()
+            elif self._progress != shown and time.monotonic() - shown_at > EDIT_EVERY_S:
+                shown, shown_at = self._progress, time.monotonic()
+                answer = self._answers.of_progress(ticket, self._store.plans_of(ticket.id), Standing(progress=shown))
+                self._store.move(ticket, "queued", answer, first_line(answer.comment))
+                self._outbox.send_due()
+            done.wait(0.5)

@@ -1,0 +1,39 @@
+"""`@perfbot watch` and `@perfbot unwatch`. Each returns what to say, and can be repeated."""
+
+from bot.database import Row
+from bot.service.request import is_after
+from bot.service.ticket_store import TicketStore
+from bot.watch.benchmark import Benchmark
+from bot.watch.watch_list import Entry, WatchList
+from runner.formats.problem import Problem
+from templates import say
+
+
+def watch(store: TicketStore, ticket: Row) -> str:
+    """The repro is taken from the job that ran, since the thread may have been edited after anyone approved it."""
+    earlier = (
+        result for other, result in store.results_in_thread(ticket.repo, ticket.number) if not is_after(other, ticket)
+    )
+    timed = [result for result in earlier if result.report.metrics or result.report.measurements]
+    if not timed:
+        raise Problem("nothing_to_watch")
+    # A later run of the same repro may be one that showed the fix, and that does not know how large the slowdown was.
+    same = [result for result in timed if result.plan.job.repro == timed[0].plan.job.repro]
+    result = next((result for result in same if result.report.verdict == "slower"), same[0])
+    benchmark, listed = (
+        Benchmark.of_job(result.plan.job, result.report, ticket.number, result.plan.label),
+        WatchList(store, ticket.repo),
+    )
+    name = known.name if (known := listed.of_thread(ticket.number)) else f"issue-{ticket.number}"
+    listed.put(
+        [Entry(name, benchmark, ticket.user, ticket.number)], (result.plan.job.held or result.plan.job).source.location
+    )
+    return say("watching", name=name, user=ticket.user, command=benchmark.repro.command)
+
+
+def unwatch(store: TicketStore, ticket: Row) -> str:
+    listed = WatchList(store, ticket.repo)
+    if not (entry := listed.of_thread(ticket.number)):
+        raise Problem("not_watched")
+    listed.remove(entry.name)
+    return say("unwatched", name=entry.name)

@@ -1,0 +1,64 @@
+"""The jobs that earlier threads give a pull request: the watched benchmarks, and a fixed issue's repro."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from bot.github.revisions import Resolver
+from bot.service.ticket_store import Plan, TicketStore
+from bot.tables import benchmarks
+from bot.watch import relevance
+from bot.watch.benchmark import Benchmark
+from bot.watch.watch_list import WatchList
+from runner.formats.job import Span
+from templates import say
+
+
+@dataclass(frozen=True)
+class WatchedPlans:
+    store: TicketStore
+    repo: str
+    resolver: Resolver
+    span: Callable[[], Span]  # the pull request's. It is asked for only when needed, since it takes a fetch
+
+    def changed_files(self) -> list[str]:
+        span = self.span()
+        return self.resolver.repository.changed(span.before.commit or "", span.after.commit or "")
+
+    def of_fixed_issue(self, number: int) -> Plan | None:
+        """None unless perfbot has confirmed a slowdown in that issue."""
+        entry = WatchList(self.store, self.repo.lower()).of_thread(number)
+        slower = (r for _, r in self.store.results_in_thread(self.repo, number) if r.report.verdict == "slower")
+        known = (Benchmark.of_job(result.plan.job, result.report, number, result.plan.label) for result in slower)
+        if not (benchmark := entry.benchmark if entry and entry.benchmark.slowdown else next(known, None)):
+            return None
+        span = self.span()
+        job = benchmark.job(self.resolver.source, span, question="fix", search=True)
+        return Plan(job, say("place_in_fixed_issue", number=number), benchmark.gpu, fixes=benchmark.slowdown)
+
+    def of_the_change(self, budget_s: float, without_threads: Collection[int]) -> tuple[list[Plan], list[str]]:
+        """The benchmarks that may execute what the pull request changes, and sentences about those left out."""
+        listed = self.store.rows(
+            benchmarks.select().where(benchmarks.c.repo == self.repo.lower()).order_by(benchmarks.c.name)
+        )
+        listed = [row for row in listed if not (row.thread in without_threads and row.definition.get("slowdown"))]
+        rows = {row.name: row for row in listed if not row.paused}
+        candidates = [relevance.Candidate(row.name, row.executed, row.seconds) for row in rows.values()]
+        choice = relevance.choose(candidates, self._edited() if rows else {}, budget_s)
+        plans = []
+        for name, share_s in choice.budgets_s.items():
+            benchmark = Benchmark.load(rows[name].definition)
+            job = benchmark.job(self.resolver.source, self.span(), comparisons=len(choice.budgets_s), budget_s=share_s)
+            plans.append(Plan(job, say("place_in_watch_list", name=name), benchmark.gpu, watched=name))
+        left_out = {
+            "watched_over_budget": choice.over_budget,
+            "watched_unrelated": choice.unrelated,
+            "watched_paused": [row.name for row in listed if row.paused],
+        }
+        return plans, [say(key, names=names, budget_s=budget_s) for key, names in left_out.items() if names]
+
+    def _edited(self) -> relevance.Code:
+        span = self.span()
+        commits = self.resolver.repository.touched(span.before.commit or "", span.after.commit or "", functions=True)
+        return {
+            file: {name for files in commits.values() for name in files.get(file, ())} for file in self.changed_files()
+        }

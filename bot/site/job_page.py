@@ -1,0 +1,108 @@
+"""What the page of one request shows: a named part for each of its jobs, the worst first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from urllib.parse import quote
+
+from bot.database import Row
+from bot.replies.view import Place, View, view_of
+from bot.service.answers import place_for
+from bot.service.fleet import Fleet
+from bot.service.ticket_store import TicketStore, plan_in, result_in
+from bot.settings import Settings
+from bot.tables import OPEN, WORST_FIRST
+from runner.formats.events import Progress
+from runner.formats.report import Report
+from runner.formats.text import redact, redact_document
+from templates import say
+
+
+@dataclass(frozen=True)
+class Part:
+    state: str  # one of WORST_FIRST
+    heading: str
+    lines: Sequence[str] = ()
+    view: View | None = None
+    name: str = ""
+    command: str = ""
+
+    @property
+    def links(self) -> dict[str, str]:
+        return self.view.links if self.view else {}
+
+
+@dataclass(frozen=True)
+class JobPage:
+    thread: str
+    thread_url: str
+    title: str
+    head: str | None
+    head_url: str
+    user: str
+    created: float
+    is_open: bool
+    notes: Sequence[str]
+    parts: Sequence[Part]
+
+
+def blanked_view(report: Report, place: Place, secrets: list[str]) -> View:
+    """A runner does not know the bot's secrets, so it cannot have blanked them."""
+    return view_of(Report.model_validate(redact_document(report.model_dump(mode="json"), secrets)), place)
+
+
+def job_page(ticket: Row, settings: Settings, store: TicketStore, fleet: Fleet) -> JobPage:
+    repo, secrets = ticket.request["repo"], settings.secrets()
+    place, home, head = place_for(settings, repo, ticket.number), f"{settings.web_url}/{repo}", ticket.request["head"]
+
+    def part(row: Row) -> Part:
+        if result := result_in(row):
+            view = blanked_view(result.report, place, secrets)
+            found = Part(result.report.verdict, view.headline, view=view)
+        elif ticket.state not in OPEN:
+            found = _without_jobs(ticket)
+        elif progress := fleet.progress_of(row.workflow):
+            found = _running(progress, place, secrets)
+        else:
+            found = Part(
+                "queued", say("page_queued"), [say("page_waits", has_runner=any(r.is_alive for r in fleet.runners))]
+            )
+        lines = [redact(line, secrets) for line in found.lines]
+        return replace(found, name=row.origin, lines=lines, command=redact(plan_in(row).job.repro.command, secrets))
+
+    parts = sorted(map(part, store.jobs_of(ticket.id)), key=lambda found: WORST_FIRST.index(found.state))
+    return JobPage(
+        thread=f"{repo}#{ticket.number}",
+        thread_url=f"{home}/{'pull' if ticket.request['issue'].get('pull_request') else 'issues'}/{ticket.number}",
+        title=redact(ticket.title or "", secrets),
+        head=head,
+        head_url=f"{home}/commit/{quote(head or '', safe='')}",
+        user=ticket.user,
+        created=ticket.created,
+        is_open=ticket.state in OPEN,
+        notes=ticket.notes or (),
+        parts=parts or [_without_jobs(ticket)],
+    )
+
+
+def _running(progress: Progress, place: Place, secrets: list[str]) -> Part:
+    lines = [
+        progress.stage and f"{progress.stage}.",
+        say("time_left", left_s=progress.left_s),
+        *progress.narrowed[-12:],
+    ]
+    if not (progress.report and progress.report.verdict in ("slower", "faster")):
+        return Part("running", say("page_running"), list(filter(None, lines)))
+    view = blanked_view(progress.report, place, secrets)
+    state = "slower" if progress.report.verdict == "slower" else "running"
+    return Part(
+        state, say("page_running_with", headline=view.headline), [*filter(None, lines), say("page_so_far")], view
+    )
+
+
+def _without_jobs(ticket: Row) -> Part:
+    """The first line of the request's reply is a title and then the reason."""
+    if ticket.state in OPEN:
+        return Part("queued", say("page_reading"))
+    title, _, reason = ticket.summary.partition(". ")
+    state = "cancelled" if ticket.state == "cancelled" else "measured"
+    return Part(state, title.rstrip(".") + "." if title else say("title_not_started"), [reason])

@@ -1,0 +1,144 @@
+"""The routes of the pages. Those of a private repository need the status password."""
+
+import hmac
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import flask
+import sqlalchemy as sa
+from flask.typing import ResponseReturnValue
+from pydantic import ValidationError
+
+from bot.replies import page
+from bot.service.answers import place_for
+from bot.service.fleet import Fleet
+from bot.service.ticket_store import TicketStore
+from bot.settings import Settings
+from bot.site.history_page import history_charts
+from bot.site.job_list import RESULTS, Filters, JobList, paged
+from bot.site.job_page import blanked_view, job_page
+from bot.site.visibility import Visibility
+from bot.tables import benchmarks, steps, tickets
+from bot.watch.benchmark import Benchmark
+from bot.watch.regressions import regression, steps_of
+from bot.watch.watch_list import BRIEF, history_of, locations
+from runner.formats.text import redact_document
+from templates import say
+
+_NUMBER = "<int(max=2147483647):number>"
+_CHALLENGE = {"WWW-Authenticate": 'Basic realm="perfbot"'}
+
+
+@dataclass(frozen=True)
+class Site:
+    settings: Settings
+    store: TicketStore
+    fleet: Fleet
+    visibility: Visibility
+
+    def add_to(self, app: flask.Flask) -> None:
+        routes: dict[str, Callable[..., ResponseReturnValue]] = {
+            "/": self.jobs,
+            "/sign-in": self.sign_in,
+            f"/jobs/{_NUMBER}": self.job,
+            "/watch": self.benchmarks,
+            f"/watch/{_NUMBER}": self.history,
+            f"/regressions/{_NUMBER}": self.regression,
+        }
+        for rule, view in routes.items():
+            app.get(rule)(view)
+
+    def jobs(self) -> ResponseReturnValue:
+        filters, repos = self._filters(), [row.repo for row in self.store.rows(sa.select(tickets.c.repo).distinct())]
+        closed = [repo for repo in repos if self.visibility.is_private(repo)]
+        is_hidden = sa.false() if self._is_signed_in else tickets.c.private | tickets.c.repo.in_(closed)
+        listing = JobList(self.settings, self.store, is_hidden)
+        (queue, waiting), (recent, has_more) = listing.queue(self.fleet), listing.finished(filters)
+        lists = {
+            "queue": queue,
+            "waiting": waiting,
+            "recent": recent,
+            "has_more": has_more,
+            "runners": self.fleet.runners,
+        }
+        return self._render(
+            "status", filters=filters, results=RESULTS, repos=sorted(filter(self._can_see, repos)), **lists
+        )
+
+    def job(self, number: int) -> ResponseReturnValue:
+        ticket = self.store.ticket(number)
+        if not (ticket and ticket.verb) or (
+            not self._is_signed_in and (ticket.private or self.visibility.is_private(ticket.repo))
+        ):
+            return self._not_found()
+        return self._render("job", job=job_page(ticket, self.settings, self.store, self.fleet))
+
+    def benchmarks(self) -> ResponseReturnValue:
+        filters, repos = self._filters(), list(filter(self._can_see, locations(self.store)))
+        is_slower = (
+            sa.exists().where(steps.c.benchmark == benchmarks.c.id, steps.c.recovered.is_(None)).label("is_slower")
+        )
+        wanted = (
+            (benchmarks.c.repo + " " + benchmarks.c.name).icontains(word, autoescape=True) for word in filters.words
+        )
+        query = sa.select(*BRIEF, is_slower).where(benchmarks.c.repo.in_(repos), *wanted)
+        rows, has_more = paged(
+            self.store, query.order_by(is_slower.desc(), benchmarks.c.repo, benchmarks.c.name), filters.page
+        )
+        return self._render("benchmarks", rows=rows, has_more=has_more, filters=filters, bot=self.settings.name)
+
+    def history(self, number: int) -> ResponseReturnValue:
+        row = self.store.row(sa.select(*BRIEF, benchmarks.c.definition).where(benchmarks.c.id == number))
+        if not (row and self._can_see(row.repo)):
+            return self._not_found()
+        benchmark, found = (
+            Benchmark.load(redact_document(row.definition, self.settings.secrets())),
+            steps_of(self.store, number),
+        )
+        charts = history_charts(history_of(self.store, number), found)
+        return self._render("history", row=row, benchmark=benchmark, steps=found, charts=charts)
+
+    def regression(self, number: int) -> ResponseReturnValue:
+        if not ((found := regression(self.store, number)) and self._can_see(found.repo)):
+            return self._not_found()
+        place = place_for(self.settings, found.repo, found.steps[0].thread)
+        return self._render("regression", found=found, view=blanked_view(found.report, place, self.settings.secrets()))
+
+    def sign_in(self) -> ResponseReturnValue:
+        if self._is_signed_in:
+            return flask.redirect("./")
+        has_password = bool(self.settings.status_password)
+        body = self._render(
+            "message", heading=say("page_sign_in"), text=say("how_to_sign_in", has_password=has_password)
+        )
+        return (body, 401, _CHALLENGE) if has_password else (body, 404)
+
+    @property
+    def _is_signed_in(self) -> bool:
+        given, password = flask.request.authorization, self.settings.status_password
+        return bool(
+            given
+            and password
+            and hmac.compare_digest((given.password or "").encode(), password.get_secret_value().encode())
+        )
+
+    def _can_see(self, repo: str) -> bool:
+        return self._is_signed_in or self.visibility.is_private(repo) is False
+
+    def _filters(self) -> Filters:
+        try:
+            return Filters.model_validate({key: value for key, value in flask.request.args.items() if value})
+        except ValidationError as error:
+            first = error.errors()[0]
+            text = say("bad_filter", key=first["loc"][0], error=first["msg"])
+            flask.abort(flask.Response(self._render("message", heading=say("title_not_understood"), text=text), 400))
+
+    def _not_found(self) -> ResponseReturnValue:
+        """The same whether it is private or does not exist."""
+        body = self._render("message", heading=say("page_not_found"), text=say("no_such_page"))
+        return (body, 401, _CHALLENGE) if self.settings.status_password and not self._is_signed_in else (body, 404)
+
+    def _render(self, name: str, /, **facts: object) -> str:
+        """Links are relative, so that the site also works under a path of a proxy's."""
+        root = "../" * (flask.request.path.count("/") - 1) or "./"
+        return page.render(name, root=root, web=self.settings.web_url, can_sign_in=not self._is_signed_in, **facts)

@@ -1,0 +1,47 @@
+"""Find where a history of costs left its level. What it finds is only a hint, since machines change too."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import ruptures
+
+_USUAL_NOISE, _USUAL_WEIGHT = 0.02, 10  # assumed of a short history, and worth this many points of its own
+_PENALTY = 7  # in variances, for each change point. About one tick in a hundred then raises a hint by chance
+_SMALLEST_CHANGE, _CLEAR_CHANGE = 0.03, 0.05  # the least worth a comparison, in a quiet history and in a noisy one
+_LEVEL_POINTS = 10
+_MEDIAN_STEP = 0.954  # between neighbours, in standard deviations of Gaussian noise
+
+
+@dataclass(frozen=True)
+class Change:
+    size: float  # in logs; positive is slower
+    reference: int  # the index of a point that lies safely before it
+
+
+def change_in(costs: Sequence[float]) -> Change | None:
+    """`costs` are in logs, oldest first. A drift shows as a row of small steps, so the first level meets the last."""
+    if len(costs) < 2:
+        return None
+    series = np.asarray(costs) - costs[0]
+    noise = _noise(series)
+    ends = ruptures.KernelCPD(kernel="linear", min_size=1).fit(series).predict(pen=_PENALTY * noise**2)
+    if len(ends) == 1:
+        return None
+    level = np.median(series[: min(max(ends[0], _LEVEL_POINTS), ends[-2])])
+    offsets = [float(series[start:end].mean() - level) for start, end in pairwise([0, *ends])]
+    least = min(max(2 * noise, _SMALLEST_CHANGE), _CLEAR_CHANGE)
+    if abs(offsets[-1]) < least:
+        return None
+    at_level = max((end for end, offset in zip(ends, offsets, strict=True) if abs(offset) < least / 2), default=1)
+    # The change may have begun before it showed, and the slower it is, the earlier.
+    return Change(offsets[-1], max(at_level - 1 - 2 * (len(costs) - at_level), 0))
+
+
+def _noise(series: np.ndarray) -> float:
+    """From the differences between neighbours. The largest is left out, since it may be the change itself."""
+    differences = np.sort(np.abs(np.diff(series)))[:-1]
+    own = float(np.median(differences)) / _MEDIAN_STEP if len(differences) else 0
+    return math.sqrt((len(differences) * own**2 + _USUAL_WEIGHT * _USUAL_NOISE**2) / (len(differences) + _USUAL_WEIGHT))

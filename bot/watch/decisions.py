@@ -1,0 +1,131 @@
+"""What follows from the report of a benchmark's task. A slowdown must show in its history, and then in two jobs."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.watch.change_points import change_in
+from bot.watch.state import Baseline, OpenStep, Point, State, Task
+from runner.formats.job import Revision
+from runner.formats.report import Report
+from templates import say
+
+_MOST_METRICS = 20
+_MOST_FAULTS = 5
+_MOST_DOUBTS = 6  # after which the history's new level is put down to the machine
+_DOUBT_IF_REFUTED, _DOUBT_IF_UNCLEAR = 3, 2
+_LEANS_SLOWER = 1.01
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: State
+    points: Sequence[Point] = ()
+    is_regression: bool = False
+    is_recovery: bool = False
+    paused: str | None = None  # why the benchmark no longer runs
+    fault: str | None = None  # why the machine could not run it this time
+
+
+def after_measuring(state: State, report: Report, history: Sequence[Point], now: float) -> Outcome:
+    """`history` holds the points of the task's variant since its baseline began."""
+    task, baseline = state.tasks[0], state.baseline(state.tasks[0].variant)
+    if report.verdict != "measured" or not report.method:
+        return _not_measured(state, report)
+    build, number = report.builds[-1], state.measured + 1
+    where = task.variant, report.method.machine, task.tick.key, task.tick.position, build.commit, build.version
+    deciding = {found.name: found for found in report.measurements if found.role == "decides" and found.after > 0}
+    points = [Point(number, m.name, *where, m.after, m.unit, m.better, now) for m in deciding.values()][:_MOST_METRICS]
+    if history and not deciding.keys() & {point.metric for point in history}:
+        return Outcome(state.redefined(), paused=say("metric_gone", name=history[-1].metric, now=list(deciding)[:3]))
+    listed_at = number if report.executed else state.listed_at
+    state = state.model_copy(update={"measured": number, "faults": 0, "listed_at": listed_at})
+    if not (before := _reference(points, history)):
+        return Outcome(_next(state, baseline.model_copy(update={"doubts": 0})), points)
+    tick = task.tick.model_copy(update={"revision": points[0].revision})  # `nightly` now has its version
+    hint = Task(
+        stage="compare", variant=task.variant, tick=tick, before=baseline.reference or before, machine=points[0].machine
+    )
+    return Outcome(_next(state, baseline, hint), points)
+
+
+def _not_measured(state: State, report: Report) -> Outcome:
+    task, reason = state.tasks[0], _reason(report)
+    if not (report.failure and report.failure.side):
+        state = _next(state.model_copy(update={"faults": state.faults + 1}), state.baseline(task.variant))
+        return Outcome(state, fault=reason) if state.faults < _MOST_FAULTS else _paused(state, reason)
+    if task.is_second_try:
+        return _paused(state, reason)
+    return Outcome(_next(state, state.baseline(task.variant), task.model_copy(update={"is_second_try": True})))
+
+
+def _paused(state: State, reason: str) -> Outcome:
+    return Outcome(state.model_copy(update={"tasks": (), "faults": 0}), paused=reason)
+
+
+def _reason(report: Report) -> str:
+    return report.failure.message if report.failure else report.reason or ""
+
+
+def _reference(new: Sequence[Point], history: Sequence[Point]) -> Revision | None:
+    """The revision to compare the new points with, if they suggest a change."""
+    alike = [p for p in history if new and bool(p.version) == bool(new[0].version) and _name(p) != _name(new[0])]
+    alike.sort(key=lambda point: (point.position, point.number))
+    if not alike or alike[-1].position > new[0].position:
+        return None
+    series: dict[tuple[str, str, str | None], list[Point]] = defaultdict(list)
+    for point in (*alike, *new):
+        series[point.machine, point.metric, point.unit].append(point)
+    own = [series[point.machine, point.metric, point.unit] for point in new]
+    if not any(points[1:] for points in own):  # nothing on this machine can tell what happened since the last tick
+        return alike[-1].revision
+    changes = [(change, points) for points in own if (change := change_in([_cost(point) for point in points]))]
+    return next(
+        (points[change.reference].revision for change, points in sorted(changes, key=lambda c: -c[0].size)), None
+    )
+
+
+def _name(point: Point) -> str | None:
+    return point.version or point.commit
+
+
+def _cost(point: Point) -> float:
+    return math.log(point.value) * (1 if point.better == "lower" else -1)
+
+
+def after_comparing(state: State, report: Report, open_steps: Sequence[OpenStep]) -> Outcome:
+    """`open_steps` are those of the task's variant."""
+    task, baseline = state.tasks[0], state.baseline(state.tasks[0].variant)
+    settled = Baseline(first=state.measured)
+    if task.stage == "recheck":
+        is_gone = any(step.id == task.step and _is_gone(step, report) for step in open_steps)
+        return Outcome(_next(state, baseline), is_recovery=is_gone)
+    if report.verdict == "slower" and task.stage == "compare":
+        return Outcome(_next(state, baseline, task.model_copy(update={"stage": "search"})))
+    if report.verdict == "slower":
+        return Outcome(_next(state, settled), is_regression=True)
+    if report.verdict == "faster":
+        rechecks = (task.model_copy(update={"stage": "recheck", "before": s.before, "step": s.id}) for s in open_steps)
+        return Outcome(_next(state, settled, *rechecks))
+    if not report.metrics:
+        fault = say("hint_not_tested", before=task.before and task.before.label, reason=_reason(report))
+        is_lasting = bool(report.failure and report.failure.side == "before")
+        return Outcome(_next(state, settled if is_lasting else baseline), fault=fault)
+    doubts = baseline.doubts + (_DOUBT_IF_REFUTED if report.verdict == "no_change" else _DOUBT_IF_UNCLEAR)
+    if doubts < _MOST_DOUBTS:
+        return Outcome(_next(state, baseline.model_copy(update={"doubts": doubts})))
+    reference = task.before if report.metrics[0].cost_ratio > _LEANS_SLOWER else None
+    return Outcome(_next(state, Baseline(first=state.measured, reference=reference)))
+
+
+def _is_gone(step: OpenStep, report: Report) -> bool:
+    """The newest revision is not slower than the one before the step, and the step's size is ruled out."""
+    deciding = [metric for metric in report.metrics if metric.role == "decides"]
+    return bool(deciding) and report.verdict != "slower" and all(m.cost_interval[1] < step.ratio for m in deciding)
+
+
+def _next(state: State, baseline: Baseline, *tasks: Task) -> State:
+    """The first task is done, and these take its place."""
+    baselines = state.baselines | {state.tasks[0].variant: baseline}
+    return state.model_copy(update={"tasks": (*tasks, *state.tasks[1:]), "baselines": baselines})

@@ -1,0 +1,157 @@
+"""Plan a tick, hand out its jobs, and take in their reports. The terminal and the service both use this."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from bot.database import Database, Row
+from bot.github.revisions import Resolver
+from bot.tables import benchmarks, news, points
+from bot.watch import regressions
+from bot.watch.benchmark import Benchmark
+from bot.watch.decisions import Outcome, after_comparing, after_measuring
+from bot.watch.state import Point, State, Task, Tick
+from bot.watch.watch_list import POINT
+from runner.formats.job import Job, Span
+from runner.formats.report import Report
+
+_LISTING_LASTS = 20  # measurements, after which the executed code is listed again
+_LONGEST_HISTORY = 1000  # measurements that are searched for a change
+
+
+def tick_at(resolver: Resolver, name: str) -> Tick:
+    """`name` is a commit, a branch, a tag, a version, `latest` or `nightly`."""
+    revision = resolver.revision(name)
+    key = revision.version or revision.commit or ""
+    if key in ("latest", "nightly"):  # only the runner asks the index what these are today
+        key += datetime.now(UTC).strftime(" %Y-%m-%d")
+    position = int(resolver.repository.text("rev-list", "--count", revision.commit)) if revision.commit else 0
+    return Tick(key=key, source=resolver.source, revision=revision, position=position)
+
+
+@dataclass(frozen=True)
+class Due:
+    """A benchmark that has a task."""
+
+    row: Row
+    benchmark: Benchmark
+    state: State
+
+    @classmethod
+    def of(cls, row: Row) -> "Due":
+        return cls(row, Benchmark.load(row.definition), State.model_validate(row.state))
+
+    @property
+    def task(self) -> Task:
+        return self.state.tasks[0]
+
+
+class Ticks:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def plan(self, repo: str, tick: Tick, *, only_new: bool = False) -> int:
+        """Give a task to each benchmark that has not been measured there. Returns how many got one.
+
+        One that has not finished an earlier tick keeps its tasks, less any measurement that has not started.
+        """
+        done = defaultdict(set)
+        at_tick = sa.select(points.c.benchmark, points.c.variant, points.c.number).where(points.c.tick == tick.key)
+        for point in self._db.rows(at_tick):
+            done[point.benchmark].add((point.variant, point.number))
+        changes = []
+        for due in map(Due.of, self._db.rows(_with_state().where(benchmarks.c.repo == repo))):
+            state = due.state
+            kept = [t for at, t in enumerate(state.tasks) if t.stage != "measure" or (due.row.workflow and not at)]
+            has = {variant for variant, number in done[due.row.id] if number > state.defined_after}
+            has |= {task.variant for task in kept if task.tick.key == tick.key}
+            new = [
+                Task(stage="measure", variant=v.name, tick=tick) for v in due.benchmark.variants if v.name not in has
+            ]
+            is_new = state.measured == state.defined_after
+            if new and (*kept, *new) != state.tasks and (is_new or not only_new):
+                changes.append((due.row, state.model_copy(update={"tasks": (*kept, *new)})))
+        with self._db.writing() as db:
+            saved = sum(_save(db, row, state) for row, state in changes)
+        return (
+            saved if saved == len(changes) else saved + self.plan(repo, tick, only_new=only_new)
+        )  # some changed meanwhile
+
+    def due(self, repos: Collection[str], limit: int = 1) -> list[Due]:
+        """Those that the queue does not have yet, longest waiting first."""
+        is_due = benchmarks.c.due_since.is_not(None) & benchmarks.c.workflow.is_(None) & benchmarks.c.repo.in_(repos)
+        query = _with_state().where(is_due).order_by(benchmarks.c.due_since, benchmarks.c.id).limit(limit)
+        return list(map(Due.of, self._db.rows(query)))
+
+    def in_the_queue(self) -> list[Due]:
+        return list(map(Due.of, self._db.rows(_with_state().where(benchmarks.c.workflow.is_not(None)))))
+
+    def note_workflow(self, due: Due, workflow: str | None) -> bool:
+        """False if the benchmark has changed since it was read."""
+        return bool(self._db.change(_unchanged(due.row).values(workflow=workflow, version=due.row.version + 1)))
+
+    def job_for(self, due: Due) -> Job:
+        task, state = due.task, due.state
+        span = Span(before=task.before or task.tick.revision, after=task.tick.revision)
+        if task.stage == "measure":
+            is_stale = state.listed_at is None or state.measured - state.listed_at >= _LISTING_LASTS
+            return due.benchmark.job(task.tick.source, span, task.variant, only_measures=True, lists_code=is_stale)
+        return due.benchmark.job(task.tick.source, span, task.variant, search=task.stage == "search")
+
+    def take(self, due: Due, report: Report) -> Outcome | None:
+        """Store all that follows from a task's report. None if another process has done that task meanwhile."""
+        row, task = due.row, due.task
+        values: dict[str, object] = {"workflow": None}
+        if task.stage == "measure":
+            outcome = after_measuring(due.state, report, self._since_baseline(due), time.time())
+            values |= {"seconds": sum(report.method.seconds.values())} if outcome.points and report.method else {}
+            values |= {"executed": report.executed} if report.executed else {}
+        else:
+            outcome = after_comparing(due.state, report, regressions.open_steps(self._db, row.id, task.variant))
+        with self._db.writing() as db:
+            if not _save(db, row, outcome.state, paused=outcome.paused, **values):
+                return None
+            if outcome.points:
+                db.execute(points.insert(), [{"benchmark": row.id, **point._asdict()} for point in outcome.points])
+            if outcome.is_regression:
+                regressions.record(db, row, task, report)
+            if outcome.is_recovery:
+                regressions.record_recovery(db, row, task, report)
+            if outcome.paused:
+                regressions.add_news(db, row, "paused", outcome.paused)
+        return outcome
+
+    def _since_baseline(self, due: Due) -> list[Point]:
+        first = max(due.state.baseline(due.task.variant).first, due.state.measured - _LONGEST_HISTORY)
+        query = sa.select(*POINT).where(
+            points.c.benchmark == due.row.id, points.c.number >= first, points.c.variant == due.task.variant
+        )
+        return list(map(Point._make, self._db.rows(query.order_by(points.c.number))))
+
+    def untold(self, repos: Collection[str]) -> Sequence[Row]:
+        return self._db.rows(news.select().where(~news.c.is_told, news.c.repo.in_(repos)).order_by(news.c.id))
+
+    def mark_told(self, items: Sequence[Row]) -> None:
+        self._db.change(news.update().where(news.c.id.in_([item.id for item in items])).values(is_told=True))
+
+
+def _with_state() -> sa.Select[tuple[object, ...]]:
+    return sa.select(*(c for c in benchmarks.c if c.name != "executed")).where(benchmarks.c.paused.is_(None))
+
+
+def _unchanged(row: Row) -> sa.Update:
+    return benchmarks.update().where(benchmarks.c.id == row.id, benchmarks.c.version == row.version)
+
+
+def _save(db: sa.Connection, row: Row, state: State, **more: object) -> bool:
+    due_since = (row.due_since or time.time()) if state.tasks else None
+    document = state.model_dump(mode="json", exclude_defaults=True)
+    return bool(
+        db.execute(
+            _unchanged(row).values(state=document, due_since=due_since, version=row.version + 1, **more)
+        ).rowcount
+    )

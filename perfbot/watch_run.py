@@ -1,0 +1,92 @@
+"""`perfbot watch run`: one tick, whose jobs run in this process."""
+
+import sys
+from collections.abc import Callable, Sequence
+
+from bot.database import Row
+from bot.github.client import GitHub
+from bot.replies.comment import regression_reply
+from bot.replies.view import Place
+from bot.service.announcements import Announcer
+from bot.service.outbox import Outbox
+from bot.service.preconditions import check_settings
+from bot.settings import Settings
+from bot.watch.regressions import regression
+from bot.watch.ticks import Ticks, tick_at
+from perfbot import measuring
+from perfbot.watch_list import Opened
+from runner.formats.problem import Problem
+from runner.formats.stored import Document
+from templates import say
+
+_PATIENCE_S = 300  # for an outage of GitHub's to pass
+
+
+def run(revision: str, opened: Opened, settings_for: Callable[..., Settings], *, post: bool) -> None:
+    """Whatever an interrupted tick left undone is done first."""
+    repo, ticks = opened.list.repo, Ticks(opened.db)
+    if post:
+        check_settings(opened.settings, has_webhook=False)
+        if not opened.settings.serves(repo):
+            raise Problem("cannot_post_news", repo=repo)
+    listed = opened.list.entries()
+    by_owner = {
+        is_own: settings_for(own_command=is_own) for is_own in {not e.benchmark.repro.from_thread for e in listed}
+    }
+    tick = tick_at(opened.resolver(), revision)
+    ticks.plan(repo, tick)
+    measured, faults, is_cut_short = set[str](), list[Document](), False
+    while not is_cut_short and (due := next(iter(ticks.due([repo])), None)):
+        print(
+            say("watch_measuring", name=due.row.name, variant=due.task.variant, stage=due.task.stage), file=sys.stderr
+        )
+        report = measuring.run(ticks.job_for(due), by_owner[not due.benchmark.repro.from_thread], is_one_of_many=True)
+        if not (is_cut_short := report.stopped == "cancelled") and (outcome := ticks.take(due, report)):
+            measured |= {due.row.name} if outcome.points else set()
+            faults += [{"name": due.row.name, "reason": outcome.fault}] if outcome.fault else []
+    news = ticks.untold([repo])
+    document, texts = _told(news, opened)
+    texts += [say("watch_fault", name=fault["name"], text=fault["reason"]) for fault in faults]
+    counts = {"listed": len(listed), "measured": len(measured), "found": len(document["regressions"])}
+    texts.append(say("watch_ran", revision=tick.revision.label, **counts))
+    document |= {
+        "revision": tick.revision.version or tick.revision.commit,
+        "measured": sorted(measured),
+        "not_run": faults,
+    }
+    opened.show(document, "\n\n".join(texts))
+    if post:
+        Announcer(opened.settings, opened.db).announce()
+        if not Outbox(opened.db, GitHub(opened.settings)).send_all(_PATIENCE_S):
+            raise Problem("event_unfinished")
+    ticks.mark_told(news)
+    sys.exit(130 if is_cut_short else 1 if faults and not measured else 0)
+
+
+def _told(news: Sequence[Row], opened: Opened) -> tuple[Document, list[str]]:
+    """As JSON, and as text."""
+    found = list(filter(None, (regression(opened.db, item.regression) for item in news if item.kind == "slower")))
+    others = [
+        item
+        for item in news
+        if item.kind not in ("slower", "joined") or item.regression not in {one.id for one in found}
+    ]
+    document: Document = {
+        "regressions": [
+            one.report.model_dump(mode="json")
+            | {"regression": one.id, "benchmarks": [step.name for step in one.steps], "threads": one.threads}
+            for one in found
+        ],
+        **{
+            kind: [
+                {"name": item.name, "regression": item.regression, "reason": item.text}
+                for item in others
+                if item.kind == kind
+            ]
+            for kind in ("joined", "recovered", "paused")
+        },
+    }
+    texts = [regression_reply(one.report, one.steps, Place(location=opened.location)) for one in found]
+    return document, texts + [
+        say(f"news_{i.kind}", name=i.name, text=i.text, regression=i.regression, thread=None) for i in others
+    ]
