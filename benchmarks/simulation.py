@@ -111,8 +111,9 @@ class SimulatedHistory(Recipe):
         return measure.compare(self.runs, (before, after), Asked(rule or Rule(), can_fork=True))
 
     def culprits(self) -> list[int]:
-        if (ends := self.compare()).verdict != "slower":
-            return []
+        return self.search(ends) if (ends := self.compare()).verdict == "slower" else []
+
+    def search(self, ends: Comparison) -> list[int]:
         timing = TimingSignal(self.runs, ends, ends.lead)
         search = Search(Line(self._line, self, timing), [1.0] * (len(self._line) - 1))
         search.by_timing(timing.ends_step)

@@ -27,6 +27,7 @@ from runner.formats.job import Repro, Source, Span
 from runner.formats.problem import Problem
 from runner.formats.stored import Document
 from runner.formats.text import tidy
+from runner.repros.localise import scripts_named
 from templates import environment, say
 
 
@@ -64,11 +65,11 @@ class Opened:
         return self.chosen[self.list.repo]
 
     def resolver(self) -> Resolver:
-        name = None if self.list.repo == self.location else self.list.repo
-        has_credentials = self.settings.github_token or self.settings.github_app_id
-        return Sources(self.settings, GitHub(self.settings) if name and has_credentials else None, name).resolver(
-            name, self.location
-        )
+        """With credentials, GitHub says where a hosted repository is, as it does for the service."""
+        settings, name = self.settings, None if self.list.repo == self.location else self.list.repo
+        if name and (settings.github_token or settings.github_app_id):
+            return Sources(settings, GitHub(settings), name).resolver(name)
+        return Sources(settings).resolver(name, self.location)
 
     def show(self, document: Document, text: str) -> None:
         print(json.dumps(document, indent=2) if self._as_json else tidy(text).strip())
@@ -91,9 +92,11 @@ def add(name: str, words: list[str], choice: dict[str, Any], opened: Opened, *, 
     command = words[0] if len(words) == 1 else shlex.join(words)
     if not command.strip():
         raise Problem("empty_command")
-    head = (resolver := opened.resolver()).revision("HEAD")
-    repro = Repro(command=command, files=own_scripts([command], resolver, Span(before=head, after=head)))
-    entry = Entry(checked_name(name), Benchmark(repro=repro, **choice), _user())
+    files = {}
+    if any(map(os.path.isfile, scripts_named(command))):  # only then is a remote repository worth cloning
+        head = (resolver := opened.resolver()).revision("HEAD")
+        files = own_scripts([command], resolver, Span(before=head, after=head))
+    entry = Entry(checked_name(name), Benchmark(repro=Repro(command=command, files=files), **choice), _user())
     if any(other.name == name and other.benchmark != entry.benchmark for other in opened.list.entries()):
         raise Problem("benchmark_exists", name=name)
     opened.list.put([entry], opened.location)

@@ -94,8 +94,9 @@ class Dispatcher:
         least = gpus_wanted(self._fleet.runners, row.label, repro)
         if not (queue := best_queue(self._fleet.runners, row.label, least, backlog)):
             may_come = any(runner.fits(row.label, gpus) for runner in self._fleet.runners) or not (row.label or gpus)
-            is_early = time.monotonic() - self._started < self._settings.lease_s and not self._fleet.runners
-            if not is_early and (not may_come or time.time() - row.created > _LONGEST_WAIT_S):
+            up_s = time.monotonic() - self._started  # while the bot was down, no runner could have come
+            is_early = up_s < self._settings.lease_s and not self._fleet.runners
+            if not is_early and (not may_come or min(time.time() - row.created, up_s) > _LONGEST_WAIT_S):
                 DBOS.cancel_workflows([row.workflow] if is_waiting else [])
                 labels = sorted({label for runner in self._fleet.runners if runner.is_alive for label in runner.labels})
                 self._store.finish(row.id, Report.failed(say("no_runner", label=row.label, gpus=gpus, labels=labels)))

@@ -272,6 +272,9 @@ def ends_of(posts: Sequence[Sequence[Block]], repo: str | None, suspects: Sequen
     said = list(itertools.islice((mention for post in posts for mention in _in_prose(post, context)), _MOST_MENTIONS))
     ends = _by_wording(blocks, said, context, suspects)
     everyone = [*said, *_in_code(blocks, context), *_installed(blocks, context)]
+    of_torch, others = ({m.text for m in everyone if m.of_torch == wanted} for wanted in (True, False))
+    if not (ends.good or ends.bad or suspects) and len(others) < 2 <= len(of_torch):
+        ends = Ends(of_torch=True)
     own = [
         mention for mention in everyone if mention.of_torch == ends.of_torch or mention.text in (ends.good, ends.bad)
     ]

@@ -138,7 +138,8 @@ class EndsComparer:
         build, module = failed.failures[-1].side.build, missing_module(failed.log)
         is_anothers = module and module not in self.project.layout.packages
         # A checkout is a misfit only if the project has native or generated files, and then both sides lack them.
-        may_misfit = build.kind in ("overlay", "transplant") or (build.kind == "checkout" and failed.side == "both")
+        fail_alike = failed.side == "both" and failed.message == failed.failures[0].message
+        may_misfit = build.kind in ("overlay", "transplant") or (build.kind == "checkout" and fail_alike)
         if is_anothers or not may_misfit or (build.exact and build.wheel) or failed.message.key == "run_timeout":
             return None
         if (check := self._fit_of(build)).fit == Fit.WORKS or (

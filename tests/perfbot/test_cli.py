@@ -3,6 +3,7 @@ import json
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -149,7 +150,10 @@ def test_bad_input_is_named(history, arguments, status, said):
 
 
 def test_setup_makes_an_app_whose_credentials_doctor_accepts(github):
-    Path("perfbot.toml").write_text(f"github_api_url = '{github.url}'\n[projects.'a/b']\npackage = 'c'\n")
+    Path("perfbot.toml").write_text(
+        f"github_api_url = '{github.url}'\npublic_url = 'https://old.example.com'\n"
+        "repos = []\n[projects.'a/b']\npackage = 'c'\n"
+    )
     command = [
         sys.executable,
         "-m",
@@ -179,6 +183,15 @@ def test_setup_makes_an_app_whose_credentials_doctor_accepts(github):
     assert (
         manifest["default_permissions"]["contents"] == "read" and Path("perfbot.toml").stat().st_mode & 0o777 == 0o600
     )
+    assert manifest["hook_attributes"]["url"] == "https://bot.example.com/webhook" and REPO in page
+    assert f"/organizations/{REPO.partition('/')[0]}/settings/apps/new" in page
+    saved = tomllib.loads(Path("perfbot.toml").read_text())
+    assert (saved["public_url"], saved["repos"], saved["projects"]) == (
+        "https://bot.example.com",
+        [REPO],
+        {"a/b": {"package": "c"}},
+    )
+    assert {"numpy", "transformers"} <= set(saved["allowed_packages"])
     assert re.search(r"ok +credentials +the App", perfbot("doctor", "--no-runner").stdout)
 
 

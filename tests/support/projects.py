@@ -44,6 +44,13 @@ class History:
         """Commits that change nothing that runs."""
         return [self.commit({"lib/notes.py": f"NOTE = {os.urandom(4).hex()!r}\n"}) for _ in range(count)]
 
+    def branch(self, files):
+        """A commit on top of main, which main does not get."""
+        self.git("checkout", "-q", "--detach", "main")
+        head = self.commit(files)
+        self.git("checkout", "-q", "main")
+        return head
+
     def job(self, before, after, command="python bench.py", **more):
         ends = Span(before=Revision(commit=before), after=Revision(commit=after))
         return Job(source=Source(location=str(self.path)), repro=Repro(command=command), ends=ends).model_copy(

@@ -75,7 +75,7 @@ def test_two_thousand_kernels_fit_worst_first_and_the_rest_is_counted():
 def test_the_page_plots_diffs_and_runs_nothing_in_a_real_browser(page, tmp_path):
     asked = []
     page.on("request", lambda request: asked.append(request.url))
-    (file := tmp_path / "report.html").write_text(report_page(hostile_report()))
+    (file := tmp_path / "report.html").write_text(report_page(hostile_report(), Place()))
     page.goto(file.as_uri())
     assert "slower" in page.inner_text("h1") and "<script>" in page.inner_text("body")
     assert page.locator("svg circle").count() >= 10 and page.locator("svg rect").count() >= 10
@@ -88,6 +88,9 @@ def test_every_sentence_is_used_and_every_used_one_exists():
     root = Path(templates.__file__).parents[1]
     source = "".join(
         path.read_text() for package in ("perfbot", "bot", "runner") for path in (root / package).rglob("*.py")
+    )
+    source += "".join(
+        path.read_text() for folder in ("pages", "replies") for path in (root / "templates" / folder).iterdir()
     )
     kinds = {object.__new__(kind).kind for kind in Objection.__subclasses__()}
     assert {*re.findall(r'(?:say|Problem|Message)\(\s*"(\w+)"', source), *kinds} <= set(templates.sentences())
@@ -115,7 +118,9 @@ def test_a_culprit_is_called_partial_only_when_the_noise_allows_it():
 
 def test_a_range_shortens_commits_and_leaves_versions_whole():
     def narrowed(good, bad):
-        return reply(Report.load(json.loads(STORED) | {"range": {"good": good, "bad": bad, "size": 3}}), Place())
+        return reply(
+            Report.load(json.loads(STORED) | {"repo": None, "range": {"good": good, "bad": bad, "size": 3}}), Place()
+        )
 
     assert f"three commits after `{'a' * 12}`, up to `{'b' * 12}`" in narrowed("a" * 40, "b" * 40)
     nightlies = "2.9.0.dev20250801", "2.9.0.dev20250804"

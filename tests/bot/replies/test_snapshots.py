@@ -15,7 +15,19 @@ from runner.causes import saved
 from runner.causes.host import Growth
 from runner.compare import objections
 from runner.formats.message import Message
-from runner.formats.report import Cause, CauseKind, Culprit, Failure, Method, Metric, Range, Report, Verdict
+from runner.formats.report import (
+    BuildUsed,
+    Cause,
+    CauseKind,
+    Culprit,
+    Failure,
+    Measurement,
+    Method,
+    Metric,
+    Range,
+    Report,
+    Verdict,
+)
 from tests.support.projects import SAMPLES
 
 PLACE = Place("example/project#5", "example/project", page="https://perfbot.example.com/jobs/1")
@@ -77,6 +89,14 @@ REPORTS = {
             side="after", message=str(Message("run_lacks_module", module="timm")), log="No module named 'timm'"
         ),
     ).model_copy(update={"verdict": "failed"}),
+    "measured": lambda: Report(
+        verdict="measured",
+        repro={"command": "python bench.py"},
+        runs=5,
+        measurements=(Measurement(name="latency", unit="us", better="lower", after=10, values=(9.9, 10, 10.2)),),
+        builds=(BuildUsed(side="after", kind="installed", wheel="torch 2.11.0"),),
+        method=Method(machine="NVIDIA H200", sandbox="docker", pairs=0),
+    ),
     "kernels": lambda: captured("saved_activation", "after", "before"),
     "autotune": lambda: captured("dense_cat", "before", "before_again"),
     "workload": lambda: captured("int8_gemv", "before", "after"),
@@ -93,6 +113,6 @@ def test_the_reply_reads_as_its_snapshot_and_the_page_says_the_same(name):
     if os.environ.get("UPDATE_SNAPSHOTS"):
         path.write_text(reply(found, PLACE))
     assert reply(found, PLACE) == path.read_text()
-    view, page = view_of(found, PLACE), html.unescape(re.sub("<[^>]*>", "", report_page(found)))
+    view, page = view_of(found, PLACE), html.unescape(re.sub("<[^>]*>", "", report_page(found, PLACE)))
     sentences = [view.headline, view.subtitle, *(paragraph.text for paragraph in view.paragraphs), *view.method]
     assert [sentence for sentence in sentences if sentence.replace("`", "") not in page] == []

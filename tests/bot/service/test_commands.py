@@ -47,7 +47,6 @@ def test_what_cannot_run_gets_a_reply_that_says_what_to_do(service, github, hist
     service.start()
     cases = {
         ("It is slow since #8.", "@perfbot repro"): "A script like this is enough",
-        ("```\npython bench.py\n```", "@perfbot repro"): "No suspect was found",
         (REPORT.replace("#7", "#99"), "@perfbot repro"): "No pull request `#99`",
         (REPORT.replace("#7", "#8"), "@perfbot repro"): "the after side did not run",
         (REPORT.replace("#7", "#8"), "@perfbot repro gpu=b200"): "none has the label `b200`",

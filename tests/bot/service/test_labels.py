@@ -14,24 +14,16 @@ paths = ["docs/**"]
 """
 
 
-def branch(history, files):
-    history.git("checkout", "-q", "--detach", "main")
-    head = history.commit(files)
-    history.git("checkout", "-q", "main")
-    return head
-
-
 def conclusions(github):
     return {check["head_sha"]: check.get("conclusion") for check in list(github.checks.values())}
 
 
 def test_a_label_runs_the_default_branchs_suites_against_the_merge_base_and_a_push_supersedes(service, github, history):
     base = history.commit({".github/perfbot.toml": SUITES})
-    hanging = branch(
-        history,
+    hanging = history.branch(
         {**lib(10, "import time; time.sleep(600)"), ".github/perfbot.toml": SUITES.replace("bench.py", "evil.py")},
     )
-    slower = branch(history, lib(15))
+    slower = history.branch(lib(15))
     history.commit(lib(30))
     pull = github.open_pull(hanging, "Since #1 this was slow.")
     service.start()
@@ -45,7 +37,7 @@ def test_a_label_runs_the_default_branchs_suites_against_the_merge_base_and_a_pu
 
 
 def test_a_fork_runs_only_the_commit_that_a_writer_approved(service, github, history):
-    first, second = branch(history, lib(5)), branch(history, lib(20))
+    first, second = history.branch(lib(5)), history.branch(lib(20))
     issue = github.open_issue(f"```python\n{BENCH}```")
     pull = github.open_pull(first, f"Fixes #{issue}", user="stranger", fork=True)
     service.start()
@@ -65,19 +57,19 @@ def test_a_fork_runs_only_the_commit_that_a_writer_approved(service, github, his
 
 
 def test_a_label_that_arrives_after_a_forks_next_push_approves_nothing(service, github, history):
-    pull = github.open_pull(branch(history, lib(5)), "```\npython bench.py\n```", user="stranger", fork=True)
+    pull = github.open_pull(history.branch(lib(5)), "```\npython bench.py\n```", user="stranger", fork=True)
     label = github.label(pull, deliver=False)
     service.start()
-    github.push(pull, branch(history, lib(20)), "stranger")
+    github.push(pull, history.branch(lib(20)), "stranger")
     github.deliver(label)
     assert service.answer(pull).startswith("**Waiting for approval")
 
 
 def test_a_late_label_on_an_own_branch_puts_the_check_on_the_commit_that_ran(service, github, history):
-    pull = github.open_pull(branch(history, lib(5)), "```\npython bench.py\n```")
+    pull = github.open_pull(history.branch(lib(5)), "```\npython bench.py\n```")
     label = github.label(pull, deliver=False)
     service.start()
-    github.push(pull, pushed := branch(history, lib(20)), deliver=False)
+    github.push(pull, pushed := history.branch(lib(20)), deliver=False)
     github.deliver(label)
     until(lambda: "failure" in conclusions(github).values())
     assert conclusions(github) == {pushed: "failure"}
@@ -85,7 +77,7 @@ def test_a_late_label_on_an_own_branch_puts_the_check_on_the_commit_that_ran(ser
 
 def test_a_job_runs_for_as_long_as_one_of_the_labels_stays(service, github, history):
     history.commit({".github/perfbot.toml": SUITES})
-    pull = github.open_pull(branch(history, lib(10, "import time; time.sleep(600)")))
+    pull = github.open_pull(history.branch(lib(10, "import time; time.sleep(600)")))
     github.label(pull, deliver=False)
     service.start()
     github.label(pull, "perf-bench:core")
@@ -99,11 +91,11 @@ def test_a_job_runs_for_as_long_as_one_of_the_labels_stays(service, github, hist
 
 
 def test_a_forks_later_push_does_not_run_when_the_pr_is_given_as_a_url(service, github, history):
-    pull = github.open_pull(branch(history, lib(5)), user="stranger", fork=True)
+    pull = github.open_pull(history.branch(lib(5)), user="stranger", fork=True)
     issue = github.open_issue("```\npython bench.py\n```")
     order = f"@perfbot repro base={history.first} head=https://github.com/o/r/pull/{pull}"
     command = github.comment(issue, order, deliver=False)
     service.start()
-    github.push(pull, branch(history, lib(20)), "stranger", deliver=False)
+    github.push(pull, history.branch(lib(20)), "stranger", deliver=False)
     github.deliver(command)
     assert "may have been pushed to" in service.answer(issue)

@@ -193,7 +193,7 @@ def test_torchs_versions_in_another_projects_thread_are_known_as_torchs():
         "It drops, time 0.14->0.17",
         repo="pytorch/ao",
     )
-    assert (found.good, found.bad, found.ends_repo) == ("2.6.0", "2.7.0", "pytorch/pytorch")
+    assert ([mention.text for mention in found.mentioned], found.ends_repo) == (["2.6.0", "2.7.0"], "pytorch/pytorch")
 
 
 def test_the_maintainer_overrides_any_part_and_later_text_is_not_taken():

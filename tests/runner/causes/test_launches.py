@@ -47,5 +47,8 @@ print(f"latency: {lib.PRODUCTS * 1.25} ms")
 """
     before = history.commit({"bench.py": bench, "lib/__init__.py": "PRODUCTS = 1"})
     report = run_job(history.job(before, history.commit({"lib/__init__.py": "PRODUCTS = 3"})), settings)
-    assert report.cause.kind == "kernels" and "`aten::matmul` is launched 3× as often" in report.cause.summary
+    assert (
+        report.cause.kind == "kernels"
+        and "`aten::mm` at `bench.py:7` (20 → 60 calls on `float32[400, 400]" in report.cause.summary
+    )
     assert (report.kernels[0].after, report.kernels[0].status) == (("aten::matmul",), "changed")

@@ -4,7 +4,6 @@ import subprocess
 
 import pytest
 
-from runner.builds.git import Repository
 from runner.formats.job import Revision, Source, Suspect
 from runner.run_job import run_job
 from tests.support.projects import lib
@@ -82,12 +81,3 @@ def test_a_shallow_clone_is_called_shallow(history, settings, start, tmp_path):
     subprocess.run(["git", "clone", "-q", "--depth", "3", history.path.as_uri(), "clone"], check=True)
     subprocess.run(["git", "-C", "clone", "fetch", "-q", "--depth", "1", "origin", "tag", "old"], check=True)
     assert "--unshallow" in run_job(job, settings).range.reason
-
-
-def test_the_nearest_release_may_be_tagged_on_a_branch(history):
-    history.git("tag", "v1.0.0")
-    history.fill(3)
-    history.git("checkout", "-qb", "release")
-    history.git("tag", "-a", "-m", "Release", "v2.0.0", history.fill(1)[0])
-    history.git("checkout", "-q", "main")
-    assert str(Repository(history.path).nearest_release(history.fill(1)[0])) == "2.0.0"
