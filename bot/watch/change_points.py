@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-import ruptures
 
 _USUAL_NOISE, _USUAL_WEIGHT = 0.02, 10  # assumed of a short history, and worth this many points of its own
 _PENALTY = 7  # in variances, for each change point. About one tick in a hundred then raises a hint by chance
@@ -23,8 +22,10 @@ class Change:
 
 def change_in(costs: Sequence[float]) -> Change | None:
     """`costs` are in logs, oldest first. A drift shows as a row of small steps, so the first level meets the last."""
-    if len(costs) < 2:
+    if max(costs) - min(costs) < _SMALLEST_CHANGE:
         return None
+    import ruptures  # it takes a second to load, which no other command should pay
+
     series = np.asarray(costs) - costs[0]
     noise = _noise(series)
     ends = ruptures.KernelCPD(kernel="linear", min_size=1).fit(series).predict(pen=_PENALTY * noise**2)

@@ -10,7 +10,7 @@ from runner.builds.pins import is_metadata
 Code = Mapping[str, Collection[str]]  # each file, and the names of some functions in it
 # How surely a benchmark runs a change, by what the change edits.
 _CALLED_FUNCTION, _TOP_OF_USED_FILE, _UNKNOWN, _OTHER_FUNCTION = 100, 10, 3, 1
-_COMPARISON_COST = 4  # in measurements
+_COMPARISON_COST, _SPARE_S = 5, 10  # a comparison takes about as long as this many measurements, and a little more
 _UNKNOWN_COST_S = 120
 
 
@@ -22,7 +22,7 @@ class Candidate:
 
     @property
     def cost_s(self) -> float:
-        return _COMPARISON_COST * self.seconds if self.seconds else _UNKNOWN_COST_S
+        return _COMPARISON_COST * self.seconds + _SPARE_S if self.seconds else _UNKNOWN_COST_S
 
 
 @dataclass(frozen=True)

@@ -133,3 +133,11 @@ def test_a_queue_shows_positions_keeps_its_limit_and_can_be_cancelled(service, g
     assert service.answer(issue, 2).startswith("**Cancelled.**")
     github.comment(issue, "@perfbot retry")
     assert "Probable culprit" in service.answer(issue, 3)
+
+
+def test_a_thread_with_no_revision_is_measured_and_versus_compares_two_commands(service, github):
+    service.start()
+    github.comment(issue := github.open_issue("```\npython bench.py\n```", "This is slow"), "@perfbot repro")
+    assert service.answer(issue).startswith("**Measured: ")
+    github.comment(issue, '@perfbot versus "echo latency: 1.000 ms" `echo latency: 3.000 ms`')
+    assert "3× slower" in service.answer(issue, 2)

@@ -75,14 +75,14 @@ def test_a_persons_job_stops_a_watched_one_and_watched_ones_only_advise(service,
     history.commit(
         {"slow.py": f"import os, time\nopen({str(tmp_path / 'started')!r}, 'a').write('x')\ntime.sleep(600)\n"}
     )
-    perfbot("watch", "add", "hangs", "--repo", REPO, "--", "python slow.py")
     perfbot("watch", "add", "core", "--repo", REPO, "--", "python bench.py")
-    service.settings["watch_pr_budget_s"] = 130
+    perfbot("watch", "add", "hangs", "--repo", REPO, "--", "python slow.py")
+    service.settings["watch_pr_budget_s"] = 100
     service.start()
     until((tmp_path / "started").exists, explain=service.log)
     github.label(pull := github.open_pull(history.branch(lib(20))))
     reply = service.answer(pull)
-    assert "only advise" in reply and "did not fit the budget of 130 seconds: `hangs`" in reply
+    assert "only advise" in reply and "did not fit the budget of 100 seconds: `hangs`" in reply
     until(lambda: [check.get("conclusion") for check in list(github.checks.values())] == ["neutral"])
     until(lambda: len((tmp_path / "started").read_text()) > 1, explain=service.log)
 

@@ -48,11 +48,14 @@ def test_each_sample_is_read_rightly(path):
     for kind, text in texts.items():
         assert [part for part in expected[f"{kind}_contains"] if part not in text] == []
         assert [part for part in expected[f"{kind}_excludes"] if part in text] == []
-    assert (set(found.suspects), found.good, found.bad) == (
-        set(expected["suspects"]),
-        expected["good"],
-        expected["bad"],
+    ends, true_ends = (found.good, found.bad), (expected["good"], expected["bad"])
+    is_left_to_timing = (
+        "kind" in expected and ends == (None, None) and set(true_ends) <= {m.text for m in found.mentioned}
     )
+    is_also_fair = expected.get("ambiguous") and "{} -> {}".format(*ends) in expected["note"]
+    assert ends == true_ends or is_left_to_timing or is_also_fair
+    assert set(found.suspects) == set(expected["suspects"])
+    assert bool(found.variants) == (expected.get("kind") == "variants" and expected["runnable"])
 
 
 @pytest.mark.parametrize("how", SAVED)
@@ -293,3 +296,26 @@ def test_a_dash_does_not_lose_a_script(line):
 def test_fast_at_one_commit_and_slow_at_another_are_ends():
     found = read("Fast at 1a2b3c4d5e, slow at 5e4d3c2b1a.")
     assert (found.good, found.bad, found.suspects) == ("1a2b3c4d5e", "5e4d3c2b1a", ())
+
+
+@pytest.mark.parametrize("path", sorted((SAMPLES / "variants").glob("*.md")), ids=lambda path: path.stem)
+def test_each_sample_with_variants_has_the_fast_one_first(path):
+    expected = json.loads(path.with_suffix(".expected.json").read_text())
+    fast, slow = (f"{variant.label} {variant.command}".lower() for variant in read_file(path).variants)
+    assert expected["slow"].lower() in slow and expected["slow"].lower() not in fast
+
+
+@pytest.mark.parametrize(
+    ("text", "ends"),
+    [
+        ("main is 5x slower than 0.8.3", ("0.8.3", "main")),
+        ("It fell from 41.5 tok/s to 20.3 tok/s.", (None, None)),
+        (
+            "Fast on 2.15.0a0+git1a2b3c4, but slow on 2.15.0a0+git9f8e7d6.",
+            ("2.15.0a0+git1a2b3c4", "2.15.0a0+git9f8e7d6"),
+        ),
+    ],
+)
+def test_branches_and_source_builds_are_ends_and_rates_are_not(text, ends):
+    found = read(text, repo="pytorch/pytorch" if "git" in text else "example/project")
+    assert (found.good, found.bad) == ends

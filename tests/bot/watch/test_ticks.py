@@ -97,8 +97,8 @@ def test_a_pull_request_runs_the_most_relevant_benchmarks_that_fit():
         Candidate("new", None, None),
         Candidate("elsewhere", {"io.py": ["add"]}, 1),
     ]
-    choice = choose(candidates, {"ops.py": {"add"}, "README.md": set()}, 180)
-    assert choice.budgets_s == {"calls": 45, "new": 135}
+    choice = choose(candidates, {"ops.py": {"add"}, "README.md": set()}, 210)
+    assert choice.budgets_s == {"calls": 70, "new": 140}
     assert (choice.over_budget, choice.unrelated) == (["too long", "imports"], ["elsewhere"])
     assert not choose(candidates, {"csrc/add.cpp": set()}, 1e6).unrelated
 
