@@ -66,6 +66,7 @@ class _Sides:
     held: Held | None = None
     notes: tuple[str, ...] = ()
     candidates: tuple[Revision, ...] = ()
+    called_fast: tuple[Revision, ...] = ()
 
 
 def _of_the_change(change: str, asked: Overrides, resolver: Resolver, approved: str | None) -> Span:
@@ -117,7 +118,10 @@ def _of_the_blame(reading: Reading, resolver: Resolver, other: Callable[[str], R
             notes.append(str(problem))
     if problems and not (ends or suspects or candidates[1:]):
         raise problems[0]
-    return _Sides(resolver, ends, tuple(suspects), held, tuple(notes), candidates[:MOST_CANDIDATES])
+    fast = (resolver.candidate(m.name) for m in reading.mentioned if m.label == "good" and candidates and not ends)
+    return _Sides(
+        resolver, ends, tuple(suspects), held, tuple(notes), candidates[:MOST_CANDIDATES], tuple(filter(None, fast))
+    )
 
 
 def _with_pins(span: Span, pins: tuple[tuple[str, ...], tuple[str, ...]]) -> Span:
@@ -187,6 +191,7 @@ def job_for(
         search=not reading.variants,
         variants=reading.variants,
         candidates=sides.candidates,
+        called_fast=sides.called_fast,
         checks_newest=bool(sides.candidates),
         metric=asked.metric,
         better=asked.better,

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from bot.threads.blocks import Block
-from bot.threads.mentions import PRODUCTS, Context, Label, Mention, lower, mentions_in
+from bot.threads.mentions import MOVING, PRODUCTS, Context, Label, Mention, lower, mentions_in
 from bot.threads.references import sentences
 from runner.formats import units
 
@@ -123,12 +123,8 @@ def _table_rows(text: str, context: Context) -> Iterator[str]:
 
 
 def _among_versions(mentions: list[Mention]) -> Pair:
-    dates = [mention for mention in mentions if len(mention.version.release) == 1]
-    mentions = (
-        dates
-        if len({date.version for date in dates}) > 1
-        else [m for m in mentions if len(m.version.release) > 1] or dates
-    )
+    dates = [mention for mention in mentions if len(mention.version.release) == 1 and mention.name not in MOVING]
+    mentions = dates if len({date.version for date in dates}) > 1 else [m for m in mentions if m not in dates] or dates
     by_version: dict[Version, list[Mention]] = {}
     for mention in mentions:
         by_version.setdefault(Version(mention.version.public), []).append(mention)

@@ -17,6 +17,7 @@ _GENERATED = re.compile(
 )
 _TIMES = re.compile(
     r"timeit|perf_counter|time\.(?:time|monotonic)|do_bench|Timer|enable_timing|benchmark|profile|\btime\(\)"
+    r"|\} ?[mµun]?s\b"  # it prints a time, however it came by it
 )
 _PROMPT = re.compile(r"\s*(?:>>>|In ?\[[\d ]*\]:)(?: |$)")
 _CONTINUED = re.compile(r"\s*\.\.\.:?(?: |$)")

@@ -11,6 +11,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
+from runner.builds.tree import date_by_content
 from runner.formats.problem import Check, Problem
 from runner.formats.text import redact, tail
 from runner.sandboxes.programs import run_program
@@ -30,6 +31,8 @@ class Installer:
 
     def unpack(self, folder: Path, name: str, version: str, urls: Sequence[str]) -> None:
         self._install(folder, [f"{name}==={version}"], urls, "--no-deps")
+        for source in filter(Path.is_file, folder.rglob("*.py")):  # an overlay links those of two wheels to one path
+            date_by_content(source, source.read_bytes())
         for script in (folder / "bin").glob("*"):
             first, _, rest = script.read_bytes().partition(b"\n")
             if first.startswith(b"#!") and b"python" in first:

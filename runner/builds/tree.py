@@ -17,6 +17,11 @@ _EARLIEST_S, _SPAN_S = 640_000_000, 900_000_000
 _SYMLINK, _EXECUTABLE = "120000", "100755"
 
 
+def date_by_content(path: str | Path, data: bytes) -> None:
+    stamp_s = _EARLIEST_S + zlib.crc32(data) % _SPAN_S
+    os.utime(path, (stamp_s, stamp_s))
+
+
 def _mark(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_mtime_ns, status.st_size
 
@@ -126,8 +131,7 @@ class Tree:
                 with open(target, "xb") as file:
                     file.write(data)
                 os.chmod(target, 0o777 if mode == _EXECUTABLE else 0o666)
-                stamp_s = _EARLIEST_S + zlib.crc32(data) % _SPAN_S
-                os.utime(target, (stamp_s, stamp_s))
+                date_by_content(target, data)
             self._files[path], self._marks[path] = entry, _mark(os.lstat(target))
         self._note_folders(root)
 

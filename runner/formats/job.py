@@ -93,6 +93,7 @@ class Job(Strict):
     notes: tuple[str, ...] = ()
     variants: tuple[Variant, Variant] | None = None
     candidates: tuple[Revision, ...] = Field(default=(), max_length=MOST_CANDIDATES)  # for ends, chosen by timing them
+    called_fast: tuple[Revision, ...] = ()  # the candidates that the thread says are fast
     checks_newest: bool = False  # whether the newest release and the default branch are tried too
     only_measures: bool = False  # the slow end is timed alone, and nothing is explained
     lists_code: bool = False  # whether such a job also reports which code the repro executed

@@ -24,11 +24,14 @@ from runner.search.landings import other_landing
 _WORST_FIRST = ("slower", "inconclusive", "faster", "no_change")
 
 
-def _are_alike(one: Span, other: Span | None) -> bool:
-    def same(a: Revision, b: Revision) -> bool:
-        return a.commit == b.commit if a.commit and b.commit else parsed(a.version or "") == parsed(b.version or "")
+def _are_same(one: Revision, other: Revision) -> bool:
+    if one.commit and other.commit:
+        return one.commit == other.commit
+    return parsed(one.version or "") == parsed(other.version or "")
 
-    return bool(other and same(one.before, other.before) and same(one.after, other.after))
+
+def _are_alike(one: Span, other: Span | None) -> bool:
+    return bool(other and _are_same(one.before, other.before) and _are_same(one.after, other.after))
 
 
 class Investigation:
@@ -86,6 +89,8 @@ class Investigation:
                 self._findings.notes.append(
                     Message("other_ends", hinted=hinted, chosen=choice.span, is_reversed=is_reversed)
                 )
+            elif self._is_slower and any(_are_same(choice.span.after, fast) for fast in job.called_fast):
+                self._findings.notes.append(Message("other_ends", hinted=None, chosen=choice.span, is_reversed=True))
         elif is_reversed and hinted:
             self._findings.notes.append(Message("claim_reversed", hinted=hinted))
         if not (hinted or job.suspects or self._compared):

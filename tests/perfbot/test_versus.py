@@ -30,6 +30,7 @@ def test_a_variant_that_fails_is_named_as_its_side():
     ("claim", "verdict"), [("sorting is slower than hashing", "slower"), ("hashing is slower than sorting", "faster")]
 )
 def test_two_labelled_timings_are_judged_against_the_claim(claim, verdict):
-    script = "import random\nfor name, cost in (('sorting', 30), ('hashing', 10)):\n    print(f'{name}: {cost * random.gauss(1, 0.003):.4f} ms')\n"
+    script = "import random\nfor name, cost in (('sorting', 30), ('hashing', 10)):\n"
+    script += "    print(f'{name}: {cost * random.gauss(1, 0.003):.4f} ms')\n"
     Path("thread.md").write_text(f"# {claim}\n\n```python\n{script}```\n")
     assert perfbot_json("repro", "thread.md", "--sandbox", "local")["verdict"] == verdict

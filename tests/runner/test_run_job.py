@@ -253,3 +253,14 @@ def test_an_install_that_times_out_is_a_failure_with_a_reason(history, settings,
         job = history.job(history.first, history.fill(1)[0], repro=Repro(command="true", requirements=("helper",)))
         report = run_job(job, settings.model_copy(update={"index_url": url, "allowed_packages": ("*",)}))
     assert "`uv` did not finish" in report.failure.message
+
+
+def test_a_side_that_fell_back_to_the_cpu_is_not_compared_with_one_on_the_gpu(history, settings):
+    on_gpu = "from perfbot_probe import hooks\nhooks.facts['peak_device_bytes'] = 2**20\n"
+    report = run_job(history.job(history.commit(lib(10, on_gpu)), history.commit(lib(200))), settings)
+    assert (report.verdict, report.objections) == ("inconclusive", ("devices_differ",))
+
+
+def test_an_amd_gpu_that_cannot_be_used_is_mentioned(history, settings, monkeypatch):
+    monkeypatch.setattr("runner.sandboxes.machine._ROCM_DEVICE", history.path)
+    assert any("AMD" in note for note in run_job(history.job(history.first, history.commit(lib(20))), settings).notes)

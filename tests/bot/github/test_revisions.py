@@ -4,10 +4,13 @@ from bot import settings
 from bot.github.client import GitHub
 from bot.github.links import fetch
 from bot.planning import Sources, job_for
+from bot.service.catch_up import catch_up
+from bot.service.ticket_store import TicketStore
 from bot.threads import reading, thread
 from runner.formats.problem import Problem
-from tests.support.github import REPO, TOKEN
+from tests.support.github import REPO, TOKEN, private_key
 from tests.support.projects import History, lib
+from tests.support.service import free_port
 
 
 @pytest.fixture
@@ -111,3 +114,43 @@ def test_torchs_versions_can_be_overridden_in_another_projects_thread(history, t
     sources = Sources(settings.load(projects={"pytorch/pytorch": {"url": str(History(tmp_path / "torch").path)}}))
     job = job_for(read, sources.resolver(REPO, str(history.path)), sources.other)
     assert (job.source.name, job.ends.before.version, job.ends.after.version) == ("pytorch/pytorch", "2.4.0", "2.6.0")
+
+
+def test_a_pr_that_was_reverted_and_so_reopened_is_what_landed(sources, github, history, topic):
+    number, before = github.open_pull(topic[1], number=41), history.git("rev-parse", "main")
+    landed = history.commit(lib(20), "Do it (#41)")
+    history.commit(lib(10), 'Revert "Do it (#41)"')
+    assert sides(sources.resolver(REPO).pull(number)) == (before, landed)
+
+
+def test_a_source_builds_version_means_its_commit(sources, history):
+    assert sources.resolver(REPO).revision(f"2.15.0a0+git{history.first[:7]}").commit == history.first
+
+
+def test_a_deleted_branch_does_not_block_one_below_its_name(sources, history):
+    history.git("branch", "foo")
+    assert sources.resolver(REPO).find("foo")
+    history.git("branch", "-m", "foo", "foo/bar")
+    assert sources.resolver(REPO).find("foo/bar") == history.first
+
+
+def test_the_raw_buttons_link_is_fetched(sources):
+    link = f"https://raw.githubusercontent.com/{REPO}/refs/heads/main/bench.py"
+    assert list(fetch(link, sources.github, REPO, None)) == ["bench.py"]
+
+
+def test_a_spent_limit_for_gists_does_not_pause_the_app(github):
+    client = GitHub(settings.load(github_api_url=github.url, github_app_id=7, github_app_key=private_key()))
+    github.faults.append(("GET", "/gists", "limit"))
+    with pytest.raises(Problem, match="anonymous"):
+        fetch("https://gist.github.com/someone/abcdef", client, REPO, None)
+    assert client.repo(REPO).get("")["full_name"] == REPO
+
+
+def test_a_delivery_that_keeps_failing_is_asked_for_only_a_few_times(github):
+    loaded = settings.load(github_api_url=github.url, github_app_id=7, github_app_key=private_key())
+    github.hook, store = f"http://127.0.0.1:{free_port()}/webhook", TicketStore.open(loaded)
+    github.comment(github.open_issue(""), "@perfbot help")
+    for _ in range(10):
+        catch_up(loaded, store, GitHub(loaded))
+    assert len(github.deliveries) == 6

@@ -65,14 +65,17 @@ def test_a_label_that_arrives_after_a_forks_next_push_approves_nothing(service, 
     assert service.answer(pull).startswith("**Waiting for approval")
 
 
-def test_a_late_label_on_an_own_branch_puts_the_check_on_the_commit_that_ran(service, github, history):
+def test_a_late_label_on_an_own_branch_puts_the_check_on_the_commit_that_ran_and_may_only_advise(
+    service, github, history
+):
     pull = github.open_pull(history.branch(lib(5)), "```\npython bench.py\n```")
     label = github.label(pull, deliver=False)
+    service.settings["slower_fails_check"] = False
     service.start()
     github.push(pull, pushed := history.branch(lib(20)), deliver=False)
     github.deliver(label)
-    until(lambda: "failure" in conclusions(github).values())
-    assert conclusions(github) == {pushed: "failure"}
+    until(lambda: "neutral" in conclusions(github).values())
+    assert conclusions(github) == {pushed: "neutral"} and "slower" in service.answer(pull)
 
 
 def test_a_job_runs_for_as_long_as_one_of_the_labels_stays(service, github, history):

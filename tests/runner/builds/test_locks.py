@@ -104,7 +104,12 @@ def test_each_commit_runs_on_the_wheel_that_it_fits(settings, tmp_path, is_befor
     publish(tmp_path / "index", "lib", "2.0", wheel("NEW", 20))
     job = history.job(history.first, history.git("rev-parse", "main"), search=True)
     report = run_job(job, settings.model_copy(update={"python": environment}))
-    assert [culprit.commit for culprit in report.culprits] == [early if is_before_the_jump else late]
+    assert [culprit.commit for culprit in report.culprits] == [early if is_before_the_jump else late], (
+        report.failure,
+        report.reason,
+        report.range,
+        report.notes,
+    )
     assert [build.wheel for build in report.builds] == ["lib 1.0", "lib 2.0"]
 
 
@@ -119,9 +124,11 @@ def test_a_scikit_build_core_project_is_built_with_the_documented_command(settin
     from tests.runner.builds.test_kinds import EXTENSION
 
     files = {
-        "pyproject.toml": "[build-system]\nbuild-backend = 'scikit_build_core.build'\nrequires = []\n[project]\nname = 'lib'\nversion = '1'\n",
+        "pyproject.toml": "[build-system]\nbuild-backend = 'scikit_build_core.build'\nrequires = []\n"
+        "[project]\nname = 'lib'\nversion = '1'\n",
         "CMakeLists.txt": (
-            "cmake_minimum_required(VERSION 3.18)\nproject(lib C)\nfind_package(Python COMPONENTS Interpreter Development.Module)\n"
+            "cmake_minimum_required(VERSION 3.18)\nproject(lib C)\n"
+            "find_package(Python COMPONENTS Interpreter Development.Module)\n"
             "python_add_library(_c MODULE csrc/c.c WITH_SOABI)\ninstall(TARGETS _c DESTINATION lib)\n"
         ),
         "lib/__init__.py": "from lib._c import cost\n",

@@ -157,3 +157,9 @@ def test_rows_that_failed_do_not_end_a_table_and_a_new_header_does():
 @pytest.mark.parametrize("line", ["torch.compile time: 1.25 s", "compile time: 1.2 ms", "compile forward time: 80 us"])
 def test_the_time_of_compiled_code_is_not_compile_time(line):
     assert list(roles(summarise([read(f"{line}\ntotal: 4.5 ms")])).values()) == ["decides", "decides"]
+
+
+@pytest.mark.parametrize("word", ["step", "iteration", "epoch", "inference"])
+@pytest.mark.parametrize("number", ["9.5", "12.5", "1,234.5", "120"])
+def test_a_timing_whose_label_could_also_be_a_counter_is_read_whole(word, number):
+    assert list(values(f"{word}: {number} ms").values()) == [float(number.replace(",", ""))]
