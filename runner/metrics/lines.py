@@ -23,7 +23,8 @@ _NOISE = re.compile(
 _PROGRESS_BAR = re.compile(r".{0,200}?(?:0%\||0it \[|\| *0+/0+ \[)[^\]]{0,400}(?:\]|$)")
 _NUMBER = re.compile(rf"(?<![\w.^])(?:(?:(?<=[:=] )|(?<=is )|^){SPACED_NUMBER}|{NUMBER})(?!\.?\d)")
 _COUNTER = re.compile(
-    rf"(?i)\b(?:global[ _])?{COUNTER}[ _:=#\[]{{0,9}}(0++(?:,000)*+)(?: ?(?:/|of) ?0+)?\]?(?![\w.]0)|^\[? *(0+) ?/ ?0+\]?"
+    rf"(?i)\b(?:global[ _])?{COUNTER}[ _:=#\[]{{0,9}}(0++(?:,000)*+)(?: ?(?:/|of) ?0+)?\]?(?![\w.]0)"
+    r"|^\[? *(0+) ?/ ?0+\]?"
 )
 _COUNT = re.compile(rf"(?i)\b0[0,]* {COUNTER}s\b|\b0[0,]* calls\b|\b0x[0a-f]{{6,}}|\[=*>?\.*\]|\(0[0.]*%\)")
 _VALUE = re.compile(rf"([A-Za-z_][\w/@]*(?: norm| rate)?)['\"]?[ :=]{{1,9}}({NUMBER})%?")
