@@ -63,7 +63,8 @@ class Contest:
 
     def perfbot(self, checkout: Path, options: list[str]) -> str:
         data_dir = str(self.folder / f"data-{checkout.name}")
-        environment = {**os.environ, "PYTHONPATH": str(checkout), "PERFBOT_DATA_DIR": data_dir}
+        path = os.pathsep.join(filter(None, [str(checkout), os.environ.get("PYTHONPATH")]))
+        environment = {**os.environ, "PYTHONPATH": path, "PERFBOT_DATA_DIR": data_dir}
         command = self.perfbot_command("repro", options)
         report = json.loads(subprocess.run(command, cwd=checkout, env=environment, stdout=subprocess.PIPE).stdout)
         print(report["cause"], report["notes"], report["reason"], file=sys.stderr)
