@@ -14,8 +14,10 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ inputs.python }}
+      # The workspace may hold files from another job. Python would import those, and perfbot would read its settings.
+      working-directory: ${{ runner.temp }}
       run: |
-        "$PYTHON" -m venv "$RUNNER_TEMP/perfbot"
+        "$PYTHON" -I -m venv "$RUNNER_TEMP/perfbot"
         "$RUNNER_TEMP/perfbot/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
     - name: Handle the event
       shell: bash
@@ -23,7 +25,6 @@ runs:
         PERFBOT_GITHUB_TOKEN: ${{ inputs.token }}
         PERFBOT_GITHUB_API_URL: ${{ github.api_url }}
         PERFBOT_REPOS: ${{ github.repository }}
-      # The workspace may hold files from another job, and perfbot would read a perfbot.toml among them.
       working-directory: ${{ runner.temp }}
       # With `exec`, the signal of a cancelled run reaches perfbot, which then closes its comment.
       run: exec "$RUNNER_TEMP/perfbot/bin/perfbot" event "$GITHUB_EVENT_PATH"

@@ -20,7 +20,7 @@ def _add_columns(db: sa.Connection, table: sa.Table, *names: str) -> None:
 
 def _add_watching_and_search(db: sa.Connection) -> None:
     _add_columns(db, tickets, "title", "outcome", "notes")
-    _add_columns(db, jobs, "watched", "fixes")
+    _add_columns(db, jobs, "watched", "is_confirming", "fixes")
     metadata.create_all(db)
     verdicts = defaultdict(set)
     for ticket, report in db.execute(sa.select(jobs.c.ticket, jobs.c.report)):

@@ -47,6 +47,7 @@ jobs = sa.Table(
     sa.Column("job", sa.JSON, nullable=False),
     sa.Column("report", sa.JSON),
     sa.Column("watched", sa.String),  # the name of the watched benchmark that it runs
+    sa.Column("is_confirming", sa.Boolean),  # that benchmark seemed slower, and now runs a second time
     sa.Column("fixes", sa.JSON),  # the slowdown that its pull request says it fixes
 )
 # What each comment or check run should say. It is `pending` until its latest version has been sent.

@@ -24,7 +24,7 @@ from bot.replies.view import Place, early_answer
 from bot.settings import Settings
 from bot.threads.variants import variants_for
 from runner.builds.git import is_remote, open_repository, uncommitted
-from runner.formats.events import Event, Found, RunStarted, Tell
+from runner.formats.events import Event, ReportSoFar, RunStarted, Tell
 from runner.formats.job import Job, Repro, Source, Span, is_inside
 from runner.formats.problem import Problem
 from runner.formats.report import Report
@@ -104,12 +104,14 @@ def _progress() -> Iterator[Tell]:
 
         def tell(event: Event) -> None:
             nonlocal last, answer
-            sentence = early_answer(event.report, event.left_s) if isinstance(event, Found) else str(event.message)
+            sentence = (
+                early_answer(event.report, event.left_s) if isinstance(event, ReportSoFar) else str(event.message)
+            )
             if sentence and sentence not in (last, answer):
-                last, answer = sentence, sentence if isinstance(event, Found) else answer
+                last, answer = sentence, sentence if isinstance(event, ReportSoFar) else answer
                 status.update(text := Text(sentence.replace("`", "")))
                 if not (console.is_terminal and isinstance(event, RunStarted)):
-                    console.print(text, style="bold" if isinstance(event, Found) else "dim", soft_wrap=True)
+                    console.print(text, style="bold" if isinstance(event, ReportSoFar) else "dim", soft_wrap=True)
 
         yield tell
 

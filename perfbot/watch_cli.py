@@ -78,8 +78,13 @@ def remove(name: Name, repo: Repo = None, as_json: AsJson = False, config: Confi
 
 
 @app.command()
-def resume(name: Name, repo: Repo = None, as_json: AsJson = False, config: Config = None) -> None:
-    """Measure a paused benchmark again."""
+def resume(
+    name: Annotated[str | None, typer.Argument(help="Default: all that are paused.")] = None,
+    repo: Repo = None,
+    as_json: AsJson = False,
+    config: Config = None,
+) -> None:
+    """Measure paused benchmarks again."""
     from perfbot import watch_list
 
     watch_list.resume(name, watch_list.Opened(repo, config, as_json))

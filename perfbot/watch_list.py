@@ -139,9 +139,10 @@ def remove(name: str, opened: Opened) -> None:
     opened.show({"removed": name}, say("watch_removed", name=name))
 
 
-def resume(name: str, opened: Opened) -> None:
-    opened.list.resume(name)
-    opened.show({"resumed": name}, say("watch_resumed", name=name))
+def resume(name: str | None, opened: Opened) -> None:
+    for one in (names := [name] if name else [row.name for row in opened.list.rows() if row.paused]):
+        opened.list.resume(one)
+    opened.show({"resumed": names}, say("watch_resumed", names=names))
 
 
 def export(folder: Path, opened: Opened) -> None:

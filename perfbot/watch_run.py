@@ -44,7 +44,7 @@ def run(revision: str, opened: Opened, settings_for: Callable[..., Settings], *,
         if not (is_cut_short := report.stopped == "cancelled") and (outcome := ticks.take(due, report)):
             measured |= {due.row.name} if outcome.points else set()
             faults += [{"name": due.row.name, "reason": outcome.fault}] if outcome.fault else []
-    news = ticks.untold([repo])
+    news = [item for item in ticks.untold([repo]) if item.id > int(opened.db.fact(f"shown {repo}") or 0)]
     document, texts = _told(news, opened)
     texts += [say("watch_fault", name=fault["name"], text=fault["reason"]) for fault in faults]
     counts = {"listed": len(listed), "measured": len(measured), "found": len(document["regressions"])}
@@ -57,9 +57,10 @@ def run(revision: str, opened: Opened, settings_for: Callable[..., Settings], *,
     opened.show(document, "\n\n".join(texts))
     if post:
         Announcer(opened.settings, opened.db).announce()
-        if not Outbox(opened.db, GitHub(opened.settings)).send_all(_PATIENCE_S):
+        if not Outbox(opened.settings, opened.db, GitHub(opened.settings)).send_all(_PATIENCE_S):
             raise Problem("event_unfinished")
-    ticks.mark_told(news)
+    if news:  # it stays untold, since a service on this database may still have to post it
+        opened.db.set_fact(f"shown {repo}", str(news[-1].id))
     sys.exit(130 if is_cut_short else 1 if faults and not measured else 0)
 
 

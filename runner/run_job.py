@@ -1,7 +1,6 @@
 """A job in, a report out: the one path that the command line and the queue both take."""
 
 import errno
-import functools
 import logging
 import threading
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from runner.builds.store import Store
 from runner.compare.plan import Asked
 from runner.compare.statistics import Rule
 from runner.formats.digest import digest
-from runner.formats.events import Found, Stage, Tell
+from runner.formats.events import ReportSoFar, Stage, Tell
 from runner.formats.job import Job
 from runner.formats.message import Message
 from runner.formats.problem import Problem, Stopped
@@ -44,15 +43,18 @@ def run_job(
     """A job that is cancelled, or spends its budget, reports what it has found. Run again, it goes on from there."""
     budget = Budget(min(settings.budget_s, job.budget_s or settings.budget_s), cancel or threading.Event())
     findings = Findings(job.repro)
-    report = functools.partial(_report, job, settings, findings, budget, None, None)
+    machine: Machine | None = None
+    comparer: EndsComparer | None = None
+
+    def report() -> Report:
+        return _report(job, settings, findings, budget, machine, comparer)
+
     try:
         machine = Machine(settings.gpus)
         with open_job(job, settings, machine, budget, tell) as comparer:
-            report = functools.partial(_report, job, settings, findings, budget, machine, comparer)
-            findings.repro, findings.notes = (
-                comparer.project.repro,
-                [*comparer.project.notes, *[Message("amd_gpu")] * machine.has_only_an_amd_gpu],
-            )
+            findings.repro, findings.notes = comparer.project.repro, list(comparer.project.notes)
+            if machine.has_only_an_amd_gpu:
+                findings.notes.append(Message("amd_gpu"))
             findings.found.on_change = lambda: tell(_so_far(report(), findings, budget))
             Investigation(comparer, findings).run()
     except Stopped:
@@ -104,6 +106,7 @@ def open_job(
         stack.callback(workspace.clear)
         launcher = Launcher(sandbox, workspace, budget, settings.models_dir, machine.cores)
         recipes = Recipes(job, project, settings, launcher, store)
+        # `Runs` asks the journal for each run. The journal asks the forks, which fall back to fresh processes.
         executor = ForkedProcesses(FreshProcesses(launcher, machine, project.setup(recipes.survey), tell))
         stack.callback(executor.close)
         journal = Journal(
@@ -119,9 +122,9 @@ def open_job(
         yield EndsComparer(job, project, recipes, Runs(journal, journal.rng, budget, tell), asked)
 
 
-def _so_far(report: Report, findings: Findings, budget: Budget) -> Found:
+def _so_far(report: Report, findings: Findings, budget: Budget) -> ReportSoFar:
     left_s = time_left_s(report, findings.found.commits_left)
-    return Found(report, left_s and max(min(left_s, budget.remaining_s()), 0))
+    return ReportSoFar(report, left_s and max(min(left_s, budget.remaining_s()), 0))
 
 
 def _report(
@@ -133,7 +136,9 @@ def _report(
     comparer: EndsComparer | None,
 ) -> Report:
     method = (
-        Method(machine=machine.name, sandbox=settings.sandbox, pairs=0, seconds=budget.seconds()) if machine else None
+        Method(machine=machine.name, sandbox=settings.sandbox, pairs=0, seconds=budget.seconds())
+        if machine and comparer
+        else None
     )
     report = report_of(findings, comparer.runs.count if comparer else 0, method, budget.stopped)
     notes = (*job.notes, *map(str, comparer.recipes.packages.notes() if comparer else ()), *report.notes)

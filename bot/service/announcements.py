@@ -1,5 +1,7 @@
 """Tell GitHub what watching has found. Each piece of news has its own key in the replies table, so it is told once."""
 
+import logging
+
 import sqlalchemy as sa
 
 from bot.database import Database, Row
@@ -14,6 +16,8 @@ from bot.watch.ticks import Ticks
 from runner.formats.text import redact
 from templates import say
 
+log = logging.getLogger(__name__)
+
 
 class Announcer:
     def __init__(self, settings: Settings, db: Database) -> None:
@@ -22,10 +26,15 @@ class Announcer:
     def announce(self) -> None:
         ticks = Ticks(self._db)
         for item in ticks.untold([repo.lower() for repo in self._settings.repos]):
-            self.tell(item)
+            try:
+                self._tell(item)
+            except sa.exc.SQLAlchemyError:
+                raise
+            except Exception:  # a runner's report is not trusted to render
+                log.exception("news not rendered", extra={"benchmark": item.name})
             ticks.mark_told([item])
 
-    def tell(self, item: Row) -> None:
+    def _tell(self, item: Row) -> None:
         """A benchmark from no thread has nowhere to be told but its page, unless the operator lets issues be opened."""
         if item.kind in ("slower", "joined"):
             if found := regression(self._db, item.regression):

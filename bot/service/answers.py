@@ -43,6 +43,11 @@ def first_line(text: str) -> str:
     return html.unescape(re.sub(r"\\(.)|[*`\u200b]", r"\1", text.partition("\n")[0]))[:250]
 
 
+def rank(state: str, *, is_watched: bool) -> tuple[bool, int]:
+    """The worst first. A watched benchmark that told nothing says nothing against a pull request, so it comes last."""
+    return is_watched and state in ("failed", "inconclusive"), WORST_FIRST.index(state)
+
+
 def place_for(settings: Settings, repo: str, number: int | None = None, page: str | None = None) -> Place:
     """`page` is a path on the bot's own site."""
     address = f"{settings.public_url.rstrip('/')}/{page}" if settings.public_url and page else None
@@ -84,7 +89,7 @@ class Answers:
 
     def of_results(self, ticket: Row, results: Sequence[Result]) -> Answer:
         """The worst first. A watched benchmark gets more than a line only if it is slower, or stands alone."""
-        ranked = sorted(results, key=lambda result: WORST_FIRST.index(result.report.verdict))
+        ranked = sorted(results, key=lambda result: rank(result.report.verdict, is_watched=bool(result.plan.watched)))
         in_full = [
             r for r in ranked if not r.plan.watched or r.plan.fixes or r.report.verdict == "slower" or not ranked[1:]
         ]

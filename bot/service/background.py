@@ -28,6 +28,7 @@ _PREFIX = "watch-"  # of the workflows that run a watched benchmark's jobs
 _LAST_TICK = "last_tick"
 _LOOK_AHEAD = 50  # tasks, among which one is sought that an idle runner can take
 _RETRY_S = 300
+_LONGEST_WAIT_S = 12 * 3600  # for a runner that fits, before the tick counts as one that the machine could not run
 
 
 def tick_workflow(db: Database) -> Callable[..., None]:
@@ -81,11 +82,12 @@ class Background:
 
     def __init__(self, settings: Settings, db: Database, fleet: Fleet) -> None:
         self._db, self._fleet, self._ticks = db, fleet, Ticks(db)
-        self._repos = [repo.lower() for repo in settings.repos]
+        self._repos, self._offset = [repo.lower() for repo in settings.repos], 0
 
     def step(self) -> None:
         handed_out = self._ticks.in_the_queue()
-        due = self._ticks.due(self._repos, _LOOK_AHEAD)
+        due = self._ticks.due(self._repos, _LOOK_AHEAD, self._offset)
+        self._offset = self._offset + _LOOK_AHEAD if len(due) == _LOOK_AHEAD else 0  # the first may wait for a runner
         if not (handed_out or due or any((runner.job or "").startswith(_PREFIX) for runner in self._fleet.runners)):
             return
         active = {status.workflow_id: status for status in workflows.active()}
@@ -115,20 +117,26 @@ class Background:
         if not status or status.status == "CANCELLED":
             self._ticks.note_workflow(due, None)
         elif report := workflows.report_in(status):
-            self._take(due, report)
-            DBOS.delete_workflows([status.workflow_id])
+            DBOS.delete_workflows([status.workflow_id] if self._take(due, report) else [])
 
-    def _take(self, due: Due, report: Report) -> None:
-        if (outcome := self._ticks.take(due, report)) and outcome.fault:
+    def _take(self, due: Due, report: Report) -> bool:
+        """False if the benchmark changed meanwhile, and nothing was stored."""
+        try:
+            outcome = self._ticks.take(due, report)
+        except (ArithmeticError, LookupError, TypeError, ValueError):  # a runner's report is not trusted to make sense
+            log.exception("report not understood", extra={"benchmark": due.row.name})
+            outcome = self._ticks.take(due, Report.failed(say("bad_report")))
+        if outcome and outcome.fault:
             log.warning("benchmark not run", extra={"benchmark": due.row.name, "reason": outcome.fault})
+        return outcome is not None
 
     def _hand_out(self, due: Due, free: Counter[str], living: Sequence[Runner]) -> None:
         """A hint is tested on the kind of machine that raised it, as long as there is one."""
         label = due.benchmark.gpu
         gpus = gpus_wanted(self._fleet.runners, label, due.benchmark.repro)
-        if living and not any(runner.fits(label, gpus) for runner in self._fleet.runners):
-            self._take(due, Report.failed(say("no_runner", label=label, gpus=gpus, labels=[])))
         fitting = [runner for runner in living if runner.fits(label, gpus)]
+        if living and not fitting and time.time() - due.row.due_since > _LONGEST_WAIT_S:
+            self._take(due, Report.failed(say("no_runner", label=label, gpus=gpus, labels=[])))
         fitting = [runner for runner in fitting if runner.machine == due.task.machine] or fitting
         if queue := min((runner.queue for runner in fitting if free[runner.queue] > 0), default=None):
             workflow = _PREFIX + secrets.token_hex(8)

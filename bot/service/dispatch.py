@@ -12,7 +12,7 @@ from bot.database import Row
 from bot.service import workflows
 from bot.service.answers import EDIT_EVERY_S, Answers, Standing, first_line
 from bot.service.fleet import Fleet, best_queue, gpus_wanted
-from bot.service.ticket_store import TicketStore, new_workflow
+from bot.service.ticket_store import TicketStore, job_to_run, new_workflow
 from bot.settings import Settings
 from bot.tables import jobs, tickets
 from runner.formats.events import Progress
@@ -84,7 +84,7 @@ class Dispatcher:
 
     def _hand_out(self, row: Row, backlog: Counter[str], *, is_waiting: bool) -> str | None:
         """Put a job in a queue that has a living runner, taking it out of one that has none."""
-        document = self._store.rows(sa.select(jobs.c.job).where(jobs.c.id == row.id))[0].job
+        document = job_to_run(self._store.rows(jobs.select().where(jobs.c.id == row.id))[0])
         try:
             repro = Job.load(document).repro
         except Problem as problem:

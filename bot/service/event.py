@@ -13,7 +13,7 @@ from bot.service.intake import Intake
 from bot.service.outbox import Outbox
 from bot.service.preconditions import check_settings, lock_data_folder, warn_about_sandbox
 from bot.service.request import Request
-from bot.service.ticket_store import TicketStore
+from bot.service.ticket_store import TicketStore, job_to_run
 from bot.settings import Settings
 from bot.tables import OPEN, tickets
 from runner.formats.events import Event, Progress
@@ -35,7 +35,10 @@ class OneEvent:
         warn_about_sandbox(settings)
         self._settings, self._cancel, self._answers = settings, cancel, Answers(settings)
         self._store, github = TicketStore.open(settings), GitHub(settings)
-        self._intake, self._outbox = Intake(settings, self._store, github), Outbox(self._store, github)
+        self._intake, self._outbox = (
+            Intake(settings, self._store, github, has_schedule=False),
+            Outbox(settings, self._store, github),
+        )
         self._locks, self._progress = settings.data_dir / "events", Progress()
         self._locks.mkdir(exist_ok=True)
 
@@ -89,7 +92,7 @@ class OneEvent:
             row := next((r for r in self._store.jobs_of(ticket.id) if not r.finished), None)
         ):
             started, self._progress = time.monotonic(), Progress()
-            report = run_job_or_fail(row.job, self._settings.for_runner(), self._tell, self._cancel)
+            report = run_job_or_fail(job_to_run(row), self._settings.for_runner(), self._tell, self._cancel)
             if report.stopped != "cancelled":
                 self._store.finish(row.id, report, time.monotonic() - started)
         done.set()

@@ -32,7 +32,8 @@ def backoff_s(failures: int) -> float:
 
 
 class Intake:
-    def __init__(self, settings: Settings, store: TicketStore, github: GitHub) -> None:
+    def __init__(self, settings: Settings, store: TicketStore, github: GitHub, *, has_schedule: bool = True) -> None:
+        self._has_schedule = has_schedule
         self._settings, self._store, self._github, self._answers = settings, store, github, Answers(settings)
 
     def handle(self, ticket_id: int) -> None:
@@ -110,7 +111,7 @@ class Intake:
             if any(o.verb in ("watch", "unwatch") and is_after(o, ticket) for o in self._store.in_thread(ticket)):
                 raise Problem("watch_overtaken")
             if verb == "watch":
-                self._say(ticket, "title_watching", watch(self._store, ticket))
+                self._say(ticket, "title_watching", watch(self._store, ticket, has_schedule=self._has_schedule))
             else:
                 self._say(ticket, "title_unwatched", unwatch(self._store, ticket))
         except Problem as problem:

@@ -9,8 +9,10 @@ import sqlalchemy as sa
 from bot.database import Database, Row
 from bot.github.client import GitHub, Refused, Repo, Unavailable
 from bot.service.intake import backoff_s
+from bot.settings import Settings
 from bot.tables import replies
 from bot.threads.thread import MARKER
+from runner.sandboxes.folders import try_lock
 
 log = logging.getLogger(__name__)
 _MOST_REFUSALS = 5  # a locked or deleted thread stays that way
@@ -23,15 +25,21 @@ _ROUTES = {
 
 
 class Outbox:
-    def __init__(self, store: Database, github: GitHub) -> None:
-        self._store, self._github = store, github
+    def __init__(self, settings: Settings, store: Database, github: GitHub) -> None:
+        self._store, self._github, self._lock = store, github, settings.data_dir / "outbox.lock"
+        # Several events may share a data folder, each with a token for its own repository.
+        self._is_unsent = replies.c.pending & sa.func.lower(replies.c.repo).in_([r.lower() for r in settings.repos])
 
     def _set(self, reply: Row, **values: object) -> None:
         self._store.change(replies.update().where(replies.c.key == reply.key).values(values))
 
     def send_due(self) -> bool:
-        """False when there was nothing to send."""
-        query = sa.select(replies.c.key).where(replies.c.pending, replies.c.retry_at <= time.time())
+        """False when there was nothing to send, or another process is sending."""
+        with open(self._lock, "a") as lock:
+            return try_lock(lock.fileno()) and self._send_batch()
+
+    def _send_batch(self) -> bool:
+        query = sa.select(replies.c.key).where(self._is_unsent, replies.c.retry_at <= time.time())
         due = self._store.rows(query.order_by(replies.c.ticket).limit(50))
         for (key,) in due:
             reply = self._store.rows(replies.select().where(replies.c.key == key))[0]
@@ -55,7 +63,7 @@ class Outbox:
         return bool(due)
 
     def has_unsent(self) -> bool:
-        return self._store.row(sa.select(replies.c.key).where(replies.c.pending).limit(1)) is not None
+        return self._store.row(sa.select(replies.c.key).where(self._is_unsent).limit(1)) is not None
 
     def send_all(self, patience_s: float) -> bool:
         """For a process that is about to end. False if something is still unsent."""

@@ -153,7 +153,11 @@ def serve(settings: Settings, host: str, port: int, *, with_runner: bool) -> NoR
         background.forget_old_ticks()
         return bool(old)
 
-    dispatcher, outbox, runner = Dispatcher(settings, store, fleet), Outbox(store, github), _OwnRunner(settings)
+    dispatcher, outbox, runner = (
+        Dispatcher(settings, store, fleet),
+        Outbox(settings, store, github),
+        _OwnRunner(settings),
+    )
     _loop("intake", _intake_step(store, Intake(settings, store, github), wake), 0.5, wake)
     _loop("dispatch", dispatcher.tick, 0.4)
     _loop("outbox", outbox.send_due, 0.2)

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
@@ -78,9 +78,7 @@ class TicketStore(Database):
         return self.rows(jobs.select().where(jobs.c.ticket == ticket).order_by(jobs.c.id))
 
     def plans_of(self, ticket: int) -> list[Plan]:
-        """As they were first queued."""
-        plans = map(plan_in, self.jobs_of(ticket))
-        return [replace(p, job=p.job.model_copy(update={"search": False})) if p.watched else p for p in plans]
+        return list(map(plan_in, self.jobs_of(ticket)))
 
     def results_of(self, ticket: int) -> list[Result]:
         return [result for row in self.jobs_of(ticket) if (result := result_in(row))]
@@ -96,9 +94,8 @@ class TicketStore(Database):
         is_it = jobs.c.id == job_id
         values: Document = {"finished": True, "report": report.model_dump(mode="json"), "seconds": seconds}
         row = self.rows(jobs.select().where(is_it))[0]
-        if row.watched and report.verdict == "slower" and not (job := Job.load(row.job)).search:
-            again = job.model_copy(update={"search": True, "comparisons": 1, "budget_s": None})
-            values = {"job": again.document(), "workflow": new_workflow(row.ticket), "queue": None}
+        if row.watched and report.verdict == "slower" and not row.is_confirming:
+            values = {"is_confirming": True, "workflow": new_workflow(row.ticket), "queue": None}
         self.change(jobs.update().where(is_it).values(values))
 
     def move(
@@ -141,6 +138,12 @@ class TicketStore(Database):
 
 def plan_in(row: Row) -> Plan:
     return Plan(Job.load(row.job), row.origin, row.label, row.watched, row.fixes and Slowdown(**row.fixes))
+
+
+def job_to_run(row: Row) -> Document:
+    """The job that confirms a watched benchmark's slowdown also looks for its culprit, with the usual budget."""
+    document: Document = row.job
+    return document | {"search": True, "comparisons": 1, "budget_s": None} if row.is_confirming else document
 
 
 def result_in(row: Row) -> Result | None:

@@ -9,7 +9,7 @@ from runner.formats.problem import Problem
 from templates import say
 
 
-def watch(store: TicketStore, ticket: Row) -> str:
+def watch(store: TicketStore, ticket: Row, *, has_schedule: bool) -> str:
     """The repro is taken from the job that ran, since the thread may have been edited after anyone approved it."""
     earlier = (
         result for other, result in store.results_in_thread(ticket.repo, ticket.number) if not is_after(other, ticket)
@@ -28,7 +28,14 @@ def watch(store: TicketStore, ticket: Row) -> str:
     listed.put(
         [Entry(name, benchmark, ticket.user, ticket.number)], (result.plan.job.held or result.plan.job).source.location
     )
-    return say("watching", name=name, user=ticket.user, command=benchmark.repro.command)
+    return say(
+        "watching",
+        name=name,
+        user=ticket.user,
+        command=benchmark.repro.command,
+        has_schedule=has_schedule,
+        varied=result.plan.job.held and result.plan.job.source.name,
+    )
 
 
 def unwatch(store: TicketStore, ticket: Row) -> str:

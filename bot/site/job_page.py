@@ -6,11 +6,11 @@ from urllib.parse import quote
 
 from bot.database import Row
 from bot.replies.view import Place, View, view_of
-from bot.service.answers import place_for
+from bot.service.answers import place_for, rank
 from bot.service.fleet import Fleet
 from bot.service.ticket_store import TicketStore, plan_in, result_in
 from bot.settings import Settings
-from bot.tables import OPEN, WORST_FIRST
+from bot.tables import OPEN
 from runner.formats.events import Progress
 from runner.formats.report import Report
 from runner.formats.text import redact, redact_document
@@ -25,6 +25,7 @@ class Part:
     view: View | None = None
     name: str = ""
     command: str = ""
+    is_watched: bool = False
 
     @property
     def links(self) -> dict[str, str]:
@@ -67,9 +68,17 @@ def job_page(ticket: Row, settings: Settings, store: TicketStore, fleet: Fleet) 
                 "queued", say("page_queued"), [say("page_waits", has_runner=any(r.is_alive for r in fleet.runners))]
             )
         lines = [redact(line, secrets) for line in found.lines]
-        return replace(found, name=row.origin, lines=lines, command=redact(plan_in(row).job.repro.command, secrets))
+        return replace(
+            found,
+            name=row.origin,
+            is_watched=bool(row.watched),
+            lines=lines,
+            command=redact(plan_in(row).job.repro.command, secrets),
+        )
 
-    parts = sorted(map(part, store.jobs_of(ticket.id)), key=lambda found: WORST_FIRST.index(found.state))
+    parts = sorted(
+        map(part, store.jobs_of(ticket.id)), key=lambda found: rank(found.state, is_watched=found.is_watched)
+    )
     return JobPage(
         thread=f"{repo}#{ticket.number}",
         thread_url=f"{home}/{'pull' if ticket.request['issue'].get('pull_request') else 'issues'}/{ticket.number}",

@@ -22,7 +22,7 @@ from bot.tables import benchmarks, steps, tickets
 from bot.watch.benchmark import Benchmark
 from bot.watch.regressions import regression, steps_of
 from bot.watch.watch_list import BRIEF, history_of, locations
-from runner.formats.text import redact_document
+from runner.formats.text import redact, redact_document
 from templates import say
 
 _NUMBER = "<int(max=2147483647):number>"
@@ -96,7 +96,8 @@ class Site:
             steps_of(self.store, number),
         )
         charts = history_charts(history_of(self.store, number), found)
-        return self._render("history", row=row, benchmark=benchmark, steps=found, charts=charts)
+        paused = redact(row.paused or "", self.settings.secrets())
+        return self._render("history", paused=paused, row=row, benchmark=benchmark, steps=found, charts=charts)
 
     def regression(self, number: int) -> ResponseReturnValue:
         if not ((found := regression(self.store, number)) and self._can_see(found.repo)):

@@ -1,5 +1,6 @@
 """Which repositories are public now. A repository that was made private closes its old pages too."""
 
+import re
 import time
 
 from bot.database import Database
@@ -19,7 +20,7 @@ class Visibility:
         if self._known.get(repo, (None, 0))[1] <= time.monotonic():
             stored = self._db.fact(f"private {repo}")
             self._remember(repo, None if stored is None else stored == "yes")
-            if self._settings.serves(repo):
+            if re.fullmatch(r"[\w.-]+/[\w.-]+", repo):  # a watch list may also belong to a path
                 self._ask(repo)
         return self._known[repo][0]
 

@@ -20,9 +20,12 @@ class Change:
     reference: int  # the index of a point that lies safely before it
 
 
-def change_in(costs: Sequence[float]) -> Change | None:
-    """`costs` are in logs, oldest first. A drift shows as a row of small steps, so the first level meets the last."""
-    if max(costs) - min(costs) < _SMALLEST_CHANGE:
+def change_in(costs: Sequence[float], drifted: float = 0) -> Change | None:
+    """`costs` are in logs, oldest first. A drift shows as a row of small steps, so the first level meets the last.
+
+    `drifted` is how much slower the first level already seemed than an earlier one, so that less is then enough.
+    """
+    if max(costs) - min(costs) + drifted < _SMALLEST_CHANGE:
         return None
     import ruptures  # it takes a second to load, which no other command should pay
 
@@ -34,7 +37,7 @@ def change_in(costs: Sequence[float]) -> Change | None:
     level = np.median(series[: min(max(ends[0], _LEVEL_POINTS), ends[-2])])
     offsets = [float(series[start:end].mean() - level) for start, end in pairwise([0, *ends])]
     least = min(max(2 * noise, _SMALLEST_CHANGE), _CLEAR_CHANGE)
-    if abs(offsets[-1]) < least:
+    if -least < offsets[-1] < max(least - drifted, least / 2):
         return None
     at_level = max((end for end, offset in zip(ends, offsets, strict=True) if abs(offset) < least / 2), default=1)
     # The change may have begun before it showed, and the slower it is, the earlier.

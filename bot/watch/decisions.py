@@ -31,7 +31,7 @@ class Outcome:
 def after_measuring(state: State, report: Report, history: Sequence[Point], now: float) -> Outcome:
     """`history` holds the points of the task's variant since its baseline began."""
     task, baseline = state.tasks[0], state.baseline(state.tasks[0].variant)
-    if report.verdict != "measured" or not report.method:
+    if not (report.verdict == "measured" and report.method and report.builds):
         return _not_measured(state, report)
     build, number = report.builds[-1], state.measured + 1
     where = task.variant, report.method.machine, task.tick.key, task.tick.position, build.commit, build.version
@@ -41,7 +41,7 @@ def after_measuring(state: State, report: Report, history: Sequence[Point], now:
         return Outcome(state.redefined(), paused=say("metric_gone", name=history[-1].metric, now=list(deciding)[:3]))
     listed_at = number if report.executed else state.listed_at
     state = state.model_copy(update={"measured": number, "faults": 0, "listed_at": listed_at})
-    if not (before := _reference(points, history)):
+    if not (before := _reference(points, history, baseline.drifted)):
         return Outcome(_next(state, baseline.model_copy(update={"doubts": 0})), points)
     tick = task.tick.model_copy(update={"revision": points[0].revision})  # `nightly` now has its version
     hint = Task(
@@ -68,7 +68,7 @@ def _reason(report: Report) -> str:
     return report.failure.message if report.failure else report.reason or ""
 
 
-def _reference(new: Sequence[Point], history: Sequence[Point]) -> Revision | None:
+def _reference(new: Sequence[Point], history: Sequence[Point], drifted: float) -> Revision | None:
     """The revision to compare the new points with, if they suggest a change."""
     alike = [p for p in history if new and bool(p.version) == bool(new[0].version) and _name(p) != _name(new[0])]
     alike.sort(key=lambda point: (point.position, point.number))
@@ -80,7 +80,7 @@ def _reference(new: Sequence[Point], history: Sequence[Point]) -> Revision | Non
     own = [series[point.machine, point.metric, point.unit] for point in new]
     if not any(points[1:] for points in own):  # nothing on this machine can tell what happened since the last tick
         return alike[-1].revision
-    changes = [(change, points) for points in own if (change := change_in([_cost(point) for point in points]))]
+    changes = [(change, points) for points in own if (change := change_in([_cost(point) for point in points], drifted))]
     return next(
         (points[change.reference].revision for change, points in sorted(changes, key=lambda c: -c[0].size)), None
     )
@@ -98,6 +98,10 @@ def after_comparing(state: State, report: Report, open_steps: Sequence[OpenStep]
     """`open_steps` are those of the task's variant."""
     task, baseline = state.tasks[0], state.baseline(state.tasks[0].variant)
     settled = Baseline(first=state.measured)
+    is_unsettled = not report.metrics or (task.stage == "recheck" and report.verdict == "inconclusive")
+    if is_unsettled and not task.is_second_try:
+        return Outcome(_next(state, baseline, task.model_copy(update={"is_second_try": True})))
+    task = task.model_copy(update={"is_second_try": False})
     if task.stage == "recheck":
         is_gone = any(step.id == task.step and _is_gone(step, report) for step in open_steps)
         return Outcome(_next(state, baseline), is_recovery=is_gone)
@@ -110,19 +114,20 @@ def after_comparing(state: State, report: Report, open_steps: Sequence[OpenStep]
         return Outcome(_next(state, settled, *rechecks))
     if not report.metrics:
         fault = say("hint_not_tested", before=task.before and task.before.label, reason=_reason(report))
-        is_lasting = bool(report.failure and report.failure.side == "before")
+        is_lasting = task.stage == "compare" and bool(report.failure and report.failure.side == "before")
         return Outcome(_next(state, settled if is_lasting else baseline), fault=fault)
     doubts = baseline.doubts + (_DOUBT_IF_REFUTED if report.verdict == "no_change" else _DOUBT_IF_UNCLEAR)
     if doubts < _MOST_DOUBTS:
         return Outcome(_next(state, baseline.model_copy(update={"doubts": doubts})))
-    reference = task.before if report.metrics[0].cost_ratio > _LEANS_SLOWER else None
-    return Outcome(_next(state, Baseline(first=state.measured, reference=reference)))
+    if (ratio := report.metrics[0].cost_ratio) > _LEANS_SLOWER:
+        settled = Baseline(first=state.measured, reference=task.before, drifted=math.log(ratio))
+    return Outcome(_next(state, settled))
 
 
 def _is_gone(step: OpenStep, report: Report) -> bool:
-    """The newest revision is not slower than the one before the step, and the step's size is ruled out."""
+    """The newest revision is as fast as the one before the step, and the step's size is ruled out."""
     deciding = [metric for metric in report.metrics if metric.role == "decides"]
-    return bool(deciding) and report.verdict != "slower" and all(m.cost_interval[1] < step.ratio for m in deciding)
+    return report.verdict in ("no_change", "faster") and all(m.cost_interval[1] < step.ratio for m in deciding)
 
 
 def _next(state: State, baseline: Baseline, *tasks: Task) -> State:

@@ -1,5 +1,6 @@
 """The record of confirmed regressions. Each is told once, however many benchmarks it slows or ticks find it."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from runner.formats.job import Span
 from runner.formats.report import Report
 from templates import say
 
+_WORTH_TELLING_AGAIN = 1.1
 BRIEF_STEP = [column for column in steps.c if column.name != "report"]
 
 
@@ -52,18 +54,10 @@ def record(db: sa.Connection, benchmark: Row, task: Task, report: Report) -> Non
     span = Span(before=task.before, after=task.tick.revision)
     ends = report.range.labels if report.range else (span.before.label, span.after.label)
     causes = {c.commit: c.ratio for c in report.culprits} or {"..".join(ends): report.metrics[0].cost_ratio}
-    in_repo = sa.select(*BRIEF_STEP).where(steps.c.repo == benchmark.repo)
+    in_repo = sa.select(*BRIEF_STEP).where(steps.c.repo == benchmark.repo).order_by(steps.c.id)
     own = db.execute(in_repo.where(steps.c.benchmark == benchmark.id, steps.c.variant == task.variant)).all()
     numbers = {row.cause: row.regression for row in db.execute(in_repo.where(steps.c.cause.in_(causes)))}
-    # A drift has no culprit, and shows again where its last report left off.
-    new = next(
-        (
-            s.regression
-            for s in own
-            if ".." in s.cause and not (s.recovered or report.culprits) and Span(**s.span).after == span.before
-        ),
-        None,
-    )
+    new = None if report.culprits else _drift_continued(own, span, report.metrics[0].cost_ratio)
     values = {"repo": benchmark.repo, "benchmark": benchmark.id, "name": benchmark.name, "thread": benchmark.thread}
     values |= {
         "variant": task.variant,
@@ -79,6 +73,15 @@ def record(db: sa.Connection, benchmark: Row, task: Task, report: Report) -> Non
         elif not new:
             add_news(db, benchmark, "slower", "", new := number)
         db.execute(steps.update().where(steps.c.id == number).values(regression=numbers.get(cause, new)))
+
+
+def _drift_continued(earlier: Sequence[Row], span: Span, ratio: float) -> int | None:
+    """A drift has no culprit, and shows again where its last step left off. It is told anew once it has grown much."""
+    for step in earlier:
+        if ".." in step.cause and not step.recovered and Span(**step.span).after == span.before:
+            untold = [other.ratio for other in earlier if other.regression == step.regression][1:]
+            return step.regression if math.prod(untold) * ratio < _WORTH_TELLING_AGAIN else None
+    return None
 
 
 def record_recovery(db: sa.Connection, benchmark: Row, task: Task, report: Report) -> None:

@@ -39,6 +39,7 @@ class Baseline(Frozen):
 
     first: int = 0  # the number of its first measurement
     reference: Revision | None = None  # an earlier revision to compare with, since a slow drift may have begun there
+    drifted: float = 0  # how much slower than that the first measurement seemed, in logs
     doubts: int = 0  # rises with each hint in a row that a comparison did not bear out
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
+from pydantic import ValidationError
 
 from bot.database import Database, Row
 from bot.github.revisions import Resolver
@@ -17,6 +18,7 @@ from bot.watch.decisions import Outcome, after_comparing, after_measuring
 from bot.watch.state import Point, State, Task, Tick
 from bot.watch.watch_list import POINT
 from runner.formats.job import Job, Span
+from runner.formats.problem import Problem
 from runner.formats.report import Report
 
 _LISTING_LASTS = 20  # measurements, after which the executed code is listed again
@@ -41,10 +43,6 @@ class Due:
     benchmark: Benchmark
     state: State
 
-    @classmethod
-    def of(cls, row: Row) -> "Due":
-        return cls(row, Benchmark.load(row.definition), State.model_validate(row.state))
-
     @property
     def task(self) -> Task:
         return self.state.tasks[0]
@@ -64,7 +62,7 @@ class Ticks:
         for point in self._db.rows(at_tick):
             done[point.benchmark].add((point.variant, point.number))
         changes = []
-        for due in map(Due.of, self._db.rows(_with_state().where(benchmarks.c.repo == repo))):
+        for due in self._readable(_with_state().where(benchmarks.c.repo == repo)):
             state = due.state
             kept = [t for at, t in enumerate(state.tasks) if t.stage != "measure" or (due.row.workflow and not at)]
             has = {variant for variant, number in done[due.row.id] if number > state.defined_after}
@@ -81,14 +79,26 @@ class Ticks:
             saved if saved == len(changes) else saved + self.plan(repo, tick, only_new=only_new)
         )  # some changed meanwhile
 
-    def due(self, repos: Collection[str], limit: int = 1) -> list[Due]:
+    def due(self, repos: Collection[str], limit: int = 1, offset: int = 0) -> list[Due]:
         """Those that the queue does not have yet, longest waiting first."""
         is_due = benchmarks.c.due_since.is_not(None) & benchmarks.c.workflow.is_(None) & benchmarks.c.repo.in_(repos)
         query = _with_state().where(is_due).order_by(benchmarks.c.due_since, benchmarks.c.id).limit(limit)
-        return list(map(Due.of, self._db.rows(query)))
+        return self._readable(query.offset(offset))
 
     def in_the_queue(self) -> list[Due]:
-        return list(map(Due.of, self._db.rows(_with_state().where(benchmarks.c.workflow.is_not(None)))))
+        return self._readable(_with_state().where(benchmarks.c.workflow.is_not(None)))
+
+    def _readable(self, query: sa.Executable) -> list[Due]:
+        """A benchmark that a newer perfbot stored is paused, so that it does not hold up the others."""
+        found = []
+        for row in self._db.rows(query):
+            try:
+                found.append(Due(row, Benchmark.load(row.definition), State.model_validate(row.state)))
+            except (Problem, ValidationError) as error:
+                with self._db.writing() as db:
+                    if db.execute(_unchanged(row).values(paused=str(error), workflow=None)).rowcount:
+                        regressions.add_news(db, row, "paused", str(error))
+        return found
 
     def note_workflow(self, due: Due, workflow: str | None) -> bool:
         """False if the benchmark has changed since it was read."""

@@ -45,7 +45,7 @@ class Comparison:
         return replace(self, about_builds=(*self.about_builds, *objections))
 
     @functools.cached_property
-    def measured(self) -> Verdict:
+    def verdict_before_objections(self) -> Verdict:
         return measured_verdict(self.series)
 
     @functools.cached_property
@@ -100,10 +100,12 @@ class Comparison:
     @functools.cached_property
     def lead(self) -> str:
         """The key of the metric that the verdict rests on most."""
-        sign = -1 if self.measured == "faster" else 1
+        sign = -1 if self.verdict_before_objections == "faster" else 1
 
         def weight(key: str) -> tuple[bool, float]:
-            return self.metrics[key].verdict == self.measured, sign * math.log(self.metrics[key].cost_ratio)
+            return self.metrics[key].verdict == self.verdict_before_objections, sign * math.log(
+                self.metrics[key].cost_ratio
+            )
 
         return max(self.deciding, key=weight, default=self.plan.deciding[0])
 
@@ -146,7 +148,11 @@ class Comparison:
     @property
     def may_be_tuning_luck(self) -> bool:
         """The tuner may pick a slower configuration by chance. It caches that choice, so more runs repeat the error."""
-        if self.measured == "inconclusive" or self.plan.is_one_process or abs(self.size) >= thresholds.TUNING_LUCK:
+        if (
+            self.verdict_before_objections == "inconclusive"
+            or self.plan.is_one_process
+            or abs(self.size) >= thresholds.TUNING_LUCK
+        ):
             return False
         return self.deciding[self.lead].plan.mode != "cold" and (
             tuned_kernels_differ(*self.captures) or any(capture.tuned_templates for capture in self.captures)
@@ -164,7 +170,7 @@ class Comparison:
             found += evidence.about_the_numbers(self.deciding[self.lead], self.lead, self.metrics, self.device_share)
             found += evidence.about_other_numbers(self.series[0], self.lead, self.metrics)
         if self.may_be_tuning_luck:
-            found += evidence.about_tuning(self.series, self.measured, self.metrics, self.lead)
+            found += evidence.about_tuning(self.series, self.verdict_before_objections, self.metrics, self.lead)
         share, device = self.device_share, self.metrics.get(DEVICE_TIME)
         if share and share.hides_a_rise and not (device and device.verdict == "no_change"):
             found.append(HiddenByTheHost(self.metrics[self.lead].name, share))
@@ -173,5 +179,5 @@ class Comparison:
     @property
     def reasons(self) -> list[Objection]:
         """The objections that make it inconclusive. Numbers that say nothing are held against `no_change`."""
-        claim = "no_change" if self.measured == "inconclusive" else self.measured
+        claim = "no_change" if self.verdict_before_objections == "inconclusive" else self.verdict_before_objections
         return [objection for objection in self.objections if claim in objection.refutes]

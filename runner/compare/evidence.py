@@ -80,7 +80,7 @@ def _never_varied(series: Series, key: str) -> bool:
 def about_other_numbers(main: Series, lead: str, metrics: dict[str, Metric]) -> Iterator[Objection]:
     """Whether a number that does not decide got slower."""
     plan = main.plan
-    others = (metrics[key] for key in plan.watched if key in metrics and metrics[key].role != "decides")
+    others = (metrics[key] for key in plan.guarded if key in metrics and metrics[key].role != "decides")
     if other := next((o for o in others if o.verdict == "slower" and o.cost_ratio > 1 + plan.rule.band), None):
         yield objections.AnotherIsSlower(metrics[lead].name, other)
     for key in plan.deciding:

@@ -72,7 +72,7 @@ def _for_one_process(plan: Plan) -> Plan:
     """The device time of all the graphs in a process belongs to neither of its labelled timings."""
     metrics = {key: value for key, value in plan.metrics.items() if key != DEVICE_TIME}
     roles: dict[str, Role] = dict.fromkeys(metrics, "decides")
-    return replace(plan, metrics=metrics, roles=roles, family=len(roles), watched=(), is_one_process=True)
+    return replace(plan, metrics=metrics, roles=roles, family=len(roles), guarded=(), is_one_process=True)
 
 
 def _first_runs(runs: Runs, sides: tuple[Side, Side]) -> Pair:
@@ -88,6 +88,12 @@ def _first_runs(runs: Runs, sides: tuple[Side, Side]) -> Pair:
 
 
 def _measured(runs: Runs, found: Comparison, asked: Asked) -> Comparison:
+    """Make the timed runs of a comparison whose first runs are made.
+
+    The main series comes first. An aside is a short series for one of perfbot's own metrics that seems to have moved.
+    Since an aside can also end in `slower`, it joins the family of metrics that the test is corrected for, and the
+    main series pauses for it. Last, a mean that its median may have hidden gets fresh runs of its own.
+    """
     plan = found.plan
     if (
         found.on_gpu
@@ -106,9 +112,9 @@ def _measured(runs: Runs, found: Comparison, asked: Asked) -> Comparison:
     )
     for aside in asides:
         found = _with_aside(runs, found, replace(aside, family=plan.family))
-    if found.measured != "slower" and not found.series[0].shares_parents:
+    if found.verdict_before_objections != "slower" and not found.series[0].shares_parents:
         found = replace(found, series=(settle(runs, found.series[0]), *found.series[1:]))
-    for key in plan.watched:  # the runs so far only suggest it, so it takes fresh ones to let a mean decide
+    for key in plan.guarded:  # the runs so far only suggest it, so it takes fresh ones to let a mean decide
         if plan.metrics[key].mean_of in plan.deciding and key in found.metrics:
             found = _with_aside(runs, found, replace(plan.only(key), purpose="alarm"))
     return found
@@ -131,7 +137,7 @@ def _worth_a_series(found: Comparison, plan: Plan) -> list[Plan]:
 
 def _with_aside(runs: Runs, found: Comparison, plan: Plan) -> Comparison:
     with suppress(RunFailed):  # the timings stand without it
-        if found.measured != "slower":
+        if found.verdict_before_objections != "slower":
             return found.with_series(
                 settle_quickly(runs, Series(found.sides, plan), found.first, thresholds.MOST_PAIRS_ASIDE)
             )
@@ -177,7 +183,9 @@ def with_second_tuning(runs: Runs, found: Comparison) -> Comparison:
     if not found.awaits_second_tuning:
         return found
     main = found.deciding[found.lead]
-    plan = main.plan if found.measured == "no_change" else replace(main.plan.only(found.lead), family=1)
+    plan = (
+        main.plan if found.verdict_before_objections == "no_change" else replace(main.plan.only(found.lead), family=1)
+    )
     runs.tell(Stage(Message("second_tuning")))
     series = Series(found.sides, replace(plan, purpose="retuned"), main.tuning + 1, found.size, main.shortcuts)
     try:

@@ -57,7 +57,7 @@ class Plan:
     can_fork: bool = False
     is_one_process: bool = False  # the sides are two labelled timings of one run
     one_sided: tuple[str, ...] = ()  # the names of those that would have decided, had both sides printed them
-    watched: tuple[str, ...] = ()  # the keys of printed speeds that do not decide, but must not get slower unnoticed
+    guarded: tuple[str, ...] = ()  # the keys of printed speeds that do not decide, but must not get slower unnoticed
     handwritten: tuple[str, ...] = ()  # the kernels that the deciding metrics time, outside any graph
     device_bound: bool = False  # the first profiles showed that the GPU's work fills every deciding time
 
@@ -76,7 +76,7 @@ class Plan:
 
     def only(self, key: str) -> "Plan":
         """The plan for a series in which this metric alone decides."""
-        return replace(self, roles=_with_deciding(self.roles, [key]), one_sided=(), watched=())
+        return replace(self, roles=_with_deciding(self.roles, [key]), one_sided=(), guarded=())
 
 
 def _with_deciding(roles: dict[str, Role], deciding: list[str]) -> dict[str, Role]:
@@ -158,7 +158,7 @@ def plan_for(first: tuple[Run, Run], asked: Asked) -> Plan:
         family=len(deciding),
         can_fork=asked.can_fork,
         one_sided=() if asked.metric or deciding == [COMPILE_TIME] else tuple(dict.fromkeys(one_sided)),
-        watched=() if asked.metric else _watched({key: metrics[key] for key in metrics if key in roles}, roles),
+        guarded=() if asked.metric else _watched({key: metrics[key] for key in metrics if key in roles}, roles),
         handwritten=handwritten,
     )
 

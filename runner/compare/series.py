@@ -103,7 +103,7 @@ class Series:
         level = math.exp(sign * sorted(before for before, _ in costs)[(len(costs) - 1) // 2])
         ends = (found.interval[0] - rounding, found.interval[1] + rounding) if found else (0, 0)
         low, high = sorted(math.exp(sign * max(-_WIDEST, min(end, _WIDEST))) for end in ends)
-        family = self.plan.family if role == "decides" else max(len(self.plan.watched), 1)
+        family = self.plan.family if role == "decides" else max(len(self.plan.guarded), 1)
         return Metric(
             name=like.name,
             unit=like.unit,

@@ -37,14 +37,14 @@ class Narrowed:
 
 
 @dataclass(frozen=True)
-class Found:
+class ReportSoFar:
     """The findings so far. They are provisional: a second tuning or a later revert can withdraw one."""
 
     report: Report
     left_s: float | None = None  # roughly how long the job will still take
 
 
-Event = Stage | RunStarted | Measured | Narrowed | Found
+Event = Stage | RunStarted | Measured | Narrowed | ReportSoFar
 Tell = Callable[[Event], None]
 
 
@@ -62,7 +62,7 @@ class Progress(Frozen):
                 return self.model_copy(update={"stage": str(message)})
             case Narrowed(message):
                 return self.model_copy(update={"narrowed": (*self.narrowed, str(message))[-_MOST_STEPS_KEPT:]})
-            case Found(report, left_s):
+            case ReportSoFar(report, left_s):
                 return self.model_copy(
                     update={"report": report.model_copy(update={"kernels": (), "logs": {}}), "left_s": left_s}
                 )

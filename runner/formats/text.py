@@ -15,7 +15,7 @@ _TOKEN = re.compile(r"\b(?:(?:gh[pousr]_|github_pat_)\w{16,}|hf_[A-Za-z0-9]{30,}
 # The value of a variable or a flag that is named as a credential, and the password in a URL.
 _CREDENTIAL = re.compile(
     r"""((?:(?:TOKEN|SECRET|PASSWORD|API_KEY|ACCESS_KEY)=|-(?:token|secret|password|api-key)[= ])["']?)"""
-    r"""\w[\w+/=-]{7,}(?![^\s"';&])|(://[^\s/:@]{0,100}:)[^\s/@]{1,200}(?=@)"""
+    r"""\w[^\s"';&()`\\]{7,}+(?!\()|(://[^\s/:@]{0,100}:)[^\s/@]{1,200}(?=@)"""
 )
 _SHORTEST_SECRET = 6  # anything shorter would also blank ordinary words
 

@@ -16,13 +16,13 @@ from runner.formats.events import Stage
 from runner.formats.job import Revision, Span
 from runner.formats.message import Message
 from runner.formats.problem import Problem
-from runner.investigation.ends import Ends, EndsComparer
+from runner.investigation.ends import ComparedSpan, EndsComparer
 from runner.investigation.findings import Findings
 from runner.investigation.packages import WithPackages
 from runner.runs.runs import RunFailed
 from runner.search.culprits import CulpritSearch
 from runner.search.dependencies import slower_dependencies
-from runner.search.found import Confirmed, Found, OpenRange
+from runner.search.found import Confirmed, OpenRange, SearchResults
 from runner.search.hints import Hints
 from runner.search.levels import Levels, Step, looks_bad, unexplained
 from runner.search.line import Line
@@ -31,7 +31,7 @@ from runner.search.timing import TimingSignal, as_second_tuning, step_of
 _MOST_METRICS_SEARCHED = 3
 
 
-def left_unexplained(comparison: Comparison, found: Found) -> dict[str, float]:
+def left_unexplained(comparison: Comparison, found: SearchResults) -> dict[str, float]:
     """For each deciding metric that got slower, the part that the culprits do not explain, in logs. Largest first."""
     left = {}
     for key in comparison.deciding:
@@ -70,7 +70,7 @@ class Blame:
                 else explain(runs, comparison, edited)
             )
 
-    def is_one_commit(self, ends: Ends) -> bool:
+    def is_one_commit(self, ends: ComparedSpan) -> bool:
         repository, after = self.comparer.project.repository, ends.span.after.commit
         return bool(
             repository
@@ -79,11 +79,11 @@ class Blame:
             and repository.commit(after).parents[:1] == (ends.span.before.commit,)
         )
 
-    def retuned(self, ends: Ends) -> Ends:
+    def retuned(self, ends: ComparedSpan) -> ComparedSpan:
         with self.comparer.runs.budget.stage("ends"):
             return replace(ends, comparison=with_second_tuning(self.comparer.runs, ends.comparison))
 
-    def retuned_by_a_search(self, ends: Ends, explanation: Explanation) -> Ends:
+    def retuned_by_a_search(self, ends: ComparedSpan, explanation: Explanation) -> ComparedSpan:
         """The runs that confirm a change of generated code can be the ends' second tuning, which saves a series."""
         search = replace(self._search(ends, ends.comparison.lead, explanation), only_by_marks=True)
         self._among_commits(search, ends.recipe, ends.span, search.timing.ends_step)
@@ -94,14 +94,14 @@ class Blame:
                 )
         return self.retuned(ends)
 
-    def find_culprits(self, ends: Ends, explanation: Explanation, since: int) -> None:
+    def find_culprits(self, ends: ComparedSpan, explanation: Explanation, since: int) -> None:
         """The culprits that the job confirmed from number `since` on belong to these ends."""
         found, comparison = self.findings.found, ends.comparison
         searched, open_before = [comparison.lead] if found.confirmed[since:] else [], len(found.ranges)
 
         def left() -> dict[str, float]:
             is_open = len(found.ranges) > open_before or found.dependencies  # then the reply says so already
-            return {} if is_open else left_unexplained(comparison, Found(confirmed=found.confirmed[since:]))
+            return {} if is_open else left_unexplained(comparison, SearchResults(confirmed=found.confirmed[since:]))
 
         while len(searched) < _MOST_METRICS_SEARCHED and (keys := [key for key in left() if key not in searched]):
             searched.append(keys[0])
@@ -115,7 +115,7 @@ class Blame:
                 Message("left_unexplained", name=metric.name, ratio=math.exp(size), whole=metric.cost_ratio)
             )
 
-    def _search_on(self, ends: Ends, key: str, explanation: Explanation) -> None:
+    def _search_on(self, ends: ComparedSpan, key: str, explanation: Explanation) -> None:
         search = self._search(ends, key, explanation)
         step, span = search.timing.ends_step, ends.span
         if span.before.pins != span.after.pins:
@@ -135,7 +135,7 @@ class Blame:
             self._among_commits(search, ends.recipe, span, step)
 
     def _among_versions(
-        self, search: CulpritSearch, ends: Ends, span: Span, step: Step, explanation: Explanation
+        self, search: CulpritSearch, ends: ComparedSpan, span: Span, step: Step, explanation: Explanation
     ) -> None:
         """By releases first, and then by the nightlies between two of them."""
         wheels, found = ends.recipe.bare, self.findings.found
@@ -202,7 +202,7 @@ class Blame:
         assert self.comparer.project.repository
         search.among_commits(self.comparer.project.repository, recipe, span, step)
 
-    def _search(self, ends: Ends, key: str, explanation: Explanation) -> CulpritSearch:
+    def _search(self, ends: ComparedSpan, key: str, explanation: Explanation) -> CulpritSearch:
         def explain_culprit(culprit: Confirmed) -> Hints:
             """Between the culprit and its parent, since the ends also differ in everything else."""
             if culprit.comparison is ends.comparison:

@@ -34,7 +34,7 @@ _TRY_ANOTHER_RECIPE = ("no_such_version", "index_unreachable", "install_failed",
 
 
 @dataclass(frozen=True)
-class Ends:
+class ComparedSpan:
     """Two revisions that have been compared."""
 
     span: Span
@@ -59,21 +59,25 @@ class Ends:
 
 @dataclass(frozen=True)
 class EndsComparer:
+    """Compares the two ends of a span. It holds all that was opened for the job, so later stages get those from it."""
+
     job: Job
     project: Project
     recipes: Recipes
     runs: Runs
     asked: Asked
 
-    def compare(self, span: Span, wheel_version: str | None = None, *, by_wheels_first: bool = True) -> Ends:
+    def compare(self, span: Span, wheel_version: str | None = None, *, by_wheels_first: bool = True) -> ComparedSpan:
         """Commits are overlaid on `wheel_version` if they fit it."""
         before, after = (one.label for one in self.job.variants or (span.before, span.after))
         self.runs.tell(Stage(Message("comparing", before=before, after=after)))
         with self.runs.budget.stage("ends"):
             ends = self._by_first_recipe_that_runs(span, self._recipes_for(span, wheel_version, by_wheels_first))
-            if ends.ran_all_native_changes or ends.comparison.measured == "slower":
+            if ends.ran_all_native_changes or ends.comparison.verdict_before_objections == "slower":
                 return ends
-            if ends.comparison.measured == "faster" and (not self.job.search or self.job.question == "fix"):
+            if ends.comparison.verdict_before_objections == "faster" and (
+                not self.job.search or self.job.question == "fix"
+            ):
                 return replace(ends, notes=(*ends.notes, Message("faster_without_native")))
             return self._with_native_code(ends)
 
@@ -116,7 +120,7 @@ class EndsComparer:
             nearest = self.nearest_wheel(wheel_version)
             yield from self.recipes.for_commits(as_commits(span), nearest, by_wheels_first=by_wheels_first)
 
-    def _by_first_recipe_that_runs(self, span: Span, recipes: Iterator[Recipe]) -> Ends:
+    def _by_first_recipe_that_runs(self, span: Span, recipes: Iterator[Recipe]) -> ComparedSpan:
         """If none does, the error is the misfit that names most wheels, else the first."""
         errors: list[Problem] = []
         for recipe in recipes:
@@ -149,11 +153,11 @@ class EndsComparer:
         wheels = list(filter(None, [build.wheel]))
         return Problem("does_not_fit", labels=[build.revision.label], wheels=wheels, error=check.error, log=failed.log)
 
-    def _by_recipe(self, span: Span, recipe: WithPackages) -> Ends:
+    def _by_recipe(self, span: Span, recipe: WithPackages) -> ComparedSpan:
         span = span if span.before.version and isinstance(recipe.bare, Wheels) else as_commits(span)
         variants = self.project.variants or (Variant(), Variant())
 
-        def attempt() -> Ends:
+        def attempt() -> ComparedSpan:
             sides = Side(recipe.make(span.before), variants[0]), Side(recipe.make(span.after), variants[1])
             return self._with_objections(span, recipe, compare(self.runs, sides, self.asked))
 
@@ -169,7 +173,7 @@ class EndsComparer:
                     raise
         return attempt()
 
-    def _with_objections(self, span: Span, recipe: WithPackages, comparison: Comparison) -> Ends:
+    def _with_objections(self, span: Span, recipe: WithPackages, comparison: Comparison) -> ComparedSpan:
         project, repository = self.project, self.project.repository
         before, after = (side.build.revision.commit for side in comparison.sides)
         edited = repository.changed(before, after) if repository and before and after else []
@@ -181,9 +185,9 @@ class EndsComparer:
         pinned = [path for path in unmeasured.replaced_files(project, comparison, edited) if path in project.pinned]
         notes = [Message("script_pinned", path=path, commit=project.pinned_from(path)[:7]) for path in pinned[:3]]
         notes += unmeasured.about_locks(installed, project.known_package)
-        return Ends(span, recipe, comparison.with_objections(*found), tuple(edited), tuple(notes))
+        return ComparedSpan(span, recipe, comparison.with_objections(*found), tuple(edited), tuple(notes))
 
-    def _with_native_code(self, ends: Ends) -> Ends:
+    def _with_native_code(self, ends: ComparedSpan) -> ComparedSpan:
         """The Python alone showed no slowdown, and native code changed too: build it, or say that it did not run."""
         assert self.project.repository
         error = None

@@ -25,12 +25,12 @@ from runner.formats.report import (
     Report,
     SuspectOutcome,
 )
-from runner.investigation.ends import Ends
+from runner.investigation.ends import ComparedSpan
 from runner.investigation.one_side import OneSide
 from runner.metrics.values import PROCESS_TIME
 from runner.runs.request import Side
 from runner.search import hunks
-from runner.search.found import Confirmed, Found, OpenRange
+from runner.search.found import Confirmed, OpenRange, SearchResults
 
 _SIDES: tuple[SideName, SideName] = ("before", "after")
 _MOST_HUNKS_LISTED, _LONGEST_PATCH = 20, 20_000
@@ -39,10 +39,10 @@ _MOST_HUNKS_LISTED, _LONGEST_PATCH = 20, 20_000
 @dataclass
 class Findings:
     repro: Repro
-    ends: Ends | None = None  # the comparison that the verdict comes from
+    main: ComparedSpan | None = None  # the comparison that the verdict comes from
     alone: OneSide | None = None  # where there was nothing to compare
     explanations: dict[str | None, Explanation] = field(default_factory=dict)  # by culprit; None is for the ends
-    found: Found = field(default_factory=Found)
+    found: SearchResults = field(default_factory=SearchResults)
     unsearched: OpenRange | None = None  # what is left if the job is stopped before a search narrows it
     suspects: list[SuspectOutcome] = field(default_factory=list)
     notes: list[Message] = field(default_factory=list)
@@ -54,9 +54,9 @@ def report_of(findings: Findings, runs: int, method: Method | None, stopped: Sto
     common: dict[str, Any] = {"runs": runs, "repro": findings.repro, "stopped": stopped}
     if findings.alone and method:
         return _of_one_side(findings.alone, findings.notes, method, common)
-    if not (findings.ends and findings.ends.comparison.deciding and method):
+    if not (findings.main and findings.main.comparison.deciding and method):
         return Report(notes=_sentences(findings.notes), **common, **_without_timings(findings, stopped))
-    comparison, found = findings.ends.comparison, findings.found
+    comparison, found = findings.main.comparison, findings.found
     series, culprits = comparison.deciding[comparison.lead], found.culprits
     ranges = [_range(open_range, stopped) for open_range in found.ranges]
     if stopped and findings.unsearched and not (ranges or culprits) and comparison.is_provisionally_slower:
@@ -64,7 +64,7 @@ def report_of(findings: Findings, runs: int, method: Method | None, stopped: Sto
     explained = next((c for c in culprits[:1] if c.commit.sha in findings.explanations), None)
     explanation = findings.explanations.get(explained.commit.sha if explained else None) or unexplained(comparison)
     reasons = comparison.reasons if comparison.verdict == "inconclusive" else []
-    notes = [*findings.notes, *findings.ends.notes, *_about_the_runs(comparison)]
+    notes = [*findings.notes, *findings.main.notes, *_about_the_runs(comparison)]
     notes += [*(culprit.later for culprit in found.everyone if culprit.later), *found.notes]
     notes += [Message("stopped", reason=stopped)] if stopped and not ranges else []
     notes += [findings.error.message] if findings.error else []

@@ -15,7 +15,7 @@ from runner.formats.problem import Problem
 from runner.formats.report import Newest, SuspectOutcome
 from runner.investigation.blame import Blame, left_unexplained
 from runner.investigation.candidates import Candidates
-from runner.investigation.ends import NO_REVISION, Ends, EndsComparer
+from runner.investigation.ends import NO_REVISION, ComparedSpan, EndsComparer
 from runner.investigation.findings import Findings
 from runner.investigation.newest import try_newest
 from runner.search.found import OpenRange
@@ -41,7 +41,7 @@ class Investigation:
         self._comparer, self._findings, self._blame = comparer, findings, Blame(comparer, findings)
         self._job, self._repository, self._found = comparer.job, comparer.project.repository, findings.found
         self._ends = self._job.ends or (NO_REVISION if self._job.variants else None)
-        self._compared: dict[Span, Ends] = {}
+        self._compared: dict[Span, ComparedSpan] = {}
         self._explained: dict[Span, Explanation] = {}
         self._errors: dict[Span, Problem | Failed] = {}
 
@@ -72,29 +72,38 @@ class Investigation:
         in_hint = [hinted.before, hinted.after] if hinted else []
         others = [revision for revision in job.candidates if revision not in in_hint]
         compared = self._compared.get(hinted) if hinted else None
-        is_reversed = bool(job.candidates and compared and compared.comparison.verdict == "faster")
-        choice = Candidates(self._comparer).choose([*in_hint, *others]) if others or is_reversed else None
+        was_faster = bool(job.candidates and compared and compared.comparison.verdict == "faster")
+        choice = Candidates(self._comparer).choose([*in_hint, *others]) if others or was_faster else None
         self._findings.notes += choice.notes if choice else []
         if choice and choice.span and not _are_alike(choice.span, hinted) and (choice.rise > 0 or not self._compared):
             self._ends = choice.span
             self._investigate(choice.span)
-            if not self._is_slower and (compared or len(job.candidates) == 1):
-                self._ends = hinted
-                self._compared.pop(choice.span, None)
-                self._findings.notes += [] if compared else [Message("never_faster")]
-            elif hinted and self._is_slower:
-                is_reversed = _are_alike(Span(before=hinted.after, after=hinted.before), choice.span)
-                self._compared.pop(hinted, None)
-                self._errors.pop(hinted, None)
-                self._findings.notes.append(
-                    Message("other_ends", hinted=hinted, chosen=choice.span, is_reversed=is_reversed)
-                )
-            elif self._is_slower and any(_are_same(choice.span.after, fast) for fast in job.called_fast):
-                self._findings.notes.append(Message("other_ends", hinted=None, chosen=choice.span, is_reversed=True))
-        elif is_reversed and hinted:
+            if self._is_slower:
+                self._keep_chosen_ends(choice.span, hinted)
+            elif compared or len(job.candidates) == 1:
+                self._go_back_to_the_hint(choice.span, hinted)
+        elif was_faster:
             self._findings.notes.append(Message("claim_reversed", hinted=hinted))
         if not (hinted or job.suspects or self._compared):
             self._measure_alone([*(choice.ran[-1:] if choice else []), Revision()])
+
+    def _keep_chosen_ends(self, chosen: Span, hinted: Span | None) -> None:
+        """They show the slowdown, so the thread's own ends are forgotten. The reply says where the thread was wrong."""
+        if hinted:
+            self._compared.pop(hinted, None)
+            self._errors.pop(hinted, None)
+            is_reversed = _are_alike(Span(before=hinted.after, after=hinted.before), chosen)
+        else:
+            is_reversed = any(_are_same(chosen.after, fast) for fast in self._job.called_fast)
+        if hinted or is_reversed:
+            self._findings.notes.append(Message("other_ends", hinted=hinted, chosen=chosen, is_reversed=is_reversed))
+
+    def _go_back_to_the_hint(self, chosen: Span, hinted: Span | None) -> None:
+        """The chosen ends show no slowdown either, and the thread did not ask about them."""
+        self._ends = hinted
+        self._compared.pop(chosen, None)
+        if hinted not in self._compared:
+            self._findings.notes.append(Message("never_faster"))
 
     def _measure_alone(self, revisions: list[Revision]) -> None:
         """Measure the first of them that runs. The empty revision is what the measured environment has installed."""
@@ -107,7 +116,7 @@ class Investigation:
 
     def _try_newest(self) -> None:
         self._choose_main()
-        if (ends := self._findings.ends) and ends is self._compared.get(self._ends or NO_REVISION):
+        if (ends := self._findings.main) and ends is self._compared.get(self._ends or NO_REVISION):
             with self._comparer.runs.budget.stage("newest"), suppress(Problem):
                 for found in try_newest(self._comparer, ends):
                     self._found.newest.append(found) if isinstance(found, Newest) else self._found.notes.append(found)
@@ -115,30 +124,35 @@ class Investigation:
     def _investigate(self, span: Span) -> None:
         known = len(self._found.confirmed)
         try:
-            ends = self._note(span, self._comparer.compare(span))
-            is_searched = self._job.search or self._blame.is_one_commit(ends)
-            has_a_line = self._job.search and not (
+            ends = self._publish(span, self._comparer.compare(span))
+            wants_a_culprit = self._job.search or self._blame.is_one_commit(ends)
+            spans_several_commits = self._job.search and not (
                 ends.are_versions or ends.are_on_two_wheels or self._blame.is_one_commit(ends)
             )
-            if has_a_line and ends.comparison.awaits_second_tuning and ends.comparison.measured == "slower":
-                ends = self._note(span, self._blame.retuned_by_a_search(ends, self._explanation(span)))
-            ends = self._note(span, self._blame.retuned(ends))
+            if (
+                spans_several_commits
+                and ends.comparison.awaits_second_tuning
+                and ends.comparison.verdict_before_objections == "slower"
+            ):
+                ends = self._publish(span, self._blame.retuned_by_a_search(ends, self._explanation(span)))
+            ends = self._publish(span, self._blame.retuned(ends))
             if ends.comparison.verdict != "slower":
-                del self._found.confirmed[known:]
+                del self._found.confirmed[known:]  # the search for a second tuning found them, and it did not hold
             if ends.comparison.verdict == "slower" and self._was_won_back(span):
                 self._findings.notes.append(
                     Message("suspect_won_back", label=span.after.label, ratio=math.exp(ends.comparison.size))
                 )
-            elif ends.comparison.verdict == "slower" and is_searched:
+            elif ends.comparison.verdict == "slower" and wants_a_culprit:
                 self._blame.find_culprits(ends, self._explanation(span), known)
-            elif ends.comparison.verdict in ("slower", "faster") and ends is self._findings.ends:
+            elif ends.comparison.verdict in ("slower", "faster") and ends is self._findings.main:
                 self._explanation(span)
         except (Problem, Failed) as error:
             self._compared.pop(span, None)
             self._errors[span] = error
         self._findings.unsearched = None
 
-    def _note(self, span: Span, ends: Ends) -> Ends:
+    def _publish(self, span: Span, ends: ComparedSpan) -> ComparedSpan:
+        """Put a comparison into the findings and tell of it. Raises Stopped if the job ended while it was made."""
         self._compared[span] = ends
         if self._job.search and not self._found.culprits:
             self._findings.unsearched = OpenRange(ends.span.before, ends.span.after, None)
@@ -174,7 +188,7 @@ class Investigation:
             return min(order, 1) if is_settled else order, not is_ends, not is_a_culprit, -comparison.size
 
         main = min((span for span in self._compared if not self._was_won_back(span)), key=rank, default=None)
-        self._findings.ends = self._compared[main] if main else None
+        self._findings.main = self._compared[main] if main else None
         self._findings.explanations.pop(None, None)
         if main in self._explained:
             self._findings.explanations[None] = self._explained[main]
@@ -183,7 +197,7 @@ class Investigation:
         findings = self._findings
         self._check_history()
         self._choose_main()
-        if not findings.ends:
+        if not findings.main:
             findings.error = None if findings.alone else next(iter(self._errors.values()), None)
             return
         for span, error in self._errors.items():
@@ -192,10 +206,10 @@ class Investigation:
             )
         has_own_ends = self._ends in self._compared
         if not has_own_ends and len(self._compared) < len(self._job.suspects) + bool(self._ends):
-            findings.ends = replace(findings.ends, comparison=findings.ends.comparison.with_objections(NotAllTested()))
-        span = findings.ends.span
+            findings.main = replace(findings.main, comparison=findings.main.comparison.with_objections(NotAllTested()))
+        span = findings.main.span
         is_backwards = span.before != span.after and self._is_ancestor(span.after.commit, span.before.commit)
-        if findings.ends.comparison.verdict == "faster" and self._job.question == "regression" and is_backwards:
+        if findings.main.comparison.verdict == "faster" and self._job.question == "regression" and is_backwards:
             findings.notes.append(Message("perhaps_swapped", before=span.before.label, after=span.after.label))
         findings.suspects = [SuspectOutcome(label=s.label, outcome=self._outcome(s)) for s in self._job.suspects]
 

@@ -13,7 +13,7 @@ from runner.formats.job import Revision
 from runner.formats.message import Message
 from runner.formats.problem import Problem
 from runner.formats.report import Newest
-from runner.investigation.ends import Ends, EndsComparer
+from runner.investigation.ends import ComparedSpan, EndsComparer
 from runner.investigation.packages import WithPackages
 from runner.search.bisect import Broken
 from runner.search.levels import Levels, looks_bad
@@ -22,7 +22,7 @@ from runner.search.recovery import Recovery, narrowed
 from runner.search.timing import TimingSignal
 
 
-def try_newest(comparer: EndsComparer, ends: Ends) -> Iterator[Newest | Message]:
+def try_newest(comparer: EndsComparer, ends: ComparedSpan) -> Iterator[Newest | Message]:
     """It stops at the first that is fixed. What cannot be built or run gives a note."""
     timing = TimingSignal(comparer.runs, ends.comparison, ends.comparison.lead)
     for label, line in _lines_from_the_slow_end(comparer, ends, timing):
@@ -58,7 +58,9 @@ def _commit_line(
     return Line(revisions, recipe, timing) if commits else None
 
 
-def _lines_from_the_slow_end(comparer: EndsComparer, ends: Ends, timing: TimingSignal) -> Iterator[tuple[str, Line]]:
+def _lines_from_the_slow_end(
+    comparer: EndsComparer, ends: ComparedSpan, timing: TimingSignal
+) -> Iterator[tuple[str, Line]]:
     repository, slow = comparer.project.repository, ends.span.after
     if ends.are_versions:
         wheels = comparer.recipes.wheels.in_one_flavour((ends.span.before.version or "", slow.version or ""))

@@ -43,7 +43,8 @@ class Worker:
     def _tell(self, event: Event) -> None:
         self._progress = self._progress.after(event)
 
-    def run(self, document: Document) -> Document:
+    def handle_job(self, document: Document) -> Document:
+        """The queue calls this for each job, and stores the report that it returns."""
         from runner.run_job import run_job_or_fail  # SciPy and the rest stay out of an idle runner's memory
 
         name, stop = DBOS.workflow_id or "", threading.Event()
@@ -98,13 +99,13 @@ class Worker:
         finally:
             os._exit(0)
 
-    def work(self) -> NoReturn:
+    def serve_forever(self) -> NoReturn:
         try:  # also removes the containers that a killed runner left
             open_sandbox(self._settings, self._machine, own_command=False)
         except Problem as problem:
             log.warning("jobs will fail until the sandbox works", extra={"problem": str(problem)})
         DBOS.workflow(name=connection.WORKFLOW, max_recovery_attempts=_MOST_RECOVERIES)(
-            lambda document: self.run(document)
+            lambda document: self.handle_job(document)
         )
         asked_to_stop = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -131,7 +132,7 @@ def _unused_name(settings: RunnerSettings, wanted: str) -> str:
 
 def work(settings: RunnerSettings, name: str | None) -> NoReturn:
     logs.start(settings.secrets())
-    Worker(settings, name).work()
+    Worker(settings, name).serve_forever()
 
 
 def _as_child_of_serve() -> None:
@@ -140,7 +141,7 @@ def _as_child_of_serve() -> None:
     logs.start(settings.secrets())
     worker = Worker(settings, None)
     threading.Thread(target=lambda: (os.read(0, 1), worker.leave()), daemon=True).start()
-    worker.work()
+    worker.serve_forever()
 
 
 if __name__ == "__main__":

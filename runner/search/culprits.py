@@ -15,7 +15,7 @@ from runner.runs.runs import RunFailed
 from runner.search import thresholds
 from runner.search.bisect import Search, Stretch
 from runner.search.change import change_of
-from runner.search.found import Confirmed, Found, OpenRange
+from runner.search.found import Confirmed, OpenRange, SearchResults
 from runner.search.hints import Hints
 from runner.search.levels import Levels, Step
 from runner.search.line import Line
@@ -29,7 +29,7 @@ from runner.search.undo import narrow_to_hunks
 class CulpritSearch:
     timing: TimingSignal
     hints: Hints
-    found: Found
+    found: SearchResults
     explain: Callable[[Confirmed], Hints]  # called for each culprit before its hunks are tried
     goes_deeper: bool = True  # than a commit of the main line: into a merged branch, and to hunks
     only_by_marks: bool = False

@@ -50,7 +50,7 @@ class OpenRange:
 
 
 @dataclass
-class Found:
+class SearchResults:
     on_change: Callable[[], None] = lambda: None
     confirmed: list[Confirmed] = field(default_factory=list)
     ranges: list[OpenRange] = field(default_factory=list)

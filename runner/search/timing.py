@@ -115,7 +115,7 @@ class TimingSignal:
         one, other = self._first(sides)
         series = Series(sides, plan, self._tuning, expected, self._shortcuts)
         found = Comparison((one, other), (settle_quickly(self.runs, series, (one, other)),))
-        if found.measured == "slower":
+        if found.verdict_before_objections == "slower":
             found = self._under_two_tunings(found)
         self.runs.budget.check_stopped()
         step = step_of(found, self.key)

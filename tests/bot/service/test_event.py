@@ -38,7 +38,7 @@ def test_a_comment_is_answered_once_and_the_repro_sees_no_token(start, service, 
     assert "Probable culprit: #7" in reply and github.edits[0].startswith("**Running")
     assert "The sandbox is `local`" in service.log() and "handled before" in service.log()
     start(github.comment(issue, "@perfbot watch", deliver=False)).wait()
-    assert github.replies(issue)[-1].startswith("**Watching.")
+    assert github.replies(issue)[-1].startswith("**Watching.") and "no schedule" in github.replies(issue)[-1]
 
 
 def test_a_label_ends_in_a_check_run_and_docker_is_the_default(start, service, github, history, monkeypatch):
@@ -74,4 +74,5 @@ def test_the_workflow_checks_out_nothing_and_no_expression_reaches_a_shell():
     steps = [*action["runs"]["steps"], *workflow["jobs"]["perfbot"]["steps"]]
     assert not any("checkout" in step.get("uses", "") or "${{" in step.get("run", "") for step in steps)
     assert [step["name"] for step in steps if "inputs.token" in str(step.get("env"))] == ["Handle the event"]
+    assert {step["working-directory"] for step in action["runs"]["steps"]} == {"${{ runner.temp }}"}
     assert workflow["permissions"]["contents"] == "read"

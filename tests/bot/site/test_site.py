@@ -186,7 +186,7 @@ def test_a_repository_made_private_closes_its_old_pages(site, monkeypatch, is_de
 
 
 def test_secrets_are_blanked_wherever_a_page_would_show_them(site):
-    secrets = [TOKEN, "ghp_" + "a1" * 18, "hunter2hunter2", "the-db-password"]
+    secrets = [TOKEN, "ghp_" + "a1" * 18, "hunter2.hunter!", "the-db-password"]
     command = "A={} B={} MY_API_KEY={} python bench.py --db postgres://me:{}@db/x --max-tokens 12345678".format(
         *secrets
     )

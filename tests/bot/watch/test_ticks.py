@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.watching import REPO, Machine, Planted, tick, watch
 from bot.database import Database
-from bot.tables import news, points, steps
+from bot.tables import benchmarks, news, points, steps
 from bot.watch.change_points import change_in
 from bot.watch.relevance import Candidate, choose
 from bot.watch.ticks import Ticks
@@ -106,3 +106,50 @@ def test_a_pull_request_runs_the_most_relevant_benchmarks_that_fit():
 def test_each_of_many_benchmarks_needs_more_evidence_than_one_alone():
     ratios = [0.05 + 0.02 * (-1) ** n for n in range(8)]
     assert [judge(ratios, 1, Rule(comparisons=n), final=True) for n in (1, 30)] == ["slower", "inconclusive"]
+
+
+class Scripted(Machine):
+    """`edit` may replace the report of any comparison."""
+
+    def run(self, name, job):
+        report = super().run(name, job)
+        return report if job.only_measures else self.edit(job, report)
+
+
+def test_a_large_step_without_a_culprit_is_not_taken_for_the_rest_of_a_drift(db):
+    class TwoSteps(Planted):
+        def level(self, commit):
+            return 0.15 * (commit > 20) + 1.0 * (commit > 25)
+
+    machine = Scripted({"a": TwoSteps(0, 1)}, random.Random(0))
+    machine.edit = lambda job, report: report.model_copy(update={"culprits": ()})
+    watch(db, machine, ["a"], [0] * 8)
+    assert told(db) == [("slower", "a")] * 2
+
+
+def test_a_search_that_fails_is_tried_again(db):
+    failures = [Report(verdict="failed", failure={"side": "before", "message": "Out of memory."})] * 3
+    machine = Scripted({"a": Planted(23, 1)}, random.Random(0))
+    machine.edit = lambda job, report: failures.pop() if job.search and failures else report
+    watch(db, machine, ["a"], [0] * 10)
+    assert told(db) == [("slower", "a")] and not failures
+
+
+@pytest.mark.parametrize(("verdict", "kinds"), [("no_change", ["slower", "recovered"]), ("inconclusive", ["slower"])])
+def test_the_speed_is_back_only_when_a_comparison_says_so(db, verdict, kinds):
+    class Mended(Planted):
+        def level(self, commit):
+            return 0.7 * (20 < commit < 40)
+
+    machine = Scripted({"a": Mended(0, 1)}, random.Random(0))
+    machine.edit = lambda job, found: (
+        found.model_copy(update={"verdict": verdict}) if found.verdict == "no_change" else found
+    )
+    watch(db, machine, ["a"], [0] * 10)
+    assert [kind for kind, _ in told(db)] == kinds
+
+
+def test_a_benchmark_that_cannot_be_read_holds_up_no_other(db):
+    watch(db, Machine({}, random.Random(0)), ["a", "b"], [0])
+    db.change(benchmarks.update().where(benchmarks.c.name == "a").values(definition={"format": 99}))
+    assert Ticks(db).plan(REPO, tick(5)) == 1 and told(db) == [("paused", "a")]

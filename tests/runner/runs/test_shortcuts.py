@@ -2,7 +2,7 @@
 
 import pytest
 
-from runner.formats.events import Found, RunStarted
+from runner.formats.events import ReportSoFar, RunStarted
 from runner.run_job import run_job
 from tests.support.projects import History, is_running, lib
 
@@ -97,7 +97,7 @@ def test_a_large_slowdown_takes_one_run_a_step_and_its_findings_come_early(histo
     events = []
     report = run_job(history.job(history.first, commits[-1], search=True), settings, events.append)
     assert [culprit.commit for culprit in report.culprits] == [commits[21]]
-    found = [(at, event) for at, event in enumerate(events) if isinstance(event, Found)]
+    found = [(at, event) for at, event in enumerate(events) if isinstance(event, ReportSoFar)]
     (timed_at, timings), (named_at, _) = found[0], next(pair for pair in found if pair[1].report.culprits)
     assert timings.report.verdict == "slower" and not timings.report.culprits and timings.left_s > 0
     assert modes_in(events[timed_at:named_at]).count("seeded") <= 6

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from runner.formats.events import Found, Measured, RunStarted
+from runner.formats.events import Measured, ReportSoFar, RunStarted
 from runner.formats.job import Revision, Suspect
 from runner.run_job import run_job
 from runner.search.bisect import Broken, Search
@@ -160,7 +160,7 @@ def test_every_suspect_is_tested_and_a_culprit_gets_its_suspects_number(history,
 
 
 def has_culprit(events):
-    return any(isinstance(event, Found) and event.report.culprits for event in events)
+    return any(isinstance(event, ReportSoFar) and event.report.culprits for event in events)
 
 
 def test_a_culprit_survives_a_spent_budget_and_reruns_with_none_and_then_the_job_is_finished(history, settings):
