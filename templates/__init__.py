@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 import tomllib
 from pathlib import Path
 
@@ -70,6 +71,7 @@ def environment(*, html: bool = False) -> jinja2.Environment:
     env.filters.update(code=code, number=number, change=change, duration=duration, size=size, counted=counted)
     env.filters.update(span=span, by=by, amount=amount)
     env.filters.update(percent=lambda share: f"{share * 100:.0f}%", upfirst=lambda text: text[:1].upper() + text[1:])
+    env.filters.update(short_shas=lambda text: re.sub(r"\b([0-9a-f]{7})[0-9a-f]{33,}", r"\1", text))
     env.globals.update(say=say)
     return env
 

@@ -52,7 +52,11 @@ def record(db: sa.Connection, benchmark: Row, task: Task, report: Report) -> Non
     """A cause that is known already joins its regression. The new causes of one report make one regression."""
     assert task.before
     span = Span(before=task.before, after=task.tick.revision)
-    ends = report.range.labels if report.range else (span.before.label, span.after.label)
+    ends = (
+        (report.range.good, report.range.bad)
+        if report.range
+        else [e.version or e.commit or "" for e in (span.before, span.after)]
+    )
     causes = {c.commit: c.ratio for c in report.culprits} or {"..".join(ends): report.metrics[0].cost_ratio}
     in_repo = sa.select(*BRIEF_STEP).where(steps.c.repo == benchmark.repo).order_by(steps.c.id)
     own = db.execute(in_repo.where(steps.c.benchmark == benchmark.id, steps.c.variant == task.variant)).all()

@@ -158,12 +158,12 @@ def plan_for(first: tuple[Run, Run], asked: Asked) -> Plan:
         family=len(deciding),
         can_fork=asked.can_fork,
         one_sided=() if asked.metric or deciding == [COMPILE_TIME] else tuple(dict.fromkeys(one_sided)),
-        guarded=() if asked.metric else _watched({key: metrics[key] for key in metrics if key in roles}, roles),
+        guarded=() if asked.metric else _guarded({key: metrics[key] for key in metrics if key in roles}, roles),
         handwritten=handwritten,
     )
 
 
-def _watched(printed: Values, roles: dict[str, Role]) -> tuple[str, ...]:
+def _guarded(printed: Values, roles: dict[str, Role]) -> tuple[str, ...]:
     """A control may move on its own only beside a label that names the code under test. So may a ratio to it."""
     trusted = labels.has_subject(printed)
     return tuple(

@@ -58,11 +58,22 @@ class DockerSandbox:
                 if is_abandoned(found["Labels"].get("perfbot.job", "")):
                     self._client.api.remove_container(found["Id"], force=True)
 
-    def _mount(self, path: Path, *, read_only: bool) -> Mount:
+    def _mount(self, path: Path, *, read_only: bool, at: str | None = None) -> Mount:
         """A mount's source is a path on the engine's host, which differs when the runner is in a container itself."""
         data, host = self._settings.data_dir, self._settings.host_data_dir
         source = host / path.relative_to(data) if host and path.is_relative_to(data) else path
-        return Mount(str(path), str(source), type="bind", read_only=read_only)
+        return Mount(at or str(path), str(source), type="bind", read_only=read_only)
+
+    def _over_roots_home(self, launch: Launch) -> list[Mount]:
+        """An image's /root is closed to others, and root's own `data_dir` lies below it.
+
+        An empty folder takes its place. A tmpfs would not do, since runc gives that the mode of the folder under it.
+        """
+        if os.getuid() or not any(path.is_relative_to("/root") for path in (launch.probe, *launch.readable)):
+            return []
+        (empty := launch.probe.with_name("root")).mkdir(exist_ok=True)
+        empty.chmod(0o755)
+        return [self._mount(empty, read_only=False, at="/root")]
 
     def _options(self, launch: Launch) -> dict[str, Any]:
         memory = int(self._settings.memory_limit_gb * 2**30)
@@ -77,6 +88,7 @@ class DockerSandbox:
             "environment": {"USER": "perfbot", **launch.env},
             "labels": {_OWNER: self._site, "perfbot.job": launch.probe.parent.name},
             "mounts": [
+                *self._over_roots_home(launch),
                 *(self._mount(path, read_only=False) for path in launch.writable),
                 *(self._mount(path, read_only=True) for path in (launch.probe, *launch.readable)),
             ],
@@ -87,10 +99,7 @@ class DockerSandbox:
             "cap_drop": ["ALL"],
             "security_opt": ["no-new-privileges"],
             "read_only": True,
-            "tmpfs": {
-                "/tmp": "rw,exec,nosuid,nodev,size=8g,mode=1777",  # compiled kernels load from it
-                "/root": "size=1m,mode=755",  # an image's own is closed to others, and `data_dir` may lie below it
-            },
+            "tmpfs": {"/tmp": "rw,exec,nosuid,nodev,size=8g,mode=1777"},  # compiled kernels load from it
             "pids_limit": _MOST_PROCESSES,
             "mem_limit": memory,
             "memswap_limit": memory,
