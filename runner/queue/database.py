@@ -17,7 +17,10 @@ def database_url(settings: RunnerSettings, file: str) -> str:
     scheme, _, rest = settings.database_url.get_secret_value().partition("://")
     if not scheme.startswith(("postgres", "sqlite")):
         raise Problem("bad_setting", key="database_url", error="it should start with postgresql:// or sqlite:///")
-    return f"{scheme if scheme == 'sqlite' else 'postgresql+psycopg'}://{rest}"
+    if scheme == "sqlite":
+        return f"sqlite://{rest}"
+    # A database that was created without a locale has no encoding, and the driver would then return bytes.
+    return f"postgresql+psycopg://{rest}{'&' if '?' in rest else '?'}client_encoding=utf8"
 
 
 def engine_for(url: str, schema: str) -> sa.Engine:

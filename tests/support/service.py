@@ -95,7 +95,7 @@ class Postgres:
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
         if self._user:
             shutil.chown(self._folder, self._user)
-        self._run("initdb", "-D", self._folder, "-U", "admin", "-A", "trust", "--no-sync")
+        self._run("initdb", "-D", self._folder, "-U", "admin", "-A", "trust", "--no-sync", "--no-locale")
         self.url = f"postgresql://admin:the-db-password@127.0.0.1:{self.port}/postgres"
         self.start()
 

@@ -17,6 +17,7 @@ from runner.formats.job import Job, Repro, Variant
 from runner.formats.problem import Problem
 from runner.formats.report import Report
 from runner.formats.stored import upgraded
+from runner.queue.database import database_url
 from tests.support.projects import SAMPLES, History, lib
 
 
@@ -101,7 +102,7 @@ def test_a_database_of_format_1_is_upgraded_with_nothing_lost(kind, request):
     if kind == "postgres":
         old, schema = sa.MetaData(), tables.SCHEMA
         old.reflect(engine)
-        engine = sa.create_engine(request.getfixturevalue("postgres").url.replace("://", "+psycopg://"))
+        engine = sa.create_engine(database_url(settings.load(database_url=request.getfixturevalue("postgres").url), ""))
         with engine.begin() as db:
             db.execute(sa.schema.CreateSchema(schema))
             for table in old.tables.values():
