@@ -206,7 +206,7 @@ def _rerun(report: Report, place: Place) -> str:
     if report.culprits and (first := report.culprits[0]):
         ends = [(first.parent or "")[:12] or f"{first.commit[:12]}~", first.commit[:12]]
     flags = (f" --repo {shlex.quote(place.location)}" if place.location else "") + place.flags
-    if report.compares_variants or not report.builds[1:]:
+    if report.compares_variants or (report.is_of_one_side and place.thread):
         commands = shlex.join(build.command or "" for build in report.builds)
         return (
             f"perfbot repro {shlex.quote(place.thread)}{flags}" if place.thread else f"perfbot versus {commands}{flags}"

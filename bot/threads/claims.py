@@ -62,7 +62,7 @@ def pasted_timings(blocks: Sequence[Block]) -> list[tuple[str, float]]:
         if block.kind == "quote" or is_a_script or len(block.text) > _LONGEST_OUTPUT:
             continue
         try:
-            readings = read(block.text.replace("`", ""))
+            readings = read(re.sub(r"(?m)^\$ .*|`", "", block.text))
         except Problem:
             continue
         for name, value, meaning in readings:

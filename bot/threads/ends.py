@@ -29,7 +29,9 @@ _CLAUSE = re.compile(
     r"[;,(] ?(?!\s*(?:and |or )?v?\d+\.\d+(?:\.\d+)?(?:[ ,]+(?:and|or)\b|[,.]?$))|\b(?:but|while|whereas|however|yet)\b"
 )
 _FROM_TO = re.compile(r"\W*(?:\w+ ){0,2}?(?:to|->|→|=>|\.\.\.?)\s*(?:\w+ ){0,2}\W*")
-_THAN = re.compile(r"\b(?:than|compared (?:to|with)|vs\.?|versus|relative to|against)\W+(?:\w+ ){0,3}$")
+_THAN = re.compile(
+    r"\b(?:than|compar\w+ (?:to|with)|regress\w* from|vs\.?|versus|relative to|against)\W+(?:\w+ ){0,3}$"
+)
 _COMPARE = re.compile(r"/compare/([\w.+-]+?)\.{2,3}([\w.+-]*\w)|(?<![\w.])([0-9a-f]{7,40})\.{2,3}([0-9a-f]{7,40})\b")
 _BISECT = re.compile(
     r"(?:git bisect |# )(good|bad|old|new):? \[?([0-9a-f]{7,40}|v\d[\w.]*)"
@@ -99,7 +101,7 @@ def _labelled(sentence: str, context: Context) -> list[Mention]:
             order = ("bad", "good") if re.search(r"downgrad|back", lead[-40:] + between) else ("good", "bad")
         elif _THAN.search(between[-60:]):
             order = ("good", "bad") if re.search(r"\bfaster\b", text[: other.start]) else ("bad", "good")
-            is_just_listed = not re.search(r"\b(?:than|compared|relative)\b", between)
+            is_just_listed = not re.search(r"\b(?:than|compar\w+|relative|from)\b", between)
             order = ("good", "bad") if is_just_listed and not one.is_commit and one.version < other.version else order
         if order and one.is_commit == other.is_commit:
             found[at : at + 2] = replace(one, label=order[0]), replace(other, label=order[1])

@@ -212,6 +212,8 @@ def read(thread: Thread, asked_at: int | None, order: Order, fetch: Fetch | None
         gathered.offer = named_script(thread.title, posts[0][1])
     if not gathered.offer and gathered.undefined:
         remarks.append(say("script_incomplete", names=gathered.undefined[:5]))
+    if gathered.syntax_error and not gathered.files:
+        remarks.append(say("script_does_not_parse", error=gathered.syntax_error))
 
     commit = _COMMIT_PAGE.search(opening[:1000]) if "\ndiff --git " in opening and not thread.number else None
     own = f"#{thread.number}" if thread.number else None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from bot.threads.blocks import Block
-from bot.threads.python_code import Script, is_generated, joined, script_of
+from bot.threads.python_code import Script, is_generated, joined, parsed, script_of
 from bot.threads.shell_code import Session, is_launch, session_of
 from runner.formats.job import Repro, is_inside
 from runner.repros import shell
@@ -58,6 +58,7 @@ class Gathered:
     requirements: list[str] = field(default_factory=list)
     kernels: list[str] = field(default_factory=list)  # generated code, pasted
     undefined: list[str] = field(default_factory=list)  # what the last incomplete script lacks
+    syntax_error: str | None = None  # of the last block that begins like a script and does not parse
 
     def take(self, commands: Sequence[Command], post: int) -> None:
         self.offer = Offer(tuple(commands), post, rank=2) if commands else None
@@ -183,6 +184,8 @@ def _read(blocks: Sequence[Block], gathered: Gathered) -> _Post:
                     post.add_script(name if name and name.endswith(".py") else None, script)
                 post.add_session(session_of(script.shell), gathered)
             else:
+                if re.match(r"\s*(?:import|from) \w", text) and isinstance(error := parsed(text), SyntaxError):
+                    gathered.syntax_error = f"line {error.lineno}: {error.msg}"
                 session = session_of(block.text, is_script=block.info in ("sh", "bash", "shell", "zsh"))
                 if name and not name.endswith(".py") and not any(name in str(launch) for launch in session.launches):
                     post.files[name] = text

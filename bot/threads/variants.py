@@ -162,8 +162,8 @@ def _a_setting(gathered: Gathered, claims: Sequence[Claim]) -> Iterator[list[Way
             yield _of_commands(commands[:-1], [launch, replace(launch, raw=other)], ())
 
 
-def _labelled(groups: Sequence[Sequence[str]], claims: Sequence[Claim]) -> Iterator[list[Way]]:
-    """The two labels of one group that fit a claim best. At least one has to fit, unless there are only two timings."""
+def _labelled(groups: Sequence[Sequence[str]], claims: Sequence[Claim], least: int = 1) -> Iterator[list[Way]]:
+    """The two labels of one group that fit a claim best. `least` of the two have to fit it."""
 
     def fit(pair: tuple[str, str], claim: Claim) -> tuple[int, int]:
         own = [set(words_of(a)) - set(words_of(b)) - set(_FILLER.split()) for a, b in (pair, pair[::-1])]
@@ -173,7 +173,7 @@ def _labelled(groups: Sequence[Sequence[str]], claims: Sequence[Claim]) -> Itera
     pairs = [pair for group in groups for pair in itertools.permutations(group[:12], 2)]
     scored = [(fit(pair, claim), -at, pair) for at, claim in enumerate(claims[:5]) for pair in pairs]
     best = max(scored, key=lambda one: one[:2], default=None)
-    if best and best[0][0]:
+    if best and best[0][0] >= least:
         yield [Way(Variant(label=label, is_labelled=True), label) for label in sorted(best[2], key=_order_in(groups))]
 
 
@@ -211,6 +211,7 @@ def variants_of(title: str, blocks: Sequence[Block], gathered: Gathered) -> Vari
     printed = [list(dict.fromkeys(name for name, _ in timings))]
     says_which = any(_SLOW.search(way.remark) for ways in _two_commands(gathered, blocks) for way in ways)
     found = itertools.chain(
+        _labelled([*groups, *printed], claims[:1], least=2) if not _names_a_command(claims, gathered, blocks) else (),
         _two_commands(gathered, blocks) if claims or says_which else (),
         _two_scripts(gathered) if claims else (),
         _a_commented_line(gathered, prose),
@@ -224,6 +225,12 @@ def variants_of(title: str, blocks: Sequence[Block], gathered: Gathered) -> Vari
     slow = _slow_one(ways, claims, timings)
     at = slow if slow is not None else int(not _USUALLY_FAST.search(ways[1].variant.label))
     return Variants(ways[1 - at].variant, ways[at].variant, ways[0].files | ways[1].files, slow is not None)
+
+
+def _names_a_command(claims: Sequence[Claim], gathered: Gathered, blocks: Sequence[Block]) -> bool:
+    """False only where the post has two commands, and its first claim has no word of what tells them apart."""
+    words = [set(words_of(f"{way.words} {way.remark}")) for ways in _two_commands(gathered, blocks) for way in ways]
+    return not words or any(overlap(own, f"{claim.slow} {claim.fast}") for own in words for claim in claims[:1])
 
 
 def _times(text: str) -> bool:

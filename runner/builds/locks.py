@@ -27,6 +27,7 @@ from runner.formats.problem import Problem
 
 # Gigabytes each, and part of what is measured. Only a side's own pin replaces them.
 HEAVY = ("torch", "triton", "pytorch-triton")
+_FIRST_TORCH_FOR_NUMPY_2 = Version("2.3.0.dev0")
 
 
 def parsed_requirements(texts: Collection[str], markers: Mapping[str, str]) -> list[Requirement]:
@@ -73,6 +74,10 @@ class Locks:
             return {}
         lock = {name: str(version)}
         lock |= self._changes(lock, [f"{name}=={version}"], ())
+        has_numpy_2 = (versions.parsed(self.environment.distributions.get("numpy", "")) or Version("0")).major >= 2
+        if name == "torch" and version < _FIRST_TORCH_FOR_NUMPY_2 and has_numpy_2:  # its metadata does not say so
+            with suppress(Problem):
+                lock |= self.additions(lock, ["numpy<2"], (name,))
         for companion in self._companions(name):
             with suppress(Problem):  # the repro may well not import it
                 lock |= self.additions(lock, [companion], (name,))

@@ -14,6 +14,7 @@ from runner.kernels.capture import Capture, Event, Function
 
 _GENERATED = "generated code"
 _PLUMBING = re.compile(r"(^|/)(contextlib|functools|timeit|runpy)\.py$|^<")
+_WAITING = re.compile(r"^(threading|selectors|subprocess|queue|multiprocessing/\w+|concurrent/futures/\w+)\.py$")
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ def grown_functions(fast: Capture, slow: Capture, edited: Collection[str], print
     likely = [cost for cost in looped if is_new_call and (not cost.calls_before or cost.file in edited)]
     if slow.peak_device_bytes is None and _lost_s(looped) < thresholds.MOST * _lost_s(costs):
         looped = []  # the timed loop is a short one, and these are only a part of it
+    if _lost_s([cost for cost in costs if _WAITING.match(cost.file)]) > thresholds.MOST * _lost_s(costs):
+        return []  # the time was lost in other threads or processes, which the profile does not cover
     named = (
         _named(likely, edited, 0)
         or _named(looped, edited, thresholds.LOOP_GROWTH)

@@ -249,6 +249,10 @@ class Report(Frozen):
     def compares_variants(self) -> bool:
         return any(build.variant for build in self.builds)
 
+    @property
+    def is_of_one_side(self) -> bool:
+        return len({(build.commit, build.version, build.variant) for build in self.builds}) == 1 and not self.metrics
+
     @classmethod
     def load(cls, document: Document) -> Self:
         return cls.model_validate(upgraded(document, FORMAT, MIGRATIONS))

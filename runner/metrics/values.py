@@ -44,6 +44,9 @@ class Value(Frozen):
 Values = Mapping[str, Value]
 
 
+_VERSION_OR_NUMBER = re.compile(r"(?<![\w.])(?:v?\d+\.\d+\.\d+(?:\.?[a-z]+\d+)?(?:\+\w+)?[.,]*|\d[\d.,]*)")
+
+
 class _Sample(NamedTuple):
     value: float
     meaning: units.Meaning
@@ -57,7 +60,10 @@ def typical(samples: list[float], better: Better) -> float:
 
 
 def summarise(outputs: Iterable[Readings]) -> dict[str, Value]:
-    """The key of a metric leaves out the numbers in its name, if it is unique without them: some change every run."""
+    """The key of a metric leaves out the numbers in its name, if it is unique without them: some change every run.
+
+    A printed version is left out in the same way, since it differs between the sides.
+    """
     samples: dict[str, list[_Sample]] = defaultdict(list)
     for readings in outputs:
         for (name, value, meaning), last_place in zip(readings, readings.last_places, strict=True):
@@ -65,7 +71,7 @@ def summarise(outputs: Iterable[Readings]) -> dict[str, Value]:
                 samples[name].append(_Sample(value, meaning, last_place))
             else:
                 readings.limits.add("metrics")
-    masks = {name: re.sub(r"(?<![\w.])\d[\d.,]*", "#", name) for name in samples}
+    masks = {name: _VERSION_OR_NUMBER.sub("#", name) for name in samples}
     uses = Counter(masks.values())
     values: dict[str, Value] = {}
     for name, found in samples.items():

@@ -28,6 +28,7 @@ _TRACEBACK = re.compile(
     r"(?m)^(Exception ignored .*\n)?Traceback \(most recent call last\):\n(?: .*\n)++([\w.]{1,100})"
 )
 _MOST_ERRORS = 100
+_NEEDS_GPU = re.compile(r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|0 active drivers")
 _NEEDS_NETWORK = re.compile(r"huggingface\.co|LocalEntryNotFound|OfflineMode|name resolution|Network is unreachable")
 
 
@@ -118,6 +119,7 @@ def failure_of(ended: Exit, timeout_s: float) -> Message | None:
         status=ended.status,
         signal=signal.Signals(number).name if 0 < number < 32 else None,
         error=error.strip(),
+        needs_gpu=bool(_NEEDS_GPU.search(error)),
         needs_network=bool(_NEEDS_NETWORK.search(text)),
     )
 

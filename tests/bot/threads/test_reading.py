@@ -309,6 +309,9 @@ def test_each_sample_with_variants_has_the_fast_one_first(path):
     ("text", "ends"),
     [
         ("main is 5x slower than 0.8.3", ("0.8.3", "main")),
+        ("A regression compare with 2023-09-10 nightly", ("2023-09-10", None)),
+        ("Version 2.1.0 performance regression from 2.0.1", ("2.0.1", "2.1.0")),
+        ("A regression from 2.0.1 to 2.1.0", ("2.0.1", "2.1.0")),
         ("It fell from 41.5 tok/s to 20.3 tok/s.", (None, None)),
         (
             "Fast on 2.15.0a0+git1a2b3c4, but slow on 2.15.0a0+git9f8e7d6.",
@@ -319,3 +322,15 @@ def test_each_sample_with_variants_has_the_fast_one_first(path):
 def test_branches_and_source_builds_are_ends_and_rates_are_not(text, ends):
     found = read(text, repo="pytorch/pytorch" if "git" in text else "example/project")
     assert (found.good, found.bad) == ends
+
+
+def test_a_script_that_was_cut_off_is_not_dropped_without_a_word():
+    found = read("```python\nimport torch\nx = torch.ones(\n```")
+    assert not found.repro and "line 2" in found.remarks[0]
+
+
+def test_the_labels_that_the_title_names_are_compared_although_the_post_shows_two_commands():
+    runs = "$ OMP_NUM_THREADS=1 python b.py\neager: 3.5 us\ncompiled: 9.5 us\n"
+    runs += "$ python b.py\neager: 1.5 us\ncompiled: 4.5 us"
+    found = read(f"```\n{runs}\n```", title="Compiled code is slower than eager")
+    assert [variant.label for variant in found.variants] == ["eager", "compiled"]

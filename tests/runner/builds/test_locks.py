@@ -146,3 +146,13 @@ def test_a_changed_pin_of_triton_that_was_not_installed_is_never_no_change(histo
     before, after = (history.commit({".ci/docker/ci_commit_pins/triton.txt": digit * 40}) for digit in "ab")
     report = run_job(history.job(before, after), settings)
     assert report.verdict == "inconclusive" and "triton" in report.reason.lower()
+
+
+def test_a_torch_from_before_numpy_2_gets_numpy_1(history, settings, tmp_path):
+    history.commit({"pyproject.toml": "[project]\nname = 'torch'\n", "bench.py": "import torch\n" + BENCH})
+    publish(tmp_path / "index", "numpy", "1.26.4", {"numpy.py": ""})
+    for version in ("2.2.1", "2.3.0"):
+        publish(tmp_path / "index", "torch", version, {"torch/__init__.py": ""})
+    python = environment_with(tmp_path / "env", {"numpy-2.1.0.dist-info/METADATA": "Name: numpy\nVersion: 2.1.0\n"})
+    report = run_job(between(history, "2.2.1", "2.3.0"), settings.model_copy(update={"python": python}))
+    assert [build.lock.get("numpy") for build in report.builds] == ["1.26.4", None]

@@ -45,3 +45,11 @@ def test_generated_code_is_host_time_only_on_a_gpu_since_a_cpus_kernels_run_insi
 
     assert grown_functions(side(0.5, None), side(0.9, None), ()) == []
     assert [growth.where for growth in grown_functions(side(0.5, 1), side(0.9, 1), ())] == ["generated code:120"]
+
+
+def test_waiting_for_other_processes_is_not_named_as_the_cause():
+    def capture(seconds):
+        wait = {"file": "/usr/lib/python3.11/threading.py", "name": "Condition.wait", "line": 1, "calls": 2}
+        return Capture(functions=[wait | {"own_s": seconds, "total_s": seconds}])
+
+    assert grown_functions(capture(1), capture(9), ()) == []

@@ -163,3 +163,10 @@ def test_the_time_of_compiled_code_is_not_compile_time(line):
 @pytest.mark.parametrize("number", ["9.5", "12.5", "1,234.5", "120"])
 def test_a_timing_whose_label_could_also_be_a_counter_is_read_whole(word, number):
     assert list(values(f"{word}: {number} ms").values()) == [float(number.replace(",", ""))]
+
+
+def test_a_version_in_a_label_does_not_make_it_another_metric():
+    versions = ("1.13.1+cu117", "2.2.1", "2.9.0.dev20250801+cpu", "2.15.0a0+git1a2b3c4")
+    assert (
+        len({tuple(summarise([read(f"Torch {version}. Device: cpu. Took: 1.5 secs.")])) for version in versions}) == 1
+    )
