@@ -9,7 +9,7 @@ import numpy as np
 
 _USUAL_NOISE, _USUAL_WEIGHT = 0.02, 10  # assumed of a short history, and worth this many points of its own
 _PENALTY = 7  # in variances, for each change point. About one tick in a hundred then raises a hint by chance
-_SMALLEST_CHANGE, _CLEAR_CHANGE = 0.03, 0.05  # the least worth a comparison, in a quiet history and in a noisy one
+_SMALLEST_CHANGE, _CLEAR_CHANGE = 0.03, 0.05  # the least worth a comparison, for a sure level and for a rough one
 _LEVEL_POINTS = 10
 _MEDIAN_STEP = 0.954  # between neighbours, in standard deviations of Gaussian noise
 
@@ -36,7 +36,8 @@ def change_in(costs: Sequence[float], drifted: float = 0) -> Change | None:
         return None
     level = np.median(series[: min(max(ends[0], _LEVEL_POINTS), ends[-2])])
     offsets = [float(series[start:end].mean() - level) for start, end in pairwise([0, *ends])]
-    least = min(max(2 * noise, _SMALLEST_CHANGE), _CLEAR_CHANGE)
+    error = noise / math.sqrt(min(ends[-2], ends[-1] - ends[-2]))  # a level that has lasted is known more exactly
+    least = min(max(3 * error, _SMALLEST_CHANGE), _CLEAR_CHANGE)
     if -least < offsets[-1] < max(least - drifted, least / 2):
         return None
     at_level = max((end for end, offset in zip(ends, offsets, strict=True) if abs(offset) < least / 2), default=1)

@@ -115,7 +115,9 @@ def after_comparing(state: State, report: Report, open_steps: Sequence[OpenStep]
     if not report.metrics:
         fault = say("hint_not_tested", before=task.before and task.before.label, reason=_reason(report))
         is_lasting = task.stage == "compare" and bool(report.failure and report.failure.side == "before")
-        return Outcome(_next(state, settled if is_lasting else baseline), fault=fault)
+        if is_lasting:  # a nearer revision may still run
+            baseline = Baseline(first=baseline.first) if baseline.reference else settled
+        return Outcome(_next(state, baseline), fault=fault)
     doubts = baseline.doubts + (_DOUBT_IF_REFUTED if report.verdict == "no_change" else _DOUBT_IF_UNCLEAR)
     if doubts < _MOST_DOUBTS:
         return Outcome(_next(state, baseline.model_copy(update={"doubts": doubts})))

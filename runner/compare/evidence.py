@@ -10,7 +10,7 @@ from runner.compare.objections import Objection
 from runner.compare.series import Pair, Series
 from runner.formats.message import Message
 from runner.formats.report import Metric, Verdict
-from runner.metrics.values import BUILT_IN, DEVICE_TIME, PROCESS_TIME, Value
+from runner.metrics.values import BUILT_IN, DEVICE_TIME, PROCESS_TIME, VERSION, Value
 from runner.runs.run import Run
 
 _MOST_NAMED = 3
@@ -38,7 +38,10 @@ def about_the_work(first: Pair, main: Series) -> Iterator[Objection]:
 
 def _steady_labels(runs: Sequence[Run], keys: Sequence[str]) -> dict[str, str]:
     """The labels and sizes that are the same in every run of a side. Those that are not hold a result."""
-    seen = [{**{key: run.values[key].name for key in keys if key in run.values}, **run.sizes} for run in runs]
+    seen = [
+        {**{key: VERSION.sub("…", run.values[key].name) for key in keys if key in run.values}, **run.sizes}
+        for run in runs
+    ]
     return {key: text for key, text in seen[0].items() if all(other.get(key) == text for other in seen)}
 
 

@@ -44,7 +44,8 @@ class Value(Frozen):
 Values = Mapping[str, Value]
 
 
-_VERSION_OR_NUMBER = re.compile(r"(?<![\w.])(?:v?\d+\.\d+\.\d+(?:\.?[a-z]+\d+)?(?:\+\w+)?[.,]*|\d[\d.,]*)")
+VERSION = re.compile(r"(?<![\w.])v?\d+\.\d+\.\d+(?:\.?[a-z]+\d+)?(?:\+\w+)?")
+_VERSION_OR_NUMBER = re.compile(rf"{VERSION.pattern}[.,]*|(?<![\w.])\d[\d.,]*")
 
 
 class _Sample(NamedTuple):

@@ -264,3 +264,9 @@ def test_a_side_that_fell_back_to_the_cpu_is_not_compared_with_one_on_the_gpu(hi
 def test_an_amd_gpu_that_cannot_be_used_is_mentioned(history, settings, monkeypatch):
     monkeypatch.setattr("runner.sandboxes.machine._ROCM_DEVICE", history.path)
     assert any("AMD" in note for note in run_job(history.job(history.first, history.commit(lib(20))), settings).notes)
+
+
+def test_a_repro_that_prints_the_version_beside_its_time_is_compared(history, settings):
+    history.commit({"bench.py": BENCH.replace('f"latency', 'f"Version {lib.VERSION}. Latency')})
+    before, after = (history.commit(lib(cost, f"VERSION = '2.{cost}.0+cu{cost}'")) for cost in (10, 20))
+    assert run_job(history.job(before, after), settings).verdict == "slower"
