@@ -55,9 +55,10 @@ def runs_chart(metric: Metric | Measurement) -> Chart:
     runs = [(side, value) for pair in pairs for side, value in zip(("before", "after"), pair, strict=True)]
     runs += [("after", value) for value in metric.values or (metric.after,)] if isinstance(metric, Measurement) else []
     values = [value for _, value in runs]
-    x = _scale(values, 3, 97)
+    room = max((_LEAST_SPAN - 1) * min(values) - max(values) + min(values), 0) / 2
+    x = _scale(ends := (min(values) - room, max(values) + room), 3, 97)
     dots = [Dot(x(v), 25 if side == "before" else 70, side, templates.amount(v, metric.unit)) for side, v in runs]
-    return Chart(dots, (templates.amount(min(values), metric.unit), templates.amount(max(values), metric.unit)))
+    return Chart(dots, (templates.amount(ends[0], metric.unit), templates.amount(ends[1], metric.unit)))
 
 
 def line_chart(

@@ -225,7 +225,7 @@ class FakeGitHub:
             case "GET", "pulls", number:
                 return self.pulls[int(number)]
             case "GET", "contents", *parts:
-                text = self.history.git("show", f"{query.get('ref', 'main')}:{'/'.join(parts)}")
+                text = self.history.git("show", f"{query.get('ref', 'HEAD')}:{'/'.join(parts)}")
                 return {"content": base64.b64encode(text.encode()).decode()}
             case "POST", "check-runs":
                 identity = next(self._ids)

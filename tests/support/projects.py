@@ -28,6 +28,13 @@ class History:
         self.git("init", "-q", "-b", "main")
         self.first = self.commit({"bench.py": BENCH, **lib(10)} if files is None else files, "Start")
 
+    @classmethod
+    def of(cls, path):
+        """A repository that exists already."""
+        found = cls.__new__(cls)
+        found.path = path
+        return found
+
     def git(self, *args):
         return subprocess.check_output(["git", "-C", self.path, *_IDENTITY, *args], text=True).strip()
 

@@ -9,10 +9,19 @@ import sys
 
 from perfbot_probe import autotune, bytecode, hooks, toolchain, tuner_clock
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 
 def _peak_device_memory() -> None:
     if cuda := hooks.cuda_if_started():
         hooks.facts["peak_device_bytes"] = cuda.max_memory_allocated()
+
+
+def _results_in_the_working_folder(dynamo: Any) -> None:
+    """PyTorch's `benchmarks/dynamo` writes its results beside the torch package, which is read-only in a wheel."""
+    dynamo.config.base_dir = os.getcwd()
 
 
 def _start_run() -> None:
@@ -47,6 +56,8 @@ def start() -> None:
     toolchain.install()
     autotune.install()
     tuner_clock.install()
+    if "benchmarks/dynamo/" in " ".join(getattr(sys, "orig_argv", ())):
+        hooks.after_import("torch._dynamo", "the folder for results", _results_in_the_working_folder)
     # One process speaks for the run: not the other ranks, and not the helpers that the compiler starts.
     is_helper = os.environ.get("RANK", "0") != "0" or "compile_worker" in " ".join(getattr(sys, "orig_argv", ()))
     if is_helper or os.environ.get("PB_HELPER"):
