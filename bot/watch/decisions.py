@@ -15,7 +15,6 @@ _MOST_METRICS = 20
 _MOST_FAULTS = 5
 _MOST_DOUBTS = 6  # after which the history's new level is put down to the machine
 _DOUBT_IF_REFUTED, _DOUBT_IF_UNCLEAR = 3, 2
-_LEANS_SLOWER = 1.01
 
 
 @dataclass(frozen=True)
@@ -43,10 +42,10 @@ def after_measuring(state: State, report: Report, history: Sequence[Point], now:
     state = state.model_copy(update={"measured": number, "faults": 0, "listed_at": listed_at})
     if not (before := _reference(points, history, baseline.drifted)):
         return Outcome(_next(state, baseline.model_copy(update={"doubts": 0})), points)
+    if baseline.doubts and baseline.reference:  # the near revision showed nothing, but a drift may have begun earlier
+        before = baseline.reference
     tick = task.tick.model_copy(update={"revision": points[0].revision})  # `nightly` now has its version
-    hint = Task(
-        stage="compare", variant=task.variant, tick=tick, before=baseline.reference or before, machine=points[0].machine
-    )
+    hint = Task(stage="compare", variant=task.variant, tick=tick, before=before, machine=points[0].machine)
     return Outcome(_next(state, baseline, hint), points)
 
 
@@ -116,14 +115,13 @@ def after_comparing(state: State, report: Report, open_steps: Sequence[OpenStep]
         fault = say("hint_not_tested", before=task.before and task.before.label, reason=_reason(report))
         is_lasting = task.stage == "compare" and bool(report.failure and report.failure.side == "before")
         if is_lasting:  # a nearer revision may still run
-            baseline = Baseline(first=baseline.first) if baseline.reference else settled
+            baseline = Baseline(first=baseline.first) if task.before == baseline.reference else settled
         return Outcome(_next(state, baseline), fault=fault)
     doubts = baseline.doubts + (_DOUBT_IF_REFUTED if report.verdict == "no_change" else _DOUBT_IF_UNCLEAR)
     if doubts < _MOST_DOUBTS:
         return Outcome(_next(state, baseline.model_copy(update={"doubts": doubts})))
-    if (ratio := report.metrics[0].cost_ratio) > _LEANS_SLOWER:
-        settled = Baseline(first=state.measured, reference=task.before, drifted=math.log(ratio))
-    return Outcome(_next(state, settled))
+    drifted = max(math.log(report.metrics[0].cost_ratio), 0)
+    return Outcome(_next(state, Baseline(first=state.measured, reference=task.before, drifted=drifted)))
 
 
 def _is_gone(step: OpenStep, report: Report) -> bool:

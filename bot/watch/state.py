@@ -38,7 +38,7 @@ class Baseline(Frozen):
     """The stretch of a variant's history in which no change has been confirmed or ruled out yet."""
 
     first: int = 0  # the number of its first measurement
-    reference: Revision | None = None  # an earlier revision to compare with, since a slow drift may have begun there
+    reference: Revision | None = None  # the oldest revision since which no change has been confirmed
     drifted: float = 0  # how much slower than that the first measurement seemed, in logs
     doubts: int = 0  # rises with each hint in a row that a comparison did not bear out
 
