@@ -14,7 +14,7 @@ from runner.formats.job import Span
 from runner.formats.report import Report
 from templates import say
 
-_WORTH_TELLING_AGAIN = 1.1
+_WORTH_TELLING_AGAIN, _LONGEST_PAUSE_OF_A_DRIFT_S = 1.1, 90 * 86400
 BRIEF_STEP = [column for column in steps.c if column.name != "report"]
 
 
@@ -61,7 +61,7 @@ def record(db: sa.Connection, benchmark: Row, task: Task, report: Report) -> Non
     in_repo = sa.select(*BRIEF_STEP).where(steps.c.repo == benchmark.repo).order_by(steps.c.id)
     own = db.execute(in_repo.where(steps.c.benchmark == benchmark.id, steps.c.variant == task.variant)).all()
     numbers = {row.cause: row.regression for row in db.execute(in_repo.where(steps.c.cause.in_(causes)))}
-    new = None if report.culprits else _drift_continued(own, span, report.metrics[0].cost_ratio)
+    new = None if report.culprits else _drift_continued(own, report.metrics[0].cost_ratio, time.time())
     values = {"repo": benchmark.repo, "benchmark": benchmark.id, "name": benchmark.name, "thread": benchmark.thread}
     values |= {
         "variant": task.variant,
@@ -79,13 +79,14 @@ def record(db: sa.Connection, benchmark: Row, task: Task, report: Report) -> Non
         db.execute(steps.update().where(steps.c.id == number).values(regression=numbers.get(cause, new)))
 
 
-def _drift_continued(earlier: Sequence[Row], span: Span, ratio: float) -> int | None:
-    """A drift has no culprit, and shows again where its last step left off. It is told anew once it has grown much."""
-    for step in earlier:
-        if ".." in step.cause and not step.recovered and Span(**step.span).after == span.before:
-            untold = [other.ratio for other in earlier if other.regression == step.regression][1:]
-            return step.regression if math.prod(untold) * ratio < _WORTH_TELLING_AGAIN else None
-    return None
+def _drift_continued(earlier: Sequence[Row], ratio: float, now: float) -> int | None:
+    """A drift has no culprit, and shows as one small step after another. It is told anew once it has grown much."""
+    recent = [s for s in earlier if ".." in s.cause and not s.recovered and now - s.time < _LONGEST_PAUSE_OF_A_DRIFT_S]
+    if not recent:
+        return None
+    number: int = recent[-1].regression
+    untold = [step.ratio for step in earlier if step.regression == number][1:]
+    return number if math.prod(untold) * ratio < _WORTH_TELLING_AGAIN else None
 
 
 def record_recovery(db: sa.Connection, benchmark: Row, task: Task, report: Report) -> None:
