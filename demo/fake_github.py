@@ -36,7 +36,8 @@ def main() -> None:
     options = parser.parse_args()
     github = FakeGitHub(History.of(options.repository.resolve()))
     github.hook = f"http://127.0.0.1:{options.port}/webhook"
-    number = github.open_issue(options.thread.read())
+    text = options.thread.read()
+    number = github.open_issue(text, title=text.strip().partition("\n")[0].lstrip("# "))
     facts = {"repo": REPO, "url": github.url, "token": TOKEN, "secret": SECRET, "port": options.port}
     print(_INSTRUCTIONS.format(number=number, perfbot=Path(sys.executable).with_name("perfbot"), **facts), flush=True)
     threading.Thread(target=post_comments, args=(github, number), daemon=True).start()

@@ -22,6 +22,9 @@ def add(
     metric: Metric = None,
     better: Direction = None,
     timeout: Timeout = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Change the benchmark of that name. Its history stays.")
+    ] = False,
     sandbox: Where = None,
     image: Image = None,
     python: Python = None,
@@ -37,6 +40,7 @@ def add(
         command,
         choice,
         watch_list.Opened(repo, config, as_json),
+        replace=replace,
         chose_environment=bool(sandbox or image or python),
     )
 

@@ -23,7 +23,7 @@ from bot.watch.regressions import steps_of
 from bot.watch.watch_list import Entry, WatchList, history_of, locations
 from perfbot.measuring import own_scripts
 from runner.builds.git import is_remote, open_repository
-from runner.formats.job import Repro, Source, Span
+from runner.formats.job import Repro, Source, Span, is_inside
 from runner.formats.problem import Problem
 from runner.formats.stored import Document
 from runner.formats.text import tidy
@@ -88,22 +88,34 @@ def _user() -> str:
     return f"user {os.getuid()}"
 
 
-def add(name: str, words: list[str], choice: dict[str, Any], opened: Opened, *, chose_environment: bool) -> None:
+def add(
+    name: str, words: list[str], choice: dict[str, Any], opened: Opened, *, replace: bool, chose_environment: bool
+) -> None:
     command = words[0] if len(words) == 1 else shlex.join(words)
     if not command.strip():
         raise Problem("empty_command")
-    files = {}
-    if any(map(os.path.isfile, scripts_named(command))):  # only then is a remote repository worth cloning
-        head = (resolver := opened.resolver()).revision("HEAD")
-        files = own_scripts([command], resolver, Span(before=head, after=head))
-    entry = Entry(checked_name(name), Benchmark(repro=Repro(command=command, files=files), **choice), _user())
-    if any(other.name == name and other.benchmark != entry.benchmark for other in opened.list.entries()):
+    entry = Entry(checked_name(name), Benchmark(repro=_repro_for(command, opened), **choice), _user())
+    if not replace and any(
+        other.name == name and other.benchmark != entry.benchmark for other in opened.list.entries()
+    ):
         raise Problem("benchmark_exists", name=name)
     opened.list.put([entry], opened.location)
     if chose_environment:
         print(say("watch_environment_later"), file=sys.stderr)
     document = {"name": name, "command": command, "repo": opened.list.repo}
     opened.show(document, say("watch_added", **document))
+
+
+def _repro_for(command: str, opened: Opened) -> Repro:
+    """A remote repository is cloned only to learn whether it has a script that is also in the working folder."""
+    scripts = [name for name in scripts_named(command) if is_inside(name)]
+    if not any(os.path.isfile(name) or not is_remote(opened.location) for name in scripts):
+        return Repro(command=command)
+    head = (resolver := opened.resolver()).revision("HEAD")
+    files = own_scripts([command], resolver, Span(before=head, after=head))
+    if missing := [name for name in scripts if name not in {*files, *resolver.repository.files(head.commit or "")}]:
+        print(say("watch_script_missing", name=missing[0]), file=sys.stderr)
+    return Repro(command=command, files=files)
 
 
 def _described(row: Row, db: Database) -> Document:
@@ -140,15 +152,19 @@ def remove(name: str, opened: Opened) -> None:
 
 
 def resume(name: str | None, opened: Opened) -> None:
-    for one in (names := [name] if name else [row.name for row in opened.list.rows() if row.paused]):
+    names = [row.name for row in opened.list.rows() if row.paused and name in (None, row.name)]
+    for one in [name] if name else names:
         opened.list.resume(one)
     opened.show({"resumed": names}, say("watch_resumed", names=names))
 
 
 def export(folder: Path, opened: Opened) -> None:
-    folders.write(entries := opened.list.entries(), folder)
+    names = [entry.name for entry in opened.list.entries()]
+    folders.write(opened.list.entries(), folder)
+    others = [name for name in folders.names_in(folder) if name not in names]
     opened.show(
-        {"exported": [entry.name for entry in entries]}, say("watch_exported", count=len(entries), folder=folder)
+        {"exported": names, "not_on_the_list": others},
+        say("watch_exported", count=len(names), folder=folder, others=others),
     )
 
 

@@ -42,13 +42,19 @@ def run(revision: str, opened: Opened, settings_for: Callable[..., Settings], *,
         )
         report = measuring.run(ticks.job_for(due), by_owner[not due.benchmark.repro.from_thread], is_one_of_many=True)
         if not (is_cut_short := report.stopped == "cancelled") and (outcome := ticks.take(due, report)):
+            for point in outcome.points[:3]:
+                print(say("watch_point", point=point), file=sys.stderr)
             measured |= {due.row.name} if outcome.points else set()
             faults += [{"name": due.row.name, "reason": outcome.fault}] if outcome.fault else []
     news = [item for item in ticks.untold([repo]) if item.id > int(opened.db.fact(f"shown {repo}") or 0)]
     document, texts = _told(news, opened)
-    texts += [say("watch_fault", name=fault["name"], text=fault["reason"]) for fault in faults]
+    for reason in dict.fromkeys(fault["reason"] for fault in faults):
+        texts.append(say("watch_fault", names=[f["name"] for f in faults if f["reason"] == reason], text=reason))
+    paused = [row.name for row in opened.list.rows() if row.paused]
+    earlier = {entry.name for entry in listed} - {*measured, *paused, *(fault["name"] for fault in faults)}
     counts = {"listed": len(listed), "measured": len(measured), "found": len(document["regressions"])}
-    texts.append(say("watch_ran", revision=tick.revision.label, **counts))
+    counts |= {"paused": len(paused), "earlier": 0 if is_cut_short else len(earlier)}
+    texts.append(say("watch_ran", repo=repo, revision=tick.revision.label, **counts))
     document |= {
         "revision": tick.revision.version or tick.revision.commit,
         "measured": sorted(measured),

@@ -60,6 +60,10 @@ def counted(count: int, noun: str) -> str:
     return f"{_COUNTS[count] if 0 <= count < len(_COUNTS) else f'{count:,}'} {noun}{'' if count == 1 else 's'}"
 
 
+def listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
 def environment(*, html: bool = False) -> jinja2.Environment:
     env = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER),
@@ -69,7 +73,7 @@ def environment(*, html: bool = False) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     env.filters.update(code=code, number=number, change=change, duration=duration, size=size, counted=counted)
-    env.filters.update(span=span, by=by, amount=amount)
+    env.filters.update(span=span, by=by, amount=amount, listed=listed)
     env.filters.update(percent=lambda share: f"{share * 100:.0f}%", upfirst=lambda text: text[:1].upper() + text[1:])
     env.filters.update(short_shas=lambda text: re.sub(r"\b([0-9a-f]{7})[0-9a-f]{33,}", r"\1", text))
     env.globals.update(say=say)

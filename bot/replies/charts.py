@@ -91,7 +91,7 @@ def search_chart(search: Searched, report: Report) -> Chart:
     ]
     guilty = {culprit.commit[:7] for culprit in report.culprits} | {report.first_slow_version}
     markers = [Marker(tried.place, tried.label) for tried in search.tried if tried.label in guilty]
-    return line_chart(samples, (search.tried[0].label, search.tried[-1].label), templates.change, markers)
+    return line_chart(samples, (search.tried[0].label, search.tried[-1].label), lambda ratio: f"{ratio:.2f}×", markers)
 
 
 def charted_kernels(kernels: Sequence[KernelChange]) -> list[KernelChange]:

@@ -85,7 +85,14 @@ class Site:
         rows, has_more = paged(
             self.store, query.order_by(is_slower.desc(), benchmarks.c.repo, benchmarks.c.name), filters.page
         )
-        return self._render("benchmarks", rows=rows, has_more=has_more, filters=filters, bot=self.settings.name)
+        return self._render(
+            "benchmarks",
+            rows=rows,
+            has_more=has_more,
+            filters=filters,
+            bot=self.settings.name,
+            schedule=self.settings.watch_schedule,
+        )
 
     def history(self, number: int) -> ResponseReturnValue:
         row = self.store.row(sa.select(*BRIEF, benchmarks.c.definition).where(benchmarks.c.id == number))

@@ -1,5 +1,6 @@
 """A watch list as files that a team can review: for each benchmark, `NAME/benchmark.toml` and the repro's own files."""
 
+import difflib
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -48,6 +49,10 @@ def write(entries: Sequence[Entry], folder: Path) -> None:
             path.write_bytes(text.encode())
 
 
+def names_in(folder: Path) -> list[str]:
+    return sorted(path.parent.name for path in folder.glob(f"*/{_DEFINITION}"))
+
+
 def read(folder: Path, importer: str) -> list[Entry]:
     """Whoever wrote the files is not known, so each repro counts as a stranger's, and the importer approves it."""
     if not (paths := sorted(folder.glob(f"*/{_DEFINITION}")) or list(folder.glob(_DEFINITION))):
@@ -58,6 +63,11 @@ def read(folder: Path, importer: str) -> list[Entry]:
 def _entry(folder: Path, path: Path, importer: str) -> Entry:
     try:
         table = upgraded({"format": FORMAT, **tomllib.loads(_text(folder, path))}, FORMAT, MIGRATIONS)
+        known = [*_Heading.model_fields, *Benchmark.model_fields.keys() - {"repro"}]
+        if unknown := next((key for key in table if key not in known), None):
+            raise Problem(
+                "unknown_setting", key=unknown, where=path, nearest=difflib.get_close_matches(unknown, known, 1, 0)[0]
+            )
         heading = _Heading.model_validate(table)
         files = {name: _text(folder, path.parent / _FILES / name) for name in heading.files}
         repro = Repro(command=heading.command, files=files, requirements=heading.requirements, from_thread=True)

@@ -57,7 +57,9 @@ def record(db: sa.Connection, benchmark: Row, task: Task, report: Report) -> Non
         if report.range
         else [e.version or e.commit or "" for e in (span.before, span.after)]
     )
-    causes = {c.commit: c.ratio for c in report.culprits} or {"..".join(ends): report.metrics[0].cost_ratio}
+    causes = {culprit.commit: culprit.ratio for culprit in report.culprits}
+    if len(causes) < 2:  # then the size is that in the report's headline
+        causes = {next(iter(causes), "..".join(ends)): report.metrics[0].cost_ratio}
     in_repo = sa.select(*BRIEF_STEP).where(steps.c.repo == benchmark.repo).order_by(steps.c.id)
     own = db.execute(in_repo.where(steps.c.benchmark == benchmark.id, steps.c.variant == task.variant)).all()
     numbers = {row.cause: row.regression for row in db.execute(in_repo.where(steps.c.cause.in_(causes)))}

@@ -52,6 +52,8 @@ def test_a_list_moves_to_another_repository_as_files_and_then_needs_docker(histo
     watch("import", "list", "--repo", other.path, cwd=tmp_path)
     assert "Start Docker" in watch("run", cwd=other.path, env=env)["not_run"][0]["reason"]
     assert watch("run", "--sandbox", "local", cwd=other.path)["measured"] == ["mine"]
+    assert "`lost.py`" in perfbot("watch", "add", "mine", "--replace", "--", "python lost.py", cwd=other.path).stderr
+    assert len(watch("list", cwd=other.path)["benchmarks"][0]["points"]) == 1
     watch("remove", "mine", cwd=history.path)
     assert [one["repo"] for one in watch("list", cwd=tmp_path)["benchmarks"]] == [str(other.path)]
 
@@ -84,7 +86,7 @@ def test_an_export_reads_back_whole_however_an_editor_saved_it(encoding):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("comand = 'a'", "command: Field required"),
+        ("comand = 'a'", "Did you mean `command`"),
         ("command = 'a'\nsandbox = 'local'", "sandbox"),
         ("command = 'a'\nfiles = ['../../../secret']", "leads out of the folder"),
         ("command = 'a'\nfiles = ['lost.py']", "No such file"),
