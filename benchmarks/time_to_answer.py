@@ -91,9 +91,9 @@ class Contest:
 
 def contestants(contest: Contest, case: str, args: argparse.Namespace) -> dict[str, Callable[[], str]]:
     found: dict[str, Callable[[], str]] = {"perfbot": functools.partial(contest.perfbot, ROOT, ["--sandbox", "local"])}
-    if args.image:
+    if args.image and case == "compare":
         found["perfbot in Docker"] = functools.partial(contest.perfbot, ROOT, ["--image", args.image])
-    if args.earlier:
+    if args.earlier and case != "compare":
         found["the earlier perfbot"] = functools.partial(contest.perfbot, args.earlier, ["--sandbox", "local"])
     if args.alone:
         return found
@@ -129,8 +129,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=["search-code", "search-host", "compare"])
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--earlier", type=Path, help="a checkout of another version of perfbot")
-    parser.add_argument("--image", help="also run perfbot in Docker, with this image")
+    parser.add_argument("--earlier", type=Path, help="a checkout of another version of perfbot, for the searches")
+    parser.add_argument("--image", help="also make the comparison in Docker, with this image")
     parser.add_argument("--alone", action="store_true", help="leave out the ways of doing it by hand")
     parser.add_argument("--cold", action="store_true", help="do not warm the C++ toolchain first")
     with tempfile.TemporaryDirectory() as name:

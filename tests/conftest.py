@@ -25,6 +25,7 @@ def own_settings(tmp_path, monkeypatch):
     monkeypatch.setenv("PERFBOT_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # many tests start perfbot as a process
+    monkeypatch.setattr(os, "getloadavg", lambda: (0, 0, 0))  # the other tests would add a note to every report
     monkeypatch.chdir(tmp_path)
 
 

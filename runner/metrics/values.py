@@ -44,7 +44,7 @@ class Value(Frozen):
 Values = Mapping[str, Value]
 
 
-VERSION = re.compile(r"(?<![\w.])v?\d+\.\d+\.\d+(?:\.?[a-z]+\d+)?(?:\+\w+)?")
+VERSION = re.compile(r"(?<![\w.])v?\d+\.\d+\.\d+(?:\.?[a-z]+\d+)?(?:\+\w+)?|\+(?:cu|cpu|rocm|git)\w*")
 _VERSION_OR_NUMBER = re.compile(rf"{VERSION.pattern}[.,]*|(?<![\w.])\d[\d.,]*")
 
 

@@ -267,6 +267,6 @@ def test_an_amd_gpu_that_cannot_be_used_is_mentioned(history, settings, monkeypa
 
 
 def test_a_repro_that_prints_the_version_beside_its_time_is_compared(history, settings):
-    history.commit({"bench.py": BENCH.replace('f"latency', 'f"Version {lib.VERSION}. Latency')})
+    history.commit({"bench.py": BENCH.replace('f"latency', 'f"Torch {lib.VERSION}. Latency')})
     before, after = (history.commit(lib(cost, f"VERSION = '2.{cost}.0+cu{cost}'")) for cost in (10, 20))
     assert run_job(history.job(before, after), settings).verdict == "slower"

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 from unittest import mock
@@ -11,6 +12,7 @@ from unittest import mock
 from runner.formats.job import Job, Repro, Revision, Source, Span
 from runner.run_job import run_job
 from runner.runs.budget import Budget
+from tests.support.processes import Perfbot
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 BENCH = 'import random\nimport lib\nprint(f"latency: {lib.cost() * random.gauss(1, 0.003):.4f} ms")\n'
@@ -97,10 +99,11 @@ def environment_with(folder, files):
 
 
 def perfbot(*args, cwd=None, env=None, stdin=None):
-    command = [sys.executable, "-m", "perfbot", *map(str, args)]
-    return subprocess.run(
-        command, cwd=cwd, env={**os.environ, **(env or {})}, input=stdin, capture_output=True, text=True
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        given, stdout, stderr = (Path(folder, name) for name in ("in", "out", "err"))
+        given.write_text(stdin or "")
+        status = Perfbot(args, stdout, stderr, given, cwd, env).wait()
+        return subprocess.CompletedProcess(args, status, stdout.read_text(), stderr.read_text())
 
 
 def perfbot_json(verb, *args, **more):

@@ -5,13 +5,13 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import requests
 
 from tests.support.github import REPO, SECRET, TOKEN
+from tests.support.processes import Perfbot
 from tests.support.waiting import until
 
 
@@ -37,9 +37,8 @@ class Service:
 
     def spawn(self, *arguments, **settings):
         env = {f"PERFBOT_{key.upper()}": str(value) for key, value in {**self.settings, **settings}.items()}
-        with open(self.folder / "log", "a") as log:
-            command = [sys.executable, "-m", "perfbot", *arguments]
-            self.processes.append(subprocess.Popen(command, env={**os.environ, **env}, stdout=log, stderr=log))
+        (log := self.folder / "log").touch()
+        self.processes.append(Perfbot(arguments, log, log, env=env))
         return self.processes[-1]
 
     def health(self):

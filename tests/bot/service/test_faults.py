@@ -124,12 +124,12 @@ def test_a_runner_works_with_a_role_that_cannot_see_the_bots_tables(service, git
     service.settings["database_url"] = postgres.url
     service.start("--no-runner")
     url = postgres.url.replace("postgresql:", "postgresql+psycopg:")
-    with sa.create_engine(url).begin() as db:
+    with sa.create_engine(url, client_encoding="utf8").begin() as db:
         db.exec_driver_sql("CREATE ROLE runner LOGIN; GRANT USAGE ON SCHEMA dbos TO runner")
         db.exec_driver_sql("GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA dbos TO runner")
     with (
         pytest.raises(sa.exc.ProgrammingError, match="permission denied"),
-        sa.create_engine(url.replace("admin", "runner")).begin() as db,
+        sa.create_engine(url.replace("admin", "runner"), client_encoding="utf8").begin() as db,
     ):
         db.exec_driver_sql("SELECT * FROM perfbot.replies")
     service.spawn("runner", "--label", "h100", database_url=postgres.url.replace("admin", "runner"))

@@ -1,3 +1,4 @@
+import base64
 import time
 
 import requests
@@ -18,13 +19,15 @@ def test_the_status_page_leads_to_a_jobs_page_and_hides_private_ones(service, gi
     page.goto(service.url)
     assert "h100" in page.inner_text("#runners") and "None" in page.inner_text("#queue")
     assert "a private repository" in page.inner_text("#recent") and f"#{issue}" not in page.content()
-    page.click("#recent a")
-    assert "slower" in page.inner_text("h1") and "<b>Careful</b>" in page.inner_text("body")
     statuses = [
         requests.get(f"{service.url}/jobs/2", auth=auth).status_code
         for auth in (None, ("", "no"), ("", "the-status-password"))
     ]
     assert statuses == [401, 401, 200]
+    page.set_extra_http_headers({"Authorization": "Basic " + base64.b64encode(b":the-status-password").decode()})
+    page.goto(service.url)
+    page.click("#recent a")
+    assert "slower" in page.inner_text("h1") and "<b>Careful</b>" in page.inner_text("body")
 
 
 def test_old_jobs_are_forgotten(service, github):

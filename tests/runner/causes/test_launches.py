@@ -51,4 +51,4 @@ print(f"latency: {lib.PRODUCTS * 1.25} ms")
         report.cause.kind == "kernels"
         and "`aten::mm` at `bench.py:7` (20 → 60 calls on `float32[400, 400]" in report.cause.summary
     )
-    assert (report.kernels[0].after, report.kernels[0].status) == (("aten::matmul",), "changed")
+    assert (report.kernels[0].after, report.kernels[0].status) == (("aten::mm",), "changed")

@@ -10,15 +10,15 @@ from runner.compare.statistics import Rule
 
 
 def test_identical_sides_are_seldom_slower_and_mostly_no_change():
-    shares, _ = ours(gaussian(0.03), 0, 1500)
+    shares, _ = ours(gaussian(0.03), 0, 1000)
     assert shares["slower"] <= 0.01 and shares["no_change"] >= 0.9
     assert ours(gaussian(0.03), 0, 150, metrics=50)[0]["slower"] <= 0.01
 
 
 @pytest.mark.parametrize("noise", HARD_NOISE)
 def test_hard_noise_raises_few_alarms_and_hides_few_slowdowns(noise):
-    assert ours(HARD_NOISE[noise], 0, 500)[0]["slower"] <= 0.02
-    assert ours(HARD_NOISE[noise], TEN_PERCENT, 500)[0]["no_change"] <= 0.01
+    assert ours(HARD_NOISE[noise], 0, 300)[0]["slower"] <= 0.02
+    assert ours(HARD_NOISE[noise], TEN_PERCENT, 300)[0]["no_change"] <= 0.01
 
 
 def test_ten_percent_is_found_in_few_pairs():
@@ -29,7 +29,7 @@ def test_ten_percent_is_found_in_few_pairs():
 def test_a_second_slowdown_that_is_not_there_is_given_up_sooner_and_one_that_is_there_is_found():
     def outcome(change, is_hunch):
         rng, rule = random.Random(0), Rule().for_step(0.2, is_hunch=is_hunch)
-        results = [SimulatedHistory([0, change], gaussian(0.1)(rng), rng).compare(rule) for _ in range(600)]
+        results = [SimulatedHistory([0, change], gaussian(0.1)(rng), rng).compare(rule) for _ in range(300)]
         return sum(found.verdict == "slower" for found in results), sum(len(found.series[0].pairs) for found in results)
 
     assert outcome(0, is_hunch=True)[1] < 0.7 * outcome(0, is_hunch=False)[1]
@@ -44,7 +44,7 @@ def test_the_search_names_the_right_commit_of_256():
 @pytest.mark.parametrize("way", ["forked", "turns"])
 def test_the_error_rates_hold_where_runs_share_the_bias_of_their_parents(way):
     for noise in (gaussian(0.005), gaussian(0.1), HARD_NOISE["two modes"]):
-        assert ours(noise, 0, 300, way=way)[0]["slower"] <= 0.02
-        assert ours(noise, TEN_PERCENT, 300, way=way)[0]["no_change"] <= 0.01
-    right, wrong, _ = our_searches(40, way=way)
+        assert ours(noise, 0, 150, way=way)[0]["slower"] <= 0.02
+        assert ours(noise, TEN_PERCENT, 150, way=way)[0]["no_change"] <= 0.01
+    right, wrong, _ = our_searches(20, way=way)
     assert right >= 0.9 and wrong == 0

@@ -96,7 +96,8 @@ def test_the_engine_runs_a_whole_job_and_keeps_no_container(history, settings, c
     }  # fmt: skip
 
 
-def test_a_data_dir_in_the_home_folder_works_and_the_sides_take_turns_in_containers(history, settings):
+def test_a_data_dir_in_the_home_folder_works_and_the_sides_take_turns_in_containers(history, settings, monkeypatch):
+    monkeypatch.setattr("runner.compare.thresholds.LEAST_CPU_SHARE", 0)  # the other tests take their share
     script = """import socket, time, random
 time.sleep(0.6)
 import lib
