@@ -83,7 +83,8 @@ def asv(trees: list[Path], script: Path) -> float | None:
     for tree in trees:
         (suite := tree.with_name(f"{tree.name}.asv") / "benchmarks").mkdir(parents=True)
         (suite / "__init__.py").write_text(_ASV_SUITE.format(script=str(script)))
-        (suite.parent / "asv.conf.json").write_text(json.dumps({"version": 1, "repo": str(tree), "branches": ["HEAD"]}))
+        config = {"version": 1, "repo": str(tree), "branches": ["HEAD"], "environment_type": "existing"}
+        (suite.parent / "asv.conf.json").write_text(json.dumps(config))
         for words in (
             ["machine", "--yes"],
             ["run", "-E", "existing", "--set-commit-hash", "HEAD", "-a", "timeout=600"],
