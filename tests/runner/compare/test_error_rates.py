@@ -29,7 +29,7 @@ def test_ten_percent_is_found_in_few_pairs():
 def test_a_second_slowdown_that_is_not_there_is_given_up_sooner_and_one_that_is_there_is_found():
     def outcome(change, is_hunch):
         rng, rule = random.Random(0), Rule().for_step(0.2, is_hunch=is_hunch)
-        results = [SimulatedHistory([0, change], gaussian(0.1)(rng), rng).compare(rule) for _ in range(300)]
+        results = [SimulatedHistory([0, change], gaussian(0.1)(rng), rng).compare(rule) for _ in range(600)]
         return sum(found.verdict == "slower" for found in results), sum(len(found.series[0].pairs) for found in results)
 
     assert outcome(0, is_hunch=True)[1] < 0.7 * outcome(0, is_hunch=False)[1]

@@ -103,8 +103,8 @@ time.sleep(0.6)
 import lib
 socket.gethostbyname(socket.gethostname())
 began = time.perf_counter()
-while time.perf_counter() < began + 0.05:
-    pass
+sum(range(2_000_000))
+time.perf_counter()
 print(f"latency: {lib.cost() * random.gauss(1, 0.003):.4f} ms")
 """
     data_dir = Path(tempfile.mkdtemp(dir=Path.home(), prefix=".perfbot-test-"))
