@@ -18,7 +18,7 @@ demo: install
 	$(BIN)/perfbot repro build/demo/issue.json --repo build/demo/history --sandbox local --html build/demo/report.html
 
 test: lint
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .
