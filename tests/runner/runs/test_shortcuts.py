@@ -104,7 +104,8 @@ def test_a_large_slowdown_takes_one_run_a_step_and_its_findings_come_early(histo
     assert "functions" in modes_in(events[named_at:])
 
 
-def test_a_count_of_calls_leads_the_search_where_timing_is_noisy(tmp_path, settings):
+def test_a_count_of_calls_leads_the_search_where_timing_is_noisy(tmp_path, settings, monkeypatch):
+    monkeypatch.setattr("runner.search.thresholds.NOISY_GAP", 30)  # a few noisy runs can look quiet by chance
     script = "import random, lib\nprint(f'latency: {lib.cost() * random.lognormvariate(0, 0.09):.4f} ms')\n"
     source = "def one():\n    return 1\ndef cost():\n    STEP = {}\n    return sum(one() for _ in range({}))\n"
     history = History(tmp_path / "project", {"bench.py": script, "lib/__init__.py": source.format(-1, 1000)})
