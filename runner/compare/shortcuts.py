@@ -95,18 +95,18 @@ def _checked(runs: Runs, quick: Series, first: Pair | None, most: int | None) ->
 
 def _is_like_fresh_runs(runs: Runs, quick: Series, first: Pair) -> bool:
     """The machine's speed may have changed in between, so runs of the two kinds are added in turn."""
-    fresh = [first]
+    fresh, requests = [[run] for run in first], replace(quick, shortcuts=None).next_requests
     for attempt in itertools.count():
-        if all(any(_agrees(quick, side, pair[side]) for pair in fresh) for side in (0, 1)):
-            return True
-        if attempt == thresholds.MOST_CHECKS:
+        in_doubt = [side for side in (0, 1) if not any(_agrees(quick, side, run) for run in fresh[side])]
+        if not in_doubt or attempt == thresholds.MOST_CHECKS:
             break
-        before, after = runs.round((quick if attempt % 2 else replace(quick, shortcuts=None)).next_requests)
         if attempt % 2:
+            before, after = runs.round(quick.next_requests)
             quick = replace(quick, pairs=(*quick.pairs, (before, after)))
         else:
-            fresh.append((before, after))
-    return False
+            for side, run in zip(in_doubt, runs.round([requests[side] for side in in_doubt]), strict=True):
+                fresh[side].append(run)
+    return not in_doubt
 
 
 def _agrees(series: Series, side: int, fresh: Run) -> bool:

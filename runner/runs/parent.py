@@ -104,6 +104,7 @@ class Parent:
         turn_s = min(max(self._script.timed_cpu_s / _TURNS_A_RUN, _SHORTEST_TURN_S), _LONGEST_TURN_S)
         order = {
             "env": probe_settings(request, self.prepared.slot),
+            "compiles_little": request.mode != "seeded",
             "compiles_afresh": request.is_untimed,
             "turn_s": turn_s if takes_turns else None,
             "on_one_core": on_one_core,

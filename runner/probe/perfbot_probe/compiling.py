@@ -59,9 +59,7 @@ def _dynamo_findings() -> None:
     if not (utils := sys.modules.get("torch._dynamo.utils")):
         return
     hooks.facts["tuned_templates"] = utils.counters["inductor"]["select_algorithm_autotune"]
-    hooks.facts["compiled_by_inductor"] = any(
-        "GraphLowering.compile" in name for name in utils.compilation_time_metrics
-    )
+    hooks.facts["compiled_by_inductor"] = hooks.has_generated_code()
     hooks.facts["phases_s"] = {name: sum(times) for name, times in utils.compilation_time_metrics.items()}
     hooks.facts["graph_breaks"] = [
         {"where": f"{found.user_stack[-1].filename}:{found.user_stack[-1].lineno}", "reason": _first_line(found.reason)}

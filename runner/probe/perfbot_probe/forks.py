@@ -9,22 +9,22 @@ The runner writes one line for each order, and this process answers with one:
 
 from __future__ import annotations
 
+import functools
 import gc
 import glob
-import importlib
 import json
 import mmap
 import os
 import signal
 import sys
 import warnings
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
-from perfbot_probe import autotune, clock, generated, hooks, script, turns
+from perfbot_probe import autotune, clock, generated, hooks, savings, script, turns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable
     from typing import Any
 
 _GC_THRESHOLDS = gc.get_threshold()
@@ -51,6 +51,8 @@ def _become_a_run(order: dict[str, Any], reads: Any) -> None:
         os.dup2(file := os.open(f"{hooks.OUT}/{name}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644), number)
         os.close(file)
     autotune.read_pins()
+    if order["compiles_little"]:
+        savings.start_compile_workers_on_demand()
     if order["compiles_afresh"]:
         _use_an_empty_cache()
     if order["turn_s"]:
@@ -66,47 +68,19 @@ def _use_an_empty_cache() -> None:
         os.symlink(name, link)
 
 
-class _NeedsTheGpu(BaseException):
-    """No Exception, so that a module cannot catch it and remember that there is no GPU."""
-
-
-def _refuse(*_: Any) -> None:
-    raise _NeedsTheGpu
-
-
-@contextmanager
-def _without_starting_cuda() -> Iterator[None]:
-    """Some of torch's modules count the GPUs while they load. NVML can tell them that, and a fork survives it."""
-    torch = sys.modules.get("torch")
-    stand_ins = {
-        "_cuda_getDeviceCount": lambda: max((torch and torch.cuda._device_count_nvml()) or 0, 0),
-        "_cuda_init": _refuse,
-    }
-    real = {name: getattr(torch._C, name) for name in stand_ins if torch and hasattr(torch._C, name)}
-    for name in real:
-        setattr(sys.modules["torch._C"], name, stand_ins[name])
-    try:
-        yield
-    finally:
-        for name, function in real.items():
-            setattr(sys.modules["torch._C"], name, function)
-
-
-def _do_what_every_run_would(preload: list[str]) -> None:
-    with _without_starting_cuda():
-        for name in preload:
-            with suppress(Exception, _NeedsTheGpu):
-                importlib.import_module(name)
-    with suppress(Exception):
-        sys.modules["torch._inductor.codecache"].torch_key()  # a hash of all of torch's source
+@functools.cache
+def _collect_garbage_once() -> None:
+    """A run in turns thaws the parent's objects, and must not pay for the collections that the imports skipped."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
 
 
 def _serve(preload: list[str], start_run: Callable[[], None]) -> None:
     """It returns only in a forked run, which then goes on with the script."""
-    _do_what_every_run_would(preload)
+    savings.do_what_every_run_would(preload)
     sys.stdout.flush()
     sys.stderr.flush()
-    gc.collect()
     gc.freeze()  # a collection in a fork would copy every page of the parent
     gc.set_threshold(*_GC_THRESHOLDS)
     own_events = os.path.getsize(f"{hooks.OUT}/events")
@@ -115,9 +89,11 @@ def _serve(preload: list[str], start_run: Callable[[], None]) -> None:
         answers.write("ready\n")
         while line := orders.readline():
             os.truncate(f"{hooks.OUT}/events", own_events)
+            if (order := json.loads(line))["turn_s"]:
+                _collect_garbage_once()
             reads[0], began_s = 0, clock.now_s()
             if not (pid := _fork()):
-                _become_a_run(json.loads(line), reads)
+                _become_a_run(order, reads)
                 return start_run()
             while os.WIFSTOPPED((state := os.wait4(pid, os.WUNTRACED))[1]):
                 answers.write(f"paused {reads[0]}\n")

@@ -64,6 +64,12 @@ def cuda_if_started() -> Any:
     return cuda if cuda and getattr(cuda, "_initialized", False) else None
 
 
+def has_generated_code() -> bool:
+    """Whether Inductor has begun to compile a graph in this process, as opposed to loading one from its cache."""
+    phases = getattr(sys.modules.get("torch._dynamo.utils"), "compilation_time_metrics", ())
+    return any("GraphLowering." in name for name in phases)
+
+
 def adopt() -> None:
     """Let a forked process speak for its run."""
     global _PID

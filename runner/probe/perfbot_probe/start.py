@@ -62,10 +62,12 @@ def start() -> None:
     is_helper = os.environ.get("RANK", "0") != "0" or "compile_worker" in " ".join(getattr(sys, "orig_argv", ()))
     if is_helper or os.environ.get("PB_HELPER"):
         return
-    atexit.register(hooks.finish)
     if os.environ.pop("PB_PARENT", None):
-        from perfbot_probe import forks
+        from perfbot_probe import forks, savings
 
+        atexit.register(savings.leave_libraries_loaded)  # the first to be registered is the last to be called
+        atexit.register(hooks.finish)
         forks.install(_start_run)
     else:
+        atexit.register(hooks.finish)
         _start_run()

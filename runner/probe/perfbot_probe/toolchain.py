@@ -31,11 +31,25 @@ def _real_include_path(cpp_extension: Any) -> None:
         cpp_extension.TORCH_LIB_PATH = os.path.realpath(cpp_extension.TORCH_LIB_PATH)
 
 
+def _header_checked_once(original: Any, *args: Any, **kwargs: Any) -> Any:
+    """Inductor preprocesses the header in each process, to see if it changed. One parent's forks have the same."""
+    import hashlib
+    from contextlib import suppress
+
+    note = os.path.join(hooks.OUT, f"header-{hashlib.sha256(f'{args} {kwargs}'.encode()).hexdigest()[:20]}")
+    if os.path.exists(note) and not os.environ.get("PB_WHOLE_PROCESS"):
+        return os.readlink(note)
+    path = as_set_up(original, *args, **kwargs)
+    with suppress(OSError):
+        os.symlink(path, note)
+    return path
+
+
 def _shared_headers(codecache: Any) -> None:
     if hasattr(codecache, "_precompile_header"):
         codecache._HEADER_DIR = os.path.join(FOLDER, "headers")
         codecache._HEADER_LOCK_DIR = os.path.join(FOLDER, "headers", "locks")
-        hooks.wrap(codecache, "_precompile_header", as_set_up)
+        hooks.wrap(codecache, "_precompile_header", _header_checked_once)
 
 
 def _remembered_vector_checks(module: Any) -> None:

@@ -1,0 +1,73 @@
+"""Spare a forked run the work that lies outside its timed region and is the same in every run."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import sys
+from contextlib import contextmanager, suppress
+
+from perfbot_probe import hooks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+    from typing import Any
+
+_LARGE = ("torch", "triton", "sympy", "mpmath", "networkx", "numpy")
+
+
+class _NeedsTheGpu(BaseException):
+    """No Exception, so that a module cannot catch it and remember that there is no GPU."""
+
+
+def _refuse(*_: Any) -> None:
+    raise _NeedsTheGpu
+
+
+@contextmanager
+def _without_starting_cuda() -> Iterator[None]:
+    """Some of torch's modules count the GPUs while they load. NVML can tell them that, and a fork survives it."""
+    torch = sys.modules.get("torch")
+    stand_ins = {
+        "_cuda_getDeviceCount": lambda: max((torch and torch.cuda._device_count_nvml()) or 0, 0),
+        "_cuda_init": _refuse,
+    }
+    real = {name: getattr(torch._C, name) for name in stand_ins if torch and hasattr(torch._C, name)}
+    for name in real:
+        setattr(sys.modules["torch._C"], name, stand_ins[name])
+    try:
+        yield
+    finally:
+        for name, function in real.items():
+            setattr(sys.modules["torch._C"], name, function)
+
+
+def do_what_every_run_would(preload: Iterable[str]) -> None:
+    """Import what torch would import when the script first compiles. The parent calls this once, before it forks."""
+    with _without_starting_cuda():
+        for name in preload:
+            with suppress(Exception, _NeedsTheGpu):
+                importlib.import_module(name)
+    with suppress(Exception):
+        sys.modules["torch._inductor.codecache"].torch_key()  # a hash of all of torch's source
+
+
+def start_compile_workers_on_demand() -> None:
+    """Inductor starts its workers even if all is cached, and then waits at exit until they have imported torch."""
+
+    def once_code_is_generated(original: Any, *args: Any, **kwargs: Any) -> Any:
+        return hooks.has_generated_code() and original(*args, **kwargs)
+
+    def hook(async_compile: Any) -> None:
+        for name in {"warm_pool", "use_process_pool"} & set(vars(async_compile.AsyncCompile)):
+            hooks.wrap(async_compile.AsyncCompile, name, once_code_is_generated)
+
+    hooks.after_import("torch._inductor.async_compile", "shortcuts", hook)
+
+
+def leave_libraries_loaded() -> None:
+    """Called at exit. Python empties each module in `sys.modules`, for which a fork would copy its parent's pages."""
+    kept: list[object] = [sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in _LARGE]
+    kept.append(kept)  # a frozen cycle is never freed
+    gc.freeze()
