@@ -55,6 +55,13 @@ def _shows_again(timing: TimingSignal, recipe: Recipe, span: Span, step: Step) -
     return looks == [False, True]
 
 
+def _has_the_ends_cause(culprit: Confirmed, timing: TimingSignal, of_the_ends: Explanation) -> bool:
+    """Whether it makes the very change of kernels that the ends were explained by, and loses as much time."""
+    blames_kernels = of_the_ends.finding is not None and of_the_ends.finding.kind == "kernels"
+    is_all_of_it = timing.key == timing.ends.lead and not unexplained(timing.ends_step, [(culprit.step, 1)])
+    return blames_kernels and is_all_of_it and timing.code.is_like_the_ends(culprit.comparison)
+
+
 @dataclass(frozen=True)
 class Blame:
     comparer: EndsComparer
@@ -205,7 +212,7 @@ class Blame:
     def _search(self, ends: ComparedSpan, key: str, explanation: Explanation) -> CulpritSearch:
         def explain_culprit(culprit: Confirmed) -> Hints:
             """Between the culprit and its parent, since the ends also differ in everything else."""
-            if culprit.comparison is ends.comparison:
+            if culprit.comparison is ends.comparison or _has_the_ends_cause(culprit, timing, explanation):
                 own = explanation
             else:
                 own = self.explain(culprit.comparison, tuple(culprit.change.texts))
