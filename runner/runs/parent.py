@@ -24,6 +24,7 @@ _CHECK_EVERY_S = 0.25
 _ONE_THREAD = 1.2  # cores; a script that used fewer while it was timing runs on one thread
 # A turn starts with the processor's caches cold, so turns are as long as they can be while there are still enough.
 _TURNS_A_RUN, _SHORTEST_TURN_S, _LONGEST_TURN_S = 50, 0.004, 0.02
+_ASK_TIMERS_FOR_S = 0.5  # in all, which is over a hundred of the shortest turns
 _STREAMS = ("stdout", "stderr")
 
 
@@ -107,6 +108,7 @@ class Parent:
             "compiles_little": request.mode != "seeded",
             "compiles_afresh": request.is_untimed,
             "turn_s": turn_s if takes_turns else None,
+            "ask_for_s": _ASK_TIMERS_FOR_S / max(self._script.timer_calls, 1),
             "on_one_core": on_one_core,
         }
         self._order(json.dumps(order))

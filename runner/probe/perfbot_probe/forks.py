@@ -20,7 +20,7 @@ import sys
 import warnings
 from contextlib import suppress
 
-from perfbot_probe import autotune, clock, generated, hooks, savings, script, turns
+from perfbot_probe import autotune, clock, generated, hooks, savings, script, timers, turns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ def _become_a_run(order: dict[str, Any], reads: Any) -> None:
     if order["compiles_afresh"]:
         _use_an_empty_cache()
     if order["turn_s"]:
+        timers.ask_for_s = order["ask_for_s"]
         turns.install(reads, order["turn_s"], max(os.sched_getaffinity(0)) if order["on_one_core"] else None)
 
 
@@ -124,6 +125,7 @@ def install(start_run: Callable[[], None]) -> None:
     gc.set_threshold(0)  # collections take a quarter of the time that importing torch takes
     if plan["stops_clocks"]:
         clock.install()
+        timers.install()
     if plan["fork_line"]:
         script.watch_imports(lambda: None, after_import)
     else:

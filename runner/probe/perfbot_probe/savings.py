@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from typing import Any
 
+_CACHE_KEYS = (("torch._inductor.codecache", "torch_key"), ("triton.runtime.cache", "triton_key"))
 _LARGE = ("torch", "triton", "sympy", "mpmath", "networkx", "numpy")
 
 
@@ -49,8 +50,9 @@ def do_what_every_run_would(preload: Iterable[str]) -> None:
         for name in preload:
             with suppress(Exception, _NeedsTheGpu):
                 importlib.import_module(name)
-    with suppress(Exception):
-        sys.modules["torch._inductor.codecache"].torch_key()  # a hash of all of torch's source
+    for module, hash_of_the_library in _CACHE_KEYS:
+        with suppress(Exception):
+            getattr(sys.modules[module], hash_of_the_library)()
 
 
 def start_compile_workers_on_demand() -> None:

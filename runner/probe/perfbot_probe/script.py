@@ -7,7 +7,7 @@ import os
 import sys
 import time
 
-from perfbot_probe import clock, hooks
+from perfbot_probe import clock, hooks, timers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -110,12 +110,14 @@ class _Watch:
         # A setting that the script makes after the fork point may be one that torch reads while it is imported.
         later = [] if self.environment_changed else [name for name in sys.modules if name not in self.loaded_at_fork]
         preload = [name for name in later if name.startswith(_LOADED_LAZILY) and ".compile_tasks." not in name]
-        hooks.facts["script"] = {**self.facts, "timed_s": timed_s, "timed_cpu_s": cpu_s, "preload": preload}
+        timing = {"timed_s": timed_s, "timed_cpu_s": cpu_s, "timer_calls": timers.calls}
+        hooks.facts["script"] = {**self.facts, **timing, "preload": preload}
 
 
 def install() -> None:
     watch = _Watch()
     clock.install()
+    timers.install()
     clock.on_read.append(watch.on_read)
     watch_imports(watch.before_import, watch.after_import)
     sys.addaudithook(watch.audit)

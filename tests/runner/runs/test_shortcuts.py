@@ -44,6 +44,44 @@ def test_in_turns_the_sides_overlap_and_their_clocks_leave_out_the_wait(make, se
     assert sum(wait > 0.03 for wait in waits) >= 8  # the other side needs 0.06 s of the CPU meanwhile
 
 
+TIMER = """import time
+
+compiled = []
+
+def do_bench(cost, quantiles=None):
+    time.sleep(0 if compiled else 0.3)
+    compiled.append(cost)
+    cpu, _ = time.process_time(), time.perf_counter()
+    while time.process_time() < cpu + 0.05:
+        time.perf_counter(), sum(range(5000))
+    found = cost()
+    return [found * 2 * quantile for quantile in quantiles] if quantiles else found
+"""
+
+
+def test_in_turns_each_call_of_tritons_timer_is_asked_again_and_answers_with_the_mean(tmp_path, settings):
+    script = HEAD + (
+        "from triton.testing import do_bench\n"
+        "asks = []\n"
+        "def cost():\n"
+        "    asks.append(1)\n"
+        "    return lib.cost() * (1.04 if len(asks) % 2 else 0.96) * random.gauss(1, 0.001)\n"
+        "plain, first_asks = do_bench(cost), len(asks)\n"
+        "middle, high = do_bench(cost, quantiles=[0.5, 0.8])\n"
+        f"print({IS_FORKED}, first_asks, len(asks) - first_asks, high / middle, file=open('{tmp_path}/asks', 'a'))\n"
+        "print(f'latency: {plain:.4f} ms')\n"
+    )
+    files = {"bench.py": script, "slow_start.py": START.format(log="/dev/null"), "triton/testing.py": TIMER, **lib(10)}
+    history = History(tmp_path / "project", files)
+    report = run_job(history.job(history.first, history.commit(lib(20)), search=False), settings)
+    assert (report.verdict, report.method.way) == ("slower", "turns")
+    assert report.metrics[0].before < 10.3  # one answer alone is 10.4
+    runs = [line.split() for line in (tmp_path / "asks").read_text().splitlines()]
+    assert {(first, second) for is_forked, first, second, _ in runs if is_forked == "False"} == {("1", "1")}
+    assert sum(int(first) > 1 and int(second) > 1 for _, first, second, _ in runs) >= 6
+    assert [float(ratio) for *_, ratio in runs] == pytest.approx([1.6] * len(runs))
+
+
 def test_what_the_script_sets_up_before_its_imports_holds_in_a_fork(make, settings):
     script = "import os, random\nos.environ['SCALE'] = '3'\nprint('set-up: 7.5 ms')\n" + HEAD + PRINT
     report = run_job(make(script, lib("10 * int(SCALE)", "import os\nSCALE = os.environ['SCALE']\n")), settings)
