@@ -84,17 +84,23 @@ def outcomes(job: Job, settings: RunnerSettings, jobs: int) -> str:
     reports, started = [], time.monotonic()
     for _ in range(jobs):
         reports.append(report := run_job(job, settings))
-        print(report.verdict, report.metrics[:1] and report.metrics[0].interval, report.method, file=sys.stderr)
+        changes = [(metric.cost_ratio, metric.interval) for metric in report.metrics[:1]]
+        print(report.verdict, changes, report.cause and report.cause.kind, report.method, file=sys.stderr)
     verdicts, ratio = Counter(r.verdict for r in reports), statistics.median(r.metrics[0].cost_ratio for r in reports)
     return f"{dict(verdicts)}, a median change of {ratio - 1:+.1%}, {(time.monotonic() - started) / jobs:.0f} s a job"
 
 
+def rounds_for(percent: float, folder: Path, settings: RunnerSettings) -> int:
+    """One job with a long idle loop tells how long the loop has to be on this machine."""
+    trial = run_job(on_the_gpu(folder, _TRIAL_ROUNDS), settings).metrics[0]
+    print(f"{_TRIAL_ROUNDS} rounds: {trial.before:.1f} to {trial.after:.1f} {trial.unit}", flush=True)
+    return round(_TRIAL_ROUNDS * percent / 100 / (trial.cost_ratio - 1))
+
+
 def main(folder: Path, args: argparse.Namespace) -> None:
     settings = RunnerSettings(data_dir=folder, sandbox="local", shortcuts=not args.fresh)
-    if args.gpu:  # one job with a long loop tells how long the loop has to be
-        trial = run_job(on_the_gpu(folder, _TRIAL_ROUNDS), settings).metrics[0]
-        print(f"{_TRIAL_ROUNDS} rounds: {trial.before:.1f} to {trial.after:.1f} {trial.unit}", flush=True)
-        slower, same = on_the_gpu(folder, round(_TRIAL_ROUNDS * args.percent / 100 / (trial.cost_ratio - 1))), None
+    if args.gpu:
+        slower, same = on_the_gpu(folder, args.rounds or rounds_for(args.percent, folder, settings)), None
     else:
         slower, same = on_the_cpu(folder, args.percent), on_the_cpu(folder, 0)
     print(f"+{args.percent}%: {outcomes(slower, settings, args.jobs)}", flush=True)
@@ -109,6 +115,7 @@ if __name__ == "__main__":
     parser.add_argument("--identical-jobs", type=int, default=20)
     parser.add_argument("--neighbours", type=int, default=psutil.cpu_count(), help="by default, one for each core")
     parser.add_argument("--gpu", action="store_true", help="plant the slowdown in the host code of a GPU operator")
+    parser.add_argument("--rounds", type=int, help="of the GPU case's idle loop; by default, a trial job chooses them")
     parser.add_argument("--fresh", action="store_true", help="with a fresh process for every run")
     parser.add_argument("--be-a-neighbour", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
