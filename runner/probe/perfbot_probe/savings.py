@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import importlib
 import sys
 from contextlib import contextmanager, suppress
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 _CACHE_KEYS = (("torch._inductor.codecache", "torch_key"), ("triton.runtime.cache", "triton_key"))
-_LARGE = ("torch", "triton", "sympy", "mpmath", "networkx", "numpy")
 
 
 class _NeedsTheGpu(BaseException):
@@ -66,10 +64,3 @@ def start_compile_workers_on_demand() -> None:
             hooks.wrap(async_compile.AsyncCompile, name, once_code_is_generated)
 
     hooks.after_import("torch._inductor.async_compile", "shortcuts", hook)
-
-
-def leave_libraries_loaded() -> None:
-    """Called at exit. Python empties each module in `sys.modules`, for which a fork would copy its parent's pages."""
-    kept: list[object] = [sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in _LARGE]
-    kept.append(kept)  # a frozen cycle is never freed
-    gc.freeze()

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import atexit
-import gc
 import os
 import sys
 
-from perfbot_probe import autotune, bytecode, hooks, toolchain, tuner_clock
+from perfbot_probe import autotune, bytecode, hooks, teardown, toolchain, tuner_clock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,8 +26,6 @@ def _results_in_the_working_folder(dynamo: Any) -> None:
 def _start_run() -> None:
     mode = os.environ["PB_MODE"]
     hooks.at_end("peak memory", _peak_device_memory)
-    if not os.environ.get("PB_WHOLE_PROCESS"):
-        atexit.register(gc.freeze)  # with torch loaded, Python spends over a second collecting garbage as it exits
     if mode == "timed":
         return
     from perfbot_probe import compiling, functions, generated, kernel_times, operators, script, usage
@@ -62,12 +59,11 @@ def start() -> None:
     is_helper = os.environ.get("RANK", "0") != "0" or "compile_worker" in " ".join(getattr(sys, "orig_argv", ()))
     if is_helper or os.environ.get("PB_HELPER"):
         return
+    atexit.register(teardown.skip_the_libraries)  # the first to be registered is the last to be called
+    atexit.register(hooks.finish)
     if os.environ.pop("PB_PARENT", None):
-        from perfbot_probe import forks, savings
+        from perfbot_probe import forks
 
-        atexit.register(savings.leave_libraries_loaded)  # the first to be registered is the last to be called
-        atexit.register(hooks.finish)
         forks.install(_start_run)
     else:
-        atexit.register(hooks.finish)
         _start_run()

@@ -82,6 +82,14 @@ def test_in_turns_each_call_of_tritons_timer_is_asked_again_and_answers_with_the
     assert [float(ratio) for *_, ratio in runs] == pytest.approx([1.6] * len(runs))
 
 
+def test_the_shortened_exit_still_runs_the_scripts_handlers_and_writes_what_it_left_open(make, settings, tmp_path):
+    unflushed = f"log = open('{tmp_path}/ends', 'a')\nlog.write('end\\n')\n"
+    at_exit = "import atexit, numpy\natexit.register(lambda: print(f'latency: {numpy.mean(costs):.4f} ms'))\n"
+    report = run_job(make(HEAD + at_exit + unflushed + "costs = [lib.cost() * random.gauss(1, 0.003)]\n"), settings)
+    assert (report.verdict, report.method.way) == ("slower", "forked")
+    assert len((tmp_path / "ends").read_text().split()) == report.runs
+
+
 def test_what_the_script_sets_up_before_its_imports_holds_in_a_fork(make, settings):
     script = "import os, random\nos.environ['SCALE'] = '3'\nprint('set-up: 7.5 ms')\n" + HEAD + PRINT
     report = run_job(make(script, lib("10 * int(SCALE)", "import os\nSCALE = os.environ['SCALE']\n")), settings)
