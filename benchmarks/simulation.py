@@ -118,3 +118,15 @@ class SimulatedHistory(Recipe):
         search = Search(Line(self._line, self, timing), [1.0] * (len(self._line) - 1))
         search.by_timing(timing.ends_step)
         return [stretch.bad for stretch in search.confirmed]
+
+
+class RecordedPairs(SimulatedHistory):
+    """Two commits whose every pair of runs is drawn from those that a real job printed, before and after."""
+
+    def __init__(self, pairs: Sequence[Sequence[float]], rng: random.Random) -> None:
+        super().__init__([0, 0], iter(()), rng)
+        self._pairs = pairs
+
+    def run(self, requests: Sequence[RunRequest]) -> list[Run]:
+        pair = self._rng.choice(self._pairs)
+        return [self._run(request, math.log(pair[int(request.side.build.key, 16)]), _BLIND) for request in requests]

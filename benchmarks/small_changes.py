@@ -1,6 +1,7 @@
 """How often a small slowdown is found on a noisy machine, and how often identical sides raise an alarm."""
 
 import argparse
+import json
 import random
 import statistics
 import subprocess
@@ -15,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import torch_history
+from benchmarks.simulation import RecordedPairs
 from demo.make_history import write_history
 from runner.formats.job import Job, Repro, Revision, Source, Span
 from runner.formats.settings import RunnerSettings
@@ -97,12 +99,33 @@ def rounds_for(percent: float, folder: Path, settings: RunnerSettings) -> int:
     return round(_TRIAL_ROUNDS * percent / 100 / (trial.cost_ratio - 1))
 
 
+def record(job: Job, metric: str, settings: RunnerSettings, seconds: float, file: Path) -> None:
+    """Make pairs until the time is up, under a rule that no result can settle. Naming the metric spares other runs."""
+    endless = {"worthwhile_percent": 1000, "no_change_percent": 1e-6, "max_pairs": 200, "budget_s": seconds}
+    report = run_job(job.model_copy(update={"metric": metric}), settings.model_copy(update=endless))
+    assert report.method and report.metrics, report.failure or report.reason
+    found = {"machine": report.method.machine, "way": report.method.way, "pairs": report.metrics[0].pairs}
+    file.write_text(json.dumps(found) + "\n")
+
+
+def replayed(file: Path, jobs: int) -> str:
+    pairs = json.loads(file.read_text())["pairs"]
+    found = [RecordedPairs(pairs, random.Random(seed)).compare() for seed in range(jobs)]
+    change = statistics.median(after / before for before, after in pairs) - 1
+    needed = statistics.fmean(len(comparison.series[0].pairs) for comparison in found)
+    verdicts = dict(Counter(comparison.verdict for comparison in found))
+    return f"{len(pairs)} recorded pairs, a median change of {change:+.1%}: {verdicts}, {needed:.1f} pairs a job"
+
+
 def main(folder: Path, args: argparse.Namespace) -> None:
     settings = RunnerSettings(data_dir=folder, sandbox="local", shortcuts=not args.fresh)
     if args.gpu:
         slower, same = on_the_gpu(folder, args.rounds or rounds_for(args.percent, folder, settings)), None
     else:
         slower, same = on_the_cpu(folder, args.percent), on_the_cpu(folder, 0)
+    if args.record:
+        record(slower, "triton_time_us" if args.gpu else "latency", settings, args.seconds, args.record)
+        return
     print(f"+{args.percent}%: {outcomes(slower, settings, args.jobs)}", flush=True)
     if same and args.identical_jobs:
         print(f"identical sides: {outcomes(same, settings, args.identical_jobs)}")
@@ -116,10 +139,16 @@ if __name__ == "__main__":
     parser.add_argument("--neighbours", type=int, default=psutil.cpu_count(), help="by default, one for each core")
     parser.add_argument("--gpu", action="store_true", help="plant the slowdown in the host code of a GPU operator")
     parser.add_argument("--rounds", type=int, help="of the GPU case's idle loop; by default, a trial job chooses them")
+    parser.add_argument("--record", type=Path, help="write the pairs of one long job to this file")
+    parser.add_argument("--seconds", type=float, default=300, help="how long to record")
+    parser.add_argument("--replay", type=Path, help="draw each job's pairs from such a file, and start no process")
     parser.add_argument("--fresh", action="store_true", help="with a fresh process for every run")
     parser.add_argument("--be-a-neighbour", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.be_a_neighbour:
         burst_forever()
-    with tempfile.TemporaryDirectory() as name, neighbours(options.neighbours):
-        main(Path(name), options)
+    elif options.replay:
+        print(replayed(options.replay, options.jobs))
+    else:
+        with tempfile.TemporaryDirectory() as name, neighbours(options.neighbours):
+            main(Path(name), options)

@@ -62,6 +62,7 @@ def settle_quickly(runs: Runs, series: Series, first: Pair, most: int | None = N
             return settle(runs, fallback, most)
         if shared.is_cut_short or _is_clear(shared):
             return shared
+        quick, reference = replace(quick, pairs=shared.pairs[:: shared.pairs_per_parent]), None  # one of each parent
     return _checked(runs, quick, reference, most) or settle(runs, fallback, most)
 
 
