@@ -145,6 +145,14 @@ def run(job: Job, settings: Settings, *, is_one_of_many: bool = False) -> Report
         return run_job(job, settings.for_runner().model_copy(update={"budget_s": left_s}), tell, cancel)
 
 
+def command_of(words: Sequence[str]) -> str:
+    """One word is a whole shell command, which the user quoted. Several are a program and its arguments."""
+    command = words[0] if len(words) == 1 else shlex.join(words)
+    if not command.strip():
+        raise Problem("empty_command")
+    return command
+
+
 def own_scripts(commands: Sequence[str], resolver: Resolver, span: Span | None) -> dict[str, str]:
     """The scripts of the working folder that neither side has. They come along."""
     trees = [resolver.repository.files(end.commit) for end in ((span.before, span.after) if span else ()) if end.commit]
@@ -172,9 +180,7 @@ def compare(
     settings: Settings,
     output: Output,
 ) -> None:
-    command = words[0] if len(words) == 1 else shlex.join(words)
-    if not command.strip():
-        raise Problem("empty_command")
+    command = command_of(words)
     resolver = Sources(settings).resolver(None, located(repo or ".", settings))
     try:
         span = resolver.span(*ends)

@@ -5,7 +5,6 @@ import getpass
 import json
 import os
 import re
-import shlex
 import sys
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -21,7 +20,7 @@ from bot.watch import folders
 from bot.watch.benchmark import Benchmark, checked_name
 from bot.watch.regressions import steps_of
 from bot.watch.watch_list import Entry, WatchList, history_of, locations
-from perfbot.measuring import own_scripts
+from perfbot.measuring import command_of, own_scripts
 from runner.builds.git import is_remote, open_repository
 from runner.formats.job import Repro, Source, Span, is_inside
 from runner.formats.problem import Problem
@@ -91,9 +90,7 @@ def _user() -> str:
 def add(
     name: str, words: list[str], choice: dict[str, Any], opened: Opened, *, replace: bool, chose_environment: bool
 ) -> None:
-    command = words[0] if len(words) == 1 else shlex.join(words)
-    if not command.strip():
-        raise Problem("empty_command")
+    command = command_of(words)
     entry = Entry(checked_name(name), Benchmark(repro=_repro_for(command, opened), **choice), _user())
     if not replace and any(
         other.name == name and other.benchmark != entry.benchmark for other in opened.list.entries()

@@ -19,8 +19,6 @@ from runner.formats.problem import Problem
 from runner.formats.stored import Document
 from templates import say
 
-_PATIENCE_S = 300  # for an outage of GitHub's to pass
-
 
 def run(revision: str, opened: Opened, settings_for: Callable[..., Settings], *, post: bool) -> None:
     """Whatever an interrupted tick left undone is done first."""
@@ -63,7 +61,7 @@ def run(revision: str, opened: Opened, settings_for: Callable[..., Settings], *,
     opened.show(document, "\n\n".join(texts))
     if post:
         Announcer(opened.settings, opened.db).announce()
-        if not Outbox(opened.settings, opened.db, GitHub(opened.settings)).send_all(_PATIENCE_S):
+        if not Outbox(opened.settings, opened.db, GitHub(opened.settings)).send_all():
             raise Problem("event_unfinished")
     if news:  # it stays untold, since a service on this database may still have to post it
         opened.db.set_fact(f"shown {repo}", str(news[-1].id))

@@ -1,8 +1,6 @@
 """What a ticket's comment and check run say at each stage."""
 
-import html
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +10,7 @@ from bot.database import Row
 from bot.replies import safety
 from bot.replies.comment import LARGEST_BYTES, notice, provisional, reply
 from bot.replies.view import Place, headline_of
-from bot.service.ticket_store import Answer, Plan, Result, TicketStore
+from bot.service.ticket_store import Answer, Plan, Result, TicketStore, first_line
 from bot.settings import Settings
 from bot.tables import WORST_FIRST
 from runner.formats.events import Progress
@@ -36,11 +34,6 @@ class Standing:
     @property
     def running(self) -> bool:
         return self.progress is not None
-
-
-def first_line(text: str) -> str:
-    """A comment's first line as plain text."""
-    return html.unescape(re.sub(r"\\(.)|[*`\u200b]", r"\1", text.partition("\n")[0]))[:250]
 
 
 def rank(state: str, *, is_watched: bool) -> tuple[bool, int]:
@@ -132,5 +125,5 @@ class Answers:
         except Exception:  # a runner's report is not trusted to render
             log.exception("report not rendered", extra={"ticket": ticket.id})
             answer = self.of_message(ticket, "title_failed", say("bad_report"))
-        store.move(ticket, "answered", answer, first_line(answer.comment))
+        store.move(ticket, "answered", answer)
         log.info("answered", extra={"ticket": ticket.id, "summary": first_line(answer.comment)})

@@ -10,7 +10,7 @@ from dbos import DBOS, WorkflowStatus
 
 from bot.database import Row
 from bot.service import workflows
-from bot.service.answers import EDIT_EVERY_S, Answers, Standing, first_line
+from bot.service.answers import EDIT_EVERY_S, Answers, Standing
 from bot.service.fleet import Fleet, best_queue, gpus_wanted
 from bot.service.ticket_store import TicketStore, job_to_run, new_workflow
 from bot.settings import Settings
@@ -136,5 +136,5 @@ class Dispatcher:
             rounds = math.ceil(standing.position / max(standing.runners, 1)) + 0.5
             minutes = math.ceil(rounds * sum(row.seconds for row in recent) / len(recent) / 60) if recent else None
             answer = self._answers.of_progress(ticket, plans, standing, minutes)
-            self._store.move(ticket, "queued", answer, first_line(answer.comment))
+            self._store.move(ticket, "queued", answer)
             self._shown[ticket_id] = standing, time.monotonic()

@@ -1,6 +1,5 @@
 """`perfbot event`: take one delivery to its final reply in this process, with the service's own intake and outbox."""
 
-import logging
 import os
 import threading
 import time
@@ -8,9 +7,9 @@ from pathlib import Path
 
 from bot.database import Row
 from bot.github.client import GitHub
-from bot.service.answers import EDIT_EVERY_S, Answers, Standing, first_line
+from bot.service.answers import EDIT_EVERY_S, Answers, Standing
 from bot.service.intake import Intake
-from bot.service.outbox import Outbox
+from bot.service.outbox import PATIENCE_S, Outbox
 from bot.service.preconditions import check_settings, lock_data_folder, warn_about_sandbox
 from bot.service.request import Request
 from bot.service.ticket_store import TicketStore, job_to_run
@@ -22,9 +21,6 @@ from runner.queue import logs
 from runner.run_job import run_job_or_fail
 from runner.sandboxes.folders import try_lock
 from templates import say
-
-log = logging.getLogger(__name__)
-_PATIENCE_S = 300  # for an outage of GitHub's to pass
 
 
 class OneEvent:
@@ -50,14 +46,14 @@ class OneEvent:
         if not try_lock(os.open(lock, os.O_CREAT)):
             return None
         self._close_abandoned(lock)
-        deadline = time.monotonic() + _PATIENCE_S
+        deadline = time.monotonic() + PATIENCE_S
         while (state := self._now(ticket)).state == "new" and time.monotonic() < deadline:
             if self._cancel.wait(max(state.retry_at - time.time(), 0)):
                 break
             self._intake.handle(ticket.id)
         if state.state == "queued":
             self._run_jobs(state)
-        if not self._outbox.send_all(_PATIENCE_S) or state.state == "new":
+        if not self._outbox.send_all() or state.state == "new":
             raise Problem("event_unfinished")
         lock.unlink()
         return self._now(ticket) if ticket.state in OPEN else None
@@ -80,9 +76,7 @@ class OneEvent:
             if ticket.verb
             else None
         )
-        self._store.move(
-            ticket, "cancelled" if answer else "ignored", answer, first_line(answer.comment) if answer else ""
-        )
+        self._store.close(ticket, "cancelled", answer)
 
     def _run_jobs(self, ticket: Row) -> None:
         done = threading.Event()
@@ -114,6 +108,6 @@ class OneEvent:
             elif self._progress != shown and time.monotonic() - shown_at > EDIT_EVERY_S:
                 shown, shown_at = self._progress, time.monotonic()
                 answer = self._answers.of_progress(ticket, self._store.plans_of(ticket.id), Standing(progress=shown))
-                self._store.move(ticket, "queued", answer, first_line(answer.comment))
+                self._store.move(ticket, "queued", answer)
                 self._outbox.send_due()
             done.wait(0.5)

@@ -12,7 +12,7 @@ from bot.database import Row
 from bot.github.client import BadCredentials, GitHub, Refused, Repo, Unavailable
 from bot.replies.comment import notice
 from bot.replies.unplanned import unplanned
-from bot.service.answers import Answers, first_line
+from bot.service.answers import Answers
 from bot.service.planner import NothingToRun, Planned, Planner, is_trusted
 from bot.service.request import Request, is_after, is_our_label, when_written
 from bot.service.ticket_store import Answer, TicketStore
@@ -55,7 +55,7 @@ class Intake:
             log.exception("ticket not handled", extra={"ticket": ticket.id})
 
     def _close(self, ticket: Row, answer: Answer | None, state: str = "answered") -> None:
-        self._store.move(ticket, state if answer else "ignored", answer, first_line(answer.comment) if answer else "")
+        self._store.close(ticket, state, answer)
 
     def _say(self, ticket: Row, title: str, text: str, state: str = "answered", conclusion: str = "neutral") -> None:
         self._close(ticket, self._answers.of_message(ticket, title, text, conclusion), state)
@@ -172,9 +172,9 @@ class Intake:
             answer = self._answers.of_message(
                 ticket, "title_cancelled", say("cancelled_by", user=cancel.user), "cancelled"
             )
-            self._store.move(ticket, "cancelled", answer, first_line(answer.comment), capped)
+            self._store.move(ticket, "cancelled", answer, capped)
         else:
-            self._store.move(ticket, "queued", summary="Queued", plans=capped)
+            self._store.move(ticket, "queued", plans=capped)
 
     def _pull_request(self, ticket: Row, request: Request, api: Repo) -> None:
         """Deliveries may be late or out of order, so each is held against the PR as it is now."""

@@ -15,6 +15,7 @@ from bot.threads.thread import MARKER
 from runner.sandboxes.folders import try_lock
 
 log = logging.getLogger(__name__)
+PATIENCE_S = 300  # of a process that is about to end, for an outage of GitHub's to pass
 _MOST_REFUSALS = 5  # a locked or deleted thread stays that way
 # For each kind of reply: where it is posted, where it is edited, and the key by which GitHub's answer names it.
 _ROUTES = {
@@ -65,9 +66,9 @@ class Outbox:
     def has_unsent(self) -> bool:
         return self._store.row(sa.select(replies.c.key).where(self._is_unsent).limit(1)) is not None
 
-    def send_all(self, patience_s: float) -> bool:
+    def send_all(self) -> bool:
         """For a process that is about to end. False if something is still unsent."""
-        deadline = time.monotonic() + patience_s
+        deadline = time.monotonic() + PATIENCE_S
         while self.has_unsent() and time.monotonic() < deadline:
             if not self.send_due():
                 time.sleep(0.2)

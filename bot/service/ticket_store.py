@@ -1,5 +1,7 @@
 """The record of every accepted delivery and what became of it. A ticket and its reply always change together."""
 
+import html
+import re
 import secrets
 import time
 from collections.abc import Iterator, Sequence
@@ -28,6 +30,11 @@ class Plan:
 class Result:
     plan: Plan
     report: Report
+
+
+def first_line(text: str) -> str:
+    """A comment's first line as plain text."""
+    return html.unescape(re.sub(r"\\(.)|[*`\u200b]", r"\1", text.partition("\n")[0]))[:250]
 
 
 @dataclass(frozen=True)
@@ -98,15 +105,14 @@ class TicketStore(Database):
             values = {"is_confirming": True, "workflow": new_workflow(row.ticket), "queue": None}
         self.change(jobs.update().where(is_it).values(values))
 
-    def move(
-        self, ticket: Row, state: str, answer: Answer | None = None, summary: str = "", plans: Sequence[Plan] = ()
-    ) -> bool:
+    def move(self, ticket: Row, state: str, answer: Answer | None = None, plans: Sequence[Plan] = ()) -> bool:
         """False, with nothing changed, if the ticket has been closed meanwhile."""
         with self.writing() as db:
             still_open = tickets.update().where(
                 tickets.c.id == ticket.id, tickets.c.state.in_(["new"] if plans else OPEN)
             )
-            values = {"state": state, "summary": summary[:300], "outcome": answer and answer.outcome}
+            summary = first_line(answer.comment) if answer else "Queued" if plans else ""
+            values = {"state": state, "summary": summary, "outcome": answer and answer.outcome}
             if not db.execute(still_open.values(values)).rowcount:
                 return False
             for plan in plans:
@@ -121,6 +127,10 @@ class TicketStore(Database):
             if answer and answer.check:
                 want(db, f"check-{ticket.id}", *place, answer.check, ticket.id)
         return True
+
+    def close(self, ticket: Row, state: str, answer: Answer | None) -> None:
+        """A ticket that gets no answer counts as ignored."""
+        self.move(ticket, state if answer else "ignored", answer)
 
     def forget_before(self, moment: float) -> list[str]:
         """Delete a batch of old, closed tickets. Returns their workflows."""

@@ -62,7 +62,7 @@ class Site:
 
     def cancel(self, asked):
         answer = Answers(self.settings).of_message(asked.ticket, "title_cancelled", "The label was removed.")
-        self.store.move(asked.ticket, "cancelled", answer, "Cancelled. The label was removed.")
+        self.store.move(asked.ticket, "cancelled", answer)
 
 
 @pytest.fixture
