@@ -31,3 +31,4 @@ READS_CHECKED = 200  # of the clock, after each of which the probe asks whether 
 
 
 RECORDING_S = 10e-6  # at most, of the gap before each recorded operator
+SAME_SIZE = 0.25  # of a change, in logs: how far another may lie from it and still have the same cause

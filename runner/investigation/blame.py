@@ -9,6 +9,7 @@ from runner.builds.layout import is_native
 from runner.builds.nearest_wheel import NearestWheel
 from runner.builds.wheel import Wheels
 from runner.causes.explain import Explanation, explain
+from runner.causes.reuse import also_explains
 from runner.causes.variants import explain_variants
 from runner.compare.comparison import Comparison
 from runner.compare.measure import Failed, with_second_tuning
@@ -53,13 +54,6 @@ def _shows_again(timing: TimingSignal, recipe: Recipe, span: Span, step: Step) -
     except (Problem, RunFailed):
         return False
     return looks == [False, True]
-
-
-def _has_the_ends_cause(culprit: Confirmed, timing: TimingSignal, of_the_ends: Explanation) -> bool:
-    """Whether it makes the very change of kernels that the ends were explained by, and loses as much time."""
-    blames_kernels = of_the_ends.finding is not None and of_the_ends.finding.kind == "kernels"
-    is_all_of_it = timing.key == timing.ends.lead and not unexplained(timing.ends_step, [(culprit.step, 1)])
-    return blames_kernels and is_all_of_it and timing.code.is_like_the_ends(culprit.comparison)
 
 
 @dataclass(frozen=True)
@@ -201,7 +195,7 @@ class Blame:
         if ends.comparison.verdict != "slower":
             return Message("open_not_in_python", reasons=[objection.message for objection in ends.comparison.reasons])
         key = search.timing.key if search.timing.key in ends.comparison.deciding else ends.comparison.lead
-        search = self._search(ends, key, explanation)
+        search = self._search(ends, key, replace(explanation, finding=None))  # it explained other ends, and only hints
         self._among_commits(search, ends.recipe, span, search.timing.ends_step)
         return None
 
@@ -211,8 +205,8 @@ class Blame:
 
     def _search(self, ends: ComparedSpan, key: str, explanation: Explanation) -> CulpritSearch:
         def explain_culprit(culprit: Confirmed) -> Hints:
-            """Between the culprit and its parent, since the ends also differ in everything else."""
-            if culprit.comparison is ends.comparison or _has_the_ends_cause(culprit, timing, explanation):
+            """Between the culprit and its parent, since the ends may also differ in much else."""
+            if also_explains(explanation, ends.comparison, culprit.comparison):
                 own = explanation
             else:
                 own = self.explain(culprit.comparison, tuple(culprit.change.texts))

@@ -26,3 +26,11 @@ def tuned_kernels_differ(before: Capture, after: Capture) -> bool:
         return {(kernel.key, str(kernel.tuning)) for kernel in was_tuned}
 
     return tuned(before) != tuned(after) or before.pins != after.pins
+
+
+def run_the_same_kernels(one: Capture, other: Capture) -> bool:
+    """Generated and hand-written ones alike, and with the same choices of the autotuner."""
+    graphs = max(len(one.modules), len(other.modules))
+    has_the_same_code = fingerprint(one, graphs) == fingerprint(other, graphs) and one.handwritten == other.handwritten
+    choices = [{(k.key, str(k.tuning.choice)) for k in inventory(capture) if k.tuning} for capture in (one, other)]
+    return has_the_same_code and choices[0] == choices[1]
