@@ -10,9 +10,11 @@ from runner.compare import thresholds
 from runner.compare.plan import Plan
 from runner.compare.series import Pair, Series, cost, settle
 from runner.formats.problem import Stopped
+from runner.formats.units import in_us
 from runner.kernels.capture import Script
+from runner.metrics.roles import is_about_compiling
 from runner.metrics.values import BUILT_IN, DEVICE_TIME, PEAK_MEMORY
-from runner.runs.request import Shortcut
+from runner.runs.request import Shortcut, Turns
 from runner.runs.run import Run
 from runner.runs.runs import RunFailed, Runs
 
@@ -22,6 +24,23 @@ def _can_take_turns(script: Script) -> bool:
     return is_long_enough and script.timed_cpu_s >= thresholds.LEAST_CPU_SHARE * script.timed_s
 
 
+def _turns_for(scripts: list[Script]) -> Turns:
+    turn_s = min(script.timed_cpu_s for script in scripts) / thresholds.TURNS_A_RUN
+    calls = [script.timer_calls for script in scripts]
+    return Turns(
+        turn_s=min(max(turn_s, thresholds.SHORTEST_TURN_S), thresholds.LONGEST_TURN_S),
+        ask_for_s=thresholds.ASK_TIMERS_FOR_S / max(calls) if all(calls) else 0,
+        on_one_core=all(script.timed_cpu_s < thresholds.ONE_THREAD * script.timed_s for script in scripts),
+    )
+
+
+def _may_time_its_compiling(run: Run, plan: Plan) -> bool:
+    """Whether it compiled between two clock reads, which are its only ones or fit into a deciding time."""
+    script, printed = run.capture.script, (run.values[key] for key in plan.deciding if key in run.values)
+    longest_s = max((in_us(value.value, value.unit) / 1e6 for value in printed), default=0)
+    return script.timed_compile_s > 0 and (script.clock_reads == 2 or longest_s >= script.timed_compile_s)
+
+
 def _starts_slowly(first: Pair) -> bool:
     return all(run.capture.script.start_up_s >= thresholds.WORTH_FORKING_S for run in first)
 
@@ -29,13 +48,16 @@ def _starts_slowly(first: Pair) -> bool:
 def shortcuts_for(first: Pair, plan: Plan) -> tuple[Shortcut, Shortcut] | None:
     """A fork hides the time and the memory of starting, and needs a working folder that stays as it is."""
     is_printed = not set(plan.deciding) & (set(BUILT_IN) - {DEVICE_TIME})
-    if not (plan.can_fork and plan.mode != "cold" and is_printed) or any(run.wrote_files for run in first):
+    if not (plan.can_fork and plan.mode != "cold" and is_printed):
+        return None
+    if any(run.wrote_files or _may_time_its_compiling(run, plan) for run in first):
         return None
     takes_turns = not plan.is_one_process and all(_can_take_turns(run.capture.script) for run in first)
     way: Literal["forked", "turns"] = "turns" if takes_turns else "forked"
     if way == "forked" and not _starts_slowly(first):
         return None
-    before, after = (Shortcut(way, run.capture.script, *_memory_of(run)) for run in first)
+    turns = _turns_for([run.capture.script for run in first])
+    before, after = (Shortcut(way, run.capture.script, turns, *_memory_of(run)) for run in first)
     return before, after
 
 
@@ -111,6 +133,10 @@ def _is_like_fresh_runs(runs: Runs, quick: Series, first: Pair) -> bool:
 
 
 def _agrees(series: Series, side: int, fresh: Run) -> bool:
+    shown = (key for key, value in series.plan.metrics.items() if key not in BUILT_IN and not is_about_compiling(value))
+    labels = {key for key in shown if key in fresh.values}
+    if not labels <= {key for pair in series.pairs for key in pair[side].values}:
+        return False
     for key in series.plan.deciding:
         seen, found = [pair[side] for pair in series.costs(key)], cost(fresh, key, series.plan.metrics[key])
         room = thresholds.SAME_VALUE_SHARE * abs(statistics.fmean(series.ratios(key)))

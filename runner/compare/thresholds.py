@@ -27,6 +27,10 @@ WORTH_FORKING_S = 0.5  # of start-up
 # The smaller of those is over four times what has been seen between the forks of two identical processes.
 SHARED_PARENTS = {4: (math.log(1.5), math.log(1.25)), 2: (math.log(1.15), math.log(1.1))}
 MOST_PASSES = 7
+ONE_THREAD = 1.2  # cores; a script that used fewer while it was timing runs on one thread
+# A turn starts with the processor's caches cold, so turns are as long as they can be while there are still enough.
+TURNS_A_RUN, SHORTEST_TURN_S, LONGEST_TURN_S = 50, 0.004, 0.02
+ASK_TIMERS_FOR_S = 0.5  # in all, which gives about as many turns
 LEAST_TIMED_S = 0.005  # one turn
 LEAST_READ_GAP_S = 10e-6  # between two clock reads; a stopped clock costs about 0.5 µs a read
 LEAST_CPU_SHARE = 0.3  # of the timed region; turns end by CPU time, so they do not divide a wait

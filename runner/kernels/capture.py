@@ -102,7 +102,7 @@ class Script(Frozen):
     start_up_s: float = 0  # up to that line
     preload: tuple[str, ...] = ()  # the modules that torch loads later
     clock_reads: int = 0
-    timer_calls: int = 0  # of Triton's timers, which may be asked again
+    timer_calls: int = 0  # of Triton's timers, if nothing else reads a clock
     timed_s: float = 0  # from the first read to the last
     timed_cpu_s: float = 0
     timed_compile_s: float = 0  # spent compiling between two reads

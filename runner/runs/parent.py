@@ -7,7 +7,7 @@ import json
 import os
 import select
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from runner.formats.problem import Check
 from runner.runs.fresh import Prepared, probe_settings
@@ -21,10 +21,6 @@ from runner.sandboxes.sandbox import OUTPUT_LIMIT, Exit, Sandbox, is_disk_full
 _LIFETIME_S = 24 * 3600  # each of its runs has a limit of its own
 _LONGEST_ANSWER = 100
 _CHECK_EVERY_S = 0.25
-_ONE_THREAD = 1.2  # cores; a script that used fewer while it was timing runs on one thread
-# A turn starts with the processor's caches cold, so turns are as long as they can be while there are still enough.
-_TURNS_A_RUN, _SHORTEST_TURN_S, _LONGEST_TURN_S = 50, 0.004, 0.02
-_ASK_TIMERS_FOR_S = 0.5  # in all, which is over a hundred of the shortest turns
 _STREAMS = ("stdout", "stderr")
 
 
@@ -42,10 +38,10 @@ class Parent:
         self.prepared, self._check, self._out = prepared, check, prepared.launch.out
         shortcut = prepared.request.shortcut
         assert shortcut
-        self._script, self._is_closed, self._is_ready = shortcut.script, False, False
+        self._turns, self._is_closed, self._is_ready = shortcut.turns, False, False
         plan = {
-            "fork_line": self._script.fork_line,
-            "preload": self._script.preload,
+            "fork_line": shortcut.script.fork_line,
+            "preload": shortcut.script.preload,
             "stops_clocks": shortcut.way == "turns",
         }
         (self._out / "parent").write_text(json.dumps(plan))
@@ -100,16 +96,12 @@ class Parent:
                 json.dump(request.pins, file)
         except OSError as error:
             raise ParentFailed from error
-        on_one_core = self._script.timed_cpu_s < _ONE_THREAD * self._script.timed_s
         self._left_s, self.reads, self.ended = timeout_s, 0, None
-        turn_s = min(max(self._script.timed_cpu_s / _TURNS_A_RUN, _SHORTEST_TURN_S), _LONGEST_TURN_S)
         order = {
             "env": probe_settings(request, self.prepared.slot),
             "compiles_little": request.mode != "seeded",
             "compiles_afresh": request.is_untimed,
-            "turn_s": turn_s if takes_turns else None,
-            "ask_for_s": _ASK_TIMERS_FOR_S / max(self._script.timer_calls, 1),
-            "on_one_core": on_one_core,
+            "turns": asdict(self._turns) if takes_turns else None,
         }
         self._order(json.dumps(order))
 

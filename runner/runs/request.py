@@ -39,11 +39,21 @@ class Side:
 
 
 @dataclass(frozen=True)
+class Turns:
+    """How the sides take turns. Both get the same, so that nothing here can favour one of them."""
+
+    turn_s: float  # of CPU time
+    ask_for_s: float  # how long each call of Triton's timers is asked again
+    on_one_core: bool
+
+
+@dataclass(frozen=True)
 class Shortcut:
     """A way to make a side's runs that is quicker or steadier than a fresh process for each."""
 
     way: Literal["forked", "turns"]
     script: Script  # as the side's first run saw it
+    turns: Turns
     host_bytes: float  # that a run needs
     device_bytes: float
 

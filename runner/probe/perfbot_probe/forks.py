@@ -55,9 +55,9 @@ def _become_a_run(order: dict[str, Any], reads: Any) -> None:
         savings.start_compile_workers_on_demand()
     if order["compiles_afresh"]:
         _use_an_empty_cache()
-    if order["turn_s"]:
-        timers.ask_for_s = order["ask_for_s"]
-        turns.install(reads, order["turn_s"], max(os.sched_getaffinity(0)) if order["on_one_core"] else None)
+    if way := order["turns"]:
+        timers.ask_for_s = way["ask_for_s"]
+        turns.install(reads, way["turn_s"], max(os.sched_getaffinity(0)) if way["on_one_core"] else None)
 
 
 def _use_an_empty_cache() -> None:
@@ -90,7 +90,7 @@ def _serve(preload: list[str], start_run: Callable[[], None]) -> None:
         answers.write("ready\n")
         while line := orders.readline():
             os.truncate(f"{hooks.OUT}/events", own_events)
-            if (order := json.loads(line))["turn_s"]:
+            if (order := json.loads(line))["turns"]:
                 _collect_garbage_once()
             reads[0], began_s = 0, clock.now_s()
             if not (pid := _fork()):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 import sys
 from contextlib import contextmanager, suppress
 
@@ -54,10 +55,17 @@ def do_what_every_run_would(preload: Iterable[str]) -> None:
 
 
 def start_compile_workers_on_demand() -> None:
-    """Inductor starts its workers even if all is cached, and then waits at exit until they have imported torch."""
+    """Inductor starts its workers even if all is cached, and then waits at exit until they have imported torch.
+
+    Only one side may need them, so a timed run waits until they have started, and is not timed beside that.
+    """
 
     def once_code_is_generated(original: Any, *args: Any, **kwargs: Any) -> Any:
-        return hooks.has_generated_code() and original(*args, **kwargs)
+        answer = hooks.has_generated_code() and original(*args, **kwargs)
+        starting = getattr(sys.modules["torch._inductor.async_compile"].AsyncCompile, "_ready_future", None)
+        if starting and os.environ["PB_MODE"] == "timed":
+            starting.exception()
+        return answer
 
     def hook(async_compile: Any) -> None:
         for name in {"warm_pool", "use_process_pool"} & set(vars(async_compile.AsyncCompile)):

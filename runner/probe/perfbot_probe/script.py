@@ -69,7 +69,7 @@ class _Watch:
         self.started_s = clock.now_s()
         self.facts: dict[str, Any] = {"clock_reads": 0, "unsynchronized_reads": 0, "timed_compile_s": 0}
         self.loaded_at_fork: set[str] = set()
-        self.environment_changed = self.has_started_threads = False
+        self.environment_changed = self.has_started_threads = self.has_a_clock_of_its_own = False
         self.threads = _threads()
         self.first_read = self.last_read = (0.0, 0.0, 0.0)  # the wall's clock, the CPU's and the compiler's
 
@@ -90,6 +90,7 @@ class _Watch:
         """Reads are taken to come in twos, around whatever is timed."""
         facts, now = self.facts, (clock.now_s(), time.process_time(), hooks.facts.get("compile_s", 0))
         facts["clock_reads"] += 1
+        self.has_a_clock_of_its_own |= not timers.is_asking
         if facts["clock_reads"] == 1:
             self.first_read = now
         elif facts["clock_reads"] % 2 == 0 and facts["clock_reads"] <= _MOST_READS_CHECKED:
@@ -110,7 +111,8 @@ class _Watch:
         # A setting that the script makes after the fork point may be one that torch reads while it is imported.
         later = [] if self.environment_changed else [name for name in sys.modules if name not in self.loaded_at_fork]
         preload = [name for name in later if name.startswith(_LOADED_LAZILY) and ".compile_tasks." not in name]
-        timing = {"timed_s": timed_s, "timed_cpu_s": cpu_s, "timer_calls": timers.calls}
+        timer_calls = 0 if self.has_a_clock_of_its_own else timers.calls  # that clock would see them being asked again
+        timing = {"timed_s": timed_s, "timed_cpu_s": cpu_s, "timer_calls": timer_calls}
         hooks.facts["script"] = {**self.facts, **timing, "preload": preload}
 
 

@@ -12,10 +12,12 @@ from perfbot_probe import clock, hooks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 _MOST_ASKS = 50
 calls = 0  # by the script, and not by a library such as an autotuner
+is_asking = False
 ask_for_s = 0.0  # how long each of those calls should go on
 _first_read_s: list[float] = []
 
@@ -39,15 +41,22 @@ def mean_answer(answers: list[Any], weights: list[float]) -> Any:
 
 
 def _ask(original: Any, *args: Any, **kwargs: Any) -> Any:
-    global calls
-    if clock.is_library(sys._getframe(2).f_code.co_filename):
+    global calls, is_asking
+    if is_asking or clock.is_library(sys._getframe(2).f_code.co_filename):
         return original(*args, **kwargs)
-    calls += 1
+    calls, is_asking = calls + 1, True
+    try:
+        return _asked_until_long_enough(functools.partial(original, *args, **kwargs))
+    finally:
+        is_asking = False
+
+
+def _asked_until_long_enough(ask: Callable[[], Any]) -> Any:
     answers: list[Any] = []
     spans_s: list[float] = []
     while not answers or (sum(spans_s) < ask_for_s and len(answers) < _MOST_ASKS):
         _first_read_s.clear()
-        answers.append(original(*args, **kwargs))
+        answers.append(ask())
         if not _first_read_s:
             return answers[-1]
         spans_s.append(_own_clock_s() - _first_read_s[0])  # before that read, it may have compiled the kernel

@@ -1,7 +1,7 @@
 """Take turns with the other side, a few milliseconds at a time, so that a change in the machine's speed hits both.
 
 From the script's first look at a clock, this process stops itself after each turn. Its clocks stand still until it is
-continued, so the script times its own region, in place, and prints what it always prints.
+continued, so the script times its own region, in place, and prints its own labels.
 """
 
 from __future__ import annotations

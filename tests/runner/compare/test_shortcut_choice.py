@@ -5,6 +5,10 @@ import random
 from itertools import chain, repeat
 
 from benchmarks.simulation import RecordedPairs, SimulatedHistory
+from runner.compare.shortcuts import shortcuts_for
+from runner.kernels.capture import Capture, Script
+from runner.runs.request import Turns
+from runner.runs.run import Run
 from runner.sandboxes.machine import Conditions
 
 
@@ -40,3 +44,23 @@ def test_recorded_pairs_are_replayed_on_their_own_sides():
     pairs = [(100, 110), (140, 155), (90, 98), (120, 133)]
     assert RecordedPairs(pairs, random.Random(0)).compare().verdict == "slower"
     assert RecordedPairs([pair[::-1] for pair in pairs], random.Random(0)).compare().verdict == "faster"
+
+
+def shortcuts_with(*scripts, seconds=0.001):
+    plan = Logged(2, []).compare().plan
+    values = {key: value.model_copy(update={"value": seconds, "unit": "s"}) for key, value in plan.metrics.items()}
+    usual = {"start_up_s": 5, "clock_reads": 4, "timed_s": 1, "timed_cpu_s": 1}
+    return shortcuts_for([Run(values=values, capture=Capture(script=Script(**usual | own))) for own in scripts], plan)
+
+
+def test_both_sides_take_their_turns_in_the_same_way_whatever_their_first_runs_showed():
+    before, after = shortcuts_with({"timed_cpu_s": 0.5, "timer_calls": 2}, {"timed_cpu_s": 1.25})
+    assert before.turns == after.turns == Turns(turn_s=0.01, ask_for_s=0, on_one_core=False)
+    assert shortcuts_with({"timer_calls": 2}, {"timer_calls": 2})[0].turns == Turns(0.02, 0.25, True)
+
+
+def test_a_time_that_may_hold_the_compilers_is_not_taken_from_a_fork():
+    compiles = {"timed_compile_s": 3}
+    assert shortcuts_with(compiles, compiles)
+    assert not shortcuts_with(compiles, compiles, seconds=20)
+    assert not shortcuts_with({}, {**compiles, "clock_reads": 2})

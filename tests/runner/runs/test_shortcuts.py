@@ -109,6 +109,12 @@ def test_a_shortcut_that_does_not_fit_is_given_up_with_a_note(make, settings, mi
     assert any("fresh process" in note for note in report.notes)
 
 
+def test_a_fork_that_leaves_out_another_printed_time_is_given_up(make, settings):
+    other = f"if not {IS_FORKED}: print(f'loading: {{random.gauss(5, 0.01):.3f}} ms')\n"
+    report = run_job(make(HEAD + other + PRINT, search=False, metric="latency"), settings)
+    assert (report.verdict, report.method.way) == ("slower", "fresh")
+
+
 def test_a_slower_import_is_not_hidden_by_a_fork(make, settings):
     report = run_job(
         make("import slow_start\nimport lib\n", lib(10, "import time\ntime.sleep(1)\n"), search=False), settings
