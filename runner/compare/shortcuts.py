@@ -9,6 +9,8 @@ from typing import Literal
 from runner.compare import thresholds
 from runner.compare.plan import Plan
 from runner.compare.series import Pair, Series, cost, settle
+from runner.formats.events import Stage
+from runner.formats.message import Message
 from runner.formats.problem import Stopped
 from runner.formats.units import in_us
 from runner.kernels.capture import Script
@@ -81,11 +83,17 @@ def settle_quickly(runs: Runs, series: Series, first: Pair, most: int | None = N
         fallback = replace(fresh, gave_up=shortcuts[0].way)
     elif sharing:
         if not (shared := _checked(runs, replace(quick, pairs_per_parent=max(sharing)), reference, most)):
-            return settle(runs, fallback, most)
+            return _without_shortcuts(runs, fallback, most)
         if shared.is_cut_short or _is_clear(shared):
             return shared
+        runs.tell(Stage(Message("unshared_parents")))
         quick, reference = replace(quick, pairs=shared.pairs[:: shared.pairs_per_parent]), None  # one of each parent
-    return _checked(runs, quick, reference, most) or settle(runs, fallback, most)
+    return _checked(runs, quick, reference, most) or _without_shortcuts(runs, fallback, most)
+
+
+def _without_shortcuts(runs: Runs, series: Series, most: int | None) -> Series:
+    runs.tell(Stage(Message("measuring_afresh")))
+    return settle(runs, series, most)
 
 
 def _few(most: int | None) -> int:

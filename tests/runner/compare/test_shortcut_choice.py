@@ -18,7 +18,8 @@ class Logged(SimulatedHistory):
     def __init__(self, ratio, first_noise):
         draws = ((noise, (Conditions(loop_us=1),)) for noise in chain(first_noise, repeat(0)))
         super().__init__([0, math.log(ratio)], draws, random.Random(0), way="turns")
-        self.timed = []
+        self.timed, self.told = [], []
+        self.runs.tell = lambda event: self.told.append(str(event.message))
 
     def run(self, requests):
         self.timed += [(int(r.side.build.key, 16), r.parent) for r in requests if r.mode == "timed"]
@@ -38,6 +39,13 @@ def test_a_change_that_proves_too_small_for_shared_parents_keeps_one_pair_of_eac
     parents = [parent for side, parent in history.timed if side == 0]
     assert not series.shares_parents and parents[:4] == [0, 0, 1, 1]
     assert parents == sorted(parents) and len(set(parents)) == len(series.pairs)
+
+
+def test_the_progress_says_why_a_result_is_measured_again():
+    small, unlike_fresh = Logged(1.04, [0, math.log(1.15)]), Logged(2, [0, 0, 1, 1, 1, 1, 0, 0, 1])
+    assert (small.compare().series[0].way, unlike_fresh.compare().series[0].way) == ("turns", "fresh")
+    assert any("a new parent process for each pair" in line for line in small.told)
+    assert any("again in fresh processes" in line for line in unlike_fresh.told)
 
 
 def test_recorded_pairs_are_replayed_on_their_own_sides():
