@@ -76,7 +76,7 @@ class OneEvent:
             if ticket.verb
             else None
         )
-        self._store.close(ticket, "cancelled", answer)
+        self._store.close(ticket, answer, "cancelled")
 
     def _run_jobs(self, ticket: Row) -> None:
         done = threading.Event()

@@ -41,7 +41,7 @@ class Intake:
             return
         if ticket.attempts >= _MOST_ATTEMPTS:
             answer = self._answers.of_message(ticket, "title_failed", say("could_not_handle")) if ticket.verb else None
-            self._close(ticket, answer)
+            self._store.close(ticket, answer)
             return
         self._store.update(ticket.id, attempts=ticket.attempts + 1)  # first, in case this ticket kills the process
         try:
@@ -54,11 +54,8 @@ class Intake:
             self._store.update(ticket.id, retry_at=time.time() + backoff_s(ticket.attempts + 1))
             log.exception("ticket not handled", extra={"ticket": ticket.id})
 
-    def _close(self, ticket: Row, answer: Answer | None, state: str = "answered") -> None:
-        self._store.close(ticket, state, answer)
-
     def _say(self, ticket: Row, title: str, text: str, state: str = "answered", conclusion: str = "neutral") -> None:
-        self._close(ticket, self._answers.of_message(ticket, title, text, conclusion), state)
+        self._store.close(ticket, self._answers.of_message(ticket, title, text, conclusion), state)
 
     def _handle(self, ticket: Row, request: Request) -> None:
         api = self._github.repo(request.repo)
@@ -71,11 +68,11 @@ class Intake:
         except Problem as problem:
             order, mistake = None, problem
         if not (order or mistake) or not self._admit(ticket, request, api, order.verb if order else "help"):
-            self._close(ticket, None)
+            self._store.close(ticket, None)
         elif not order:
             self._say(ticket, "title_not_understood", str(mistake))
         elif order.verb == "help":
-            self._close(ticket, Answer(notice("help", name=self._settings.name, label=self._settings.label)))
+            self._store.close(ticket, Answer(notice("help", name=self._settings.name, label=self._settings.label)))
         elif order.verb == "status":
             last = next((other for other in self._store.in_thread(ticket) if other.verb in RUNS), None)
             self._say(ticket, "title_status", say("status", state=last and last.state, summary=last and last.summary))
@@ -150,7 +147,7 @@ class Intake:
             text = unplanned(
                 nothing.problem, nothing.reading, replace(self._answers.place(ticket), bot=self._settings.name)
             )[1]
-            self._close(ticket, self._answers.of_text(ticket, text, "neutral"))
+            self._store.close(ticket, self._answers.of_text(ticket, text, "neutral"))
             return
         except BadCredentials:
             raise
@@ -188,22 +185,22 @@ class Intake:
         if request.kind == "withdrawn":
             for other in () if is_wanted else running:
                 self._say(other, "title_cancelled", say("label_withdrawn"), "cancelled", "cancelled")
-            self._close(ticket, None)
+            self._store.close(ticket, None)
             return
         withdrawn = [other.request["label"] for other in self._store.withdrawals(ticket) if is_after(other, ticket)]
         if withdrawn and (not is_wanted or (request.label and request.label in withdrawn)):
-            self._close(ticket, None)  # the label was taken off, or the PR closed, and that delivery came first
+            self._store.close(ticket, None)  # the label was taken off, or the PR closed, and that delivery came first
             return
         is_new = request.kind == "labeled" or (
             request.head == head and all(o.request["head"] != head for o in earlier[:1])
         )
         is_approved = request.kind == "labeled" and self._admit(ticket, request, api, "label")
         if not is_approved and not (request.kind == "pushed" and is_new and earlier):
-            self._close(ticket, None)
+            self._store.close(ticket, None)
             return
         at_head = [other for other in earlier if other.request["head"] == head]
         if (request.head != head and at_head) or any(o.id > ticket.id and o.verb == "label" for o in at_head):
-            self._close(ticket, None)  # a later approval or push has been handled already
+            self._store.close(ticket, None)  # a later approval or push has been handled already
             return
         for other in running:
             self._say(other, "title_superseded", say("superseded", sha=head), "cancelled", "cancelled")

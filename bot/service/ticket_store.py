@@ -128,7 +128,7 @@ class TicketStore(Database):
                 want(db, f"check-{ticket.id}", *place, answer.check, ticket.id)
         return True
 
-    def close(self, ticket: Row, state: str, answer: Answer | None) -> None:
+    def close(self, ticket: Row, answer: Answer | None, state: str = "answered") -> None:
         """A ticket that gets no answer counts as ignored."""
         self.move(ticket, state if answer else "ignored", answer)
 
