@@ -8,8 +8,10 @@ from runner.kernels.fingerprint import run_the_same_kernels
 
 def also_explains(explanation: Explanation, explained: Comparison, other: Comparison) -> bool:
     """It does if it blames a change of kernels, and the other makes that very change and loses as much time by it."""
-    if not explanation.finding or other is explained:
-        return explanation.finding is not None
+    if not explanation.finding:
+        return False
+    if other is explained:
+        return True
     is_as_large = abs(other.size - explained.size) <= thresholds.SAME_SIZE * abs(explained.size)
     return (
         explanation.finding.kind == "kernels"

@@ -31,6 +31,12 @@ def tuned_kernels_differ(before: Capture, after: Capture) -> bool:
 def run_the_same_kernels(one: Capture, other: Capture) -> bool:
     """Generated and hand-written ones alike, and with the same choices of the autotuner."""
     graphs = max(len(one.modules), len(other.modules))
-    has_the_same_code = fingerprint(one, graphs) == fingerprint(other, graphs) and one.handwritten == other.handwritten
-    choices = [{(k.key, str(k.tuning.choice)) for k in inventory(capture) if k.tuning} for capture in (one, other)]
-    return has_the_same_code and choices[0] == choices[1]
+    return (
+        one.handwritten == other.handwritten
+        and fingerprint(one, graphs) == fingerprint(other, graphs)
+        and _choices(one) == _choices(other)
+    )
+
+
+def _choices(capture: Capture) -> set[tuple[str, str]]:
+    return {(kernel.key, str(kernel.tuning.choice)) for kernel in inventory(capture) if kernel.tuning}
