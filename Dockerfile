@@ -9,6 +9,8 @@ FROM ${BASE} AS bot
 RUN apt-get update \
     && apt-get install -y --no-install-recommends git openssh-client \
     && rm -rf /var/lib/apt/lists/*
+# A distribution's own Python refuses pip otherwise, and an image has no other user to protect.
+ENV PIP_BREAK_SYSTEM_PACKAGES=1
 COPY . /src
 RUN pip install --no-cache-dir /src \
     && useradd --uid 1000 --create-home perfbot \
@@ -21,13 +23,17 @@ CMD ["serve", "--host", "0.0.0.0", "--no-runner"]
 
 # The measured environment. Repros run in containers of this image, so perfbot's own packages stay out of it.
 # torch's wheel brings Triton and CUDA's libraries, and the driver comes from the host.
+# AOTInductor, cpp_wrapper and CUDA extensions also need CUDA's toolkit, so give those a BASE that has nvcc.
 FROM ${BASE} AS runner
 ARG TORCH=2.13.0
 # For a CPU, or another CUDA: the index of that flavour, such as https://download.pytorch.org/whl/cpu
 ARG TORCH_INDEX=
 RUN apt-get update \
     && apt-get install -y --no-install-recommends build-essential git openssl \
+    && { python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null \
+        || apt-get install -y --no-install-recommends python3-dev; } \
     && rm -rf /var/lib/apt/lists/*
+ENV PIP_BREAK_SYSTEM_PACKAGES=1
 RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} "torch==${TORCH}"
 # psutil, pyyaml and scipy are for PyTorch's benchmarks/dynamo.
 RUN pip install --no-cache-dir ninja numpy pandas psutil pytest pytest-benchmark pyyaml scipy setuptools tabulate tqdm

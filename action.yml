@@ -1,5 +1,5 @@
 name: perfbot
-description: Answer a `@perfbot` comment or a labelled pull request on your own runner, with no server.
+description: Answer a `@perfbot` comment or a labelled pull request, or measure the watch list on a schedule, on your own runner, with no server.
 inputs:
   token:
     description: The token that reads the thread and posts the reply. The code under test never gets it.
@@ -27,4 +27,8 @@ runs:
         PERFBOT_REPOS: ${{ github.repository }}
       working-directory: ${{ runner.temp }}
       # With `exec`, the signal of a cancelled run reaches perfbot, which then closes its comment.
-      run: exec "$RUNNER_TEMP/perfbot/bin/perfbot" event "$GITHUB_EVENT_PATH"
+      run: |
+        if [[ $GITHUB_EVENT_NAME == schedule || $GITHUB_EVENT_NAME == workflow_dispatch ]]; then
+          exec "$RUNNER_TEMP/perfbot/bin/perfbot" watch run --repo "$GITHUB_REPOSITORY" --post
+        fi
+        exec "$RUNNER_TEMP/perfbot/bin/perfbot" event "$GITHUB_EVENT_PATH"

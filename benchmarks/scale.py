@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from demo.make_history import write_history
-from runner.builds.git import open_repository
+from runner.builds.clones import open_repository
 from runner.builds.tree import Tree
 from runner.formats.job import Source
 from runner.kernels.capture import Capture, Module

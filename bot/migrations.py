@@ -5,16 +5,18 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from bot.tables import SCHEMA, WORST_FIRST, facts, jobs, metadata, tickets
+from bot.tables import SCHEMA, WORST_FIRST, benchmarks, facts, jobs, metadata, steps, tickets
 from runner.formats.problem import Problem
 
-FORMAT = 2
+FORMAT = 3
 _LOCK = 0x70657266  # any number that no other user of the database locks
 
 
 def _add_columns(db: sa.Connection, table: sa.Table, *names: str) -> None:
     full_name = table.name if db.dialect.name == "sqlite" else table.fullname
-    for name in names:
+    schema = None if db.dialect.name == "sqlite" else SCHEMA
+    present = {column["name"] for column in sa.inspect(db).get_columns(table.name, schema)}
+    for name in (name for name in names if name not in present):  # an earlier step may have made the table whole
         db.exec_driver_sql(f"ALTER TABLE {full_name} ADD COLUMN {name} {table.c[name].type.compile(db.dialect)}")
 
 
@@ -31,8 +33,16 @@ def _add_watching_and_search(db: sa.Connection) -> None:
         db.execute(tickets.update().where(tickets.c.id == row.id).values(title=title, outcome=worst))
 
 
+def _keep_dropped_benchmarks(db: sa.Connection) -> None:
+    _add_columns(db, benchmarks, "dropped_at")
+    _add_columns(db, steps, "slower")
+    for number, report in db.execute(sa.select(steps.c.id, steps.c.report)).all():
+        slower = {m["name"]: m["ratio"] for m in report["metrics"] if m["verdict"] == "slower"}
+        db.execute(steps.update().where(steps.c.id == number).values(slower=slower))
+
+
 # MIGRATIONS[n] turns format n into format n + 1.
-MIGRATIONS: dict[int, Callable[[sa.Connection], None]] = {1: _add_watching_and_search}
+MIGRATIONS: dict[int, Callable[[sa.Connection], None]] = {1: _add_watching_and_search, 2: _keep_dropped_benchmarks}
 
 
 def migrate(engine: sa.Engine) -> None:

@@ -29,7 +29,7 @@ class Sources:
         api = self.github.repo(name, through=self.home) if self.github and name else None
         location = location or self.settings.project(name).url or (api.get("").get("clone_url") if api else None)
         source = Source(location=location or (f"{self.settings.web_url}/{name}.git" if name else "."), name=name)
-        own = self.settings.git_token.get_secret_value() if self.settings.git_token else None
+        own = self.settings.for_runner().git_token_for(source.location)
         is_github = source.location.startswith(self.settings.web_url + "/")  # GitHub's token goes to no other host
         token = own or (api.git_token() if api and is_github else None)
         return Resolver(source, self.settings.data_dir, api, token, self.vet)

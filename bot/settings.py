@@ -37,9 +37,11 @@ class Settings(BaseSettings, RunnerSettings):
     watch_pr_budget_s: float = Field(default=1800, ge=0)
     watch_fails_check: bool = False
     watch_opens_issues: bool = False
+    event_budget_s: float = Field(default=9000, gt=0)  # below the example workflow's limit of 180 minutes
     jobs_per_user: int = Field(default=3, ge=1)
     jobs_per_repo: int = Field(default=50, ge=1)
     retention_days: float = Field(default=90, gt=0)
+    deletes_linked_reports: bool = False
 
     @property
     def web_url(self) -> str:
@@ -49,7 +51,9 @@ class Settings(BaseSettings, RunnerSettings):
         return repo.lower() in (name.lower() for name in self.repos)
 
     def for_runner(self) -> RunnerSettings:
-        return RunnerSettings(**{name: getattr(self, name) for name in RunnerSettings.model_fields})
+        own = {name: getattr(self, name) for name in RunnerSettings.model_fields}
+        own["git_token_hosts"] = self.git_token_hosts or (self.web_url,)
+        return RunnerSettings(**own)
 
 
 def _refuse_unknown(keys: Iterable[str], known: list[str], where: str) -> None:
@@ -65,7 +69,7 @@ def load(path: Path | None = None, *, strict: bool = True, must_exist: bool = Tr
     path = path or (Path(os.environ[f"{PREFIX}CONFIG"]) if os.environ.get(f"{PREFIX}CONFIG") else None)
     path = path or (DEFAULT_FILE if DEFAULT_FILE.exists() and Path.cwd().name != ".github" else None)
     try:
-        in_file = tomllib.loads(decode(path.read_bytes())) if path and (must_exist or path.exists()) else {}
+        in_file = tomllib.loads(decode(path.read_bytes(), path)) if path and (must_exist or path.exists()) else {}
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise Problem("bad_settings_file", path=path, error=str(error)) from error
     _refuse_unknown(in_file, list(Settings.model_fields), str(path))

@@ -41,13 +41,13 @@ def manifest(public_url: str, redirect_url: str) -> Json:
         "redirect_url": redirect_url,
         "public": False,
         "default_permissions": PERMISSIONS,
-        "default_events": ["issue_comment", "pull_request", "repository"],
+        "default_events": ["check_run", "issue_comment", "pull_request", "repository"],
     }
 
 
 def _save(path: Path, app: Json, public_url: str, repos: list[str]) -> None:
     """The file keeps all else that it holds, and is readable by its owner alone. Separate runners get a file too."""
-    table = tomlkit.parse(decode(path.read_bytes()) if path.exists() else "")
+    table = tomlkit.parse(decode(path.read_bytes(), path) if path.exists() else "")
     table.update(github_app_id=app["id"], webhook_secret=app["webhook_secret"], github_app_key=app["pem"])
     table.update(public_url=public_url, repos=repos)
     table.setdefault("allowed_packages", list(COMMON_PACKAGES))
@@ -79,7 +79,7 @@ def create_app(
 ) -> str:
     """Waits for the browser. Returns the address at which to install the new App."""
     if path.exists() and {"github_app_id", "github_app_key", "webhook_secret"} & set(
-        tomllib.loads(decode(path.read_bytes()))
+        tomllib.loads(decode(path.read_bytes(), path))
     ):
         raise Problem("already_set_up", path=path)
     if not os.access(path.parent, os.W_OK):  # GitHub shows the key only once

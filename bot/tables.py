@@ -89,6 +89,7 @@ benchmarks = sa.Table(
     sa.Column("state", sa.JSON, nullable=False),
     sa.Column("definition", sa.JSON, nullable=False),
     sa.Column("executed", sa.JSON),
+    sa.Column("dropped_at", sa.Float),  # when it was taken off the list. Its history stays
     sa.UniqueConstraint("repo", "name"),
     sqlite_autoincrement=True,
 )
@@ -128,6 +129,7 @@ steps = sa.Table(
     sa.Column("recovered", sa.String),  # the revision at which the speed was seen to be back
     sa.Column("time", sa.Float, nullable=False),
     sa.Column("report", sa.JSON, nullable=False),
+    sa.Column("slower", sa.JSON),  # the ratio of each metric that got slower, by name
     sa.Index("steps_by_cause", "repo", "cause"),
     sqlite_autoincrement=True,
 )
@@ -137,7 +139,7 @@ news = sa.Table(
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("repo", sa.String, nullable=False),
-    sa.Column("kind", sa.String, nullable=False),  # slower, joined, recovered or paused
+    sa.Column("kind", sa.String, nullable=False),  # slower, joined, recovered, paused or not_judged
     sa.Column("regression", sa.Integer),
     sa.Column("name", sa.String, nullable=False),
     sa.Column("thread", sa.Integer),

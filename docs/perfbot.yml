@@ -1,5 +1,5 @@
 # Save this as .github/workflows/perfbot.yml on the default branch. Add no checkout step to it.
-name: perfbot
+name: Answer with perfbot
 on:
   issue_comment:
     types: [created]
@@ -11,11 +11,12 @@ permissions:
   pull-requests: write
   checks: write
 jobs:
-  perfbot:
+  # Its name differs from that of perfbot's own check, which a branch rule may require.
+  run-perfbot:
     # This only saves starting a runner. perfbot itself asks GitHub whether the sender has write permission.
     if: contains(github.event.comment.body, '@perfbot') || startsWith(github.event.label.name, 'perf-bench')
     runs-on: self-hosted
-    timeout-minutes: 180
+    timeout-minutes: 180 # perfbot ends its jobs after event_budget_s, which is 150 minutes
     steps:
       - uses: OWNER/perfbot@COMMIT # your copy of this repository, at a full commit SHA
         env:

@@ -253,7 +253,9 @@ def main() -> None:
     try:
         app()
     except Problem as problem:
-        print(f"perfbot: {problem}", file=sys.stderr)
+        from runner.formats.text import redact
+
+        print(f"perfbot: {redact(str(problem), ())}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:
         print(f"perfbot: {error}", file=sys.stderr)

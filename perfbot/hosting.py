@@ -41,7 +41,7 @@ def event(path: Path, config: Path | None) -> None:
         handler = OneEvent(settings, cancel)
         if not (request and settings.serves(request.repo)):
             print(say("event_unserved", repo=request.repo) if request else say("event_ignored"))
-        elif not (ticket := handler.handle(request)):
+        elif not (ticket := handler.handle(request, int(os.environ.get("GITHUB_RUN_ATTEMPT") or 1))):
             print(say("event_repeated"))
         else:
             print(ticket.summary or say("event_refused"))

@@ -17,19 +17,18 @@ from rich.console import Console
 from rich.text import Text
 
 from bot import settings as settings_file
-from bot.github.revisions import Resolver
 from bot.planning import Sources
 from bot.replies.comment import reply
 from bot.replies.view import Place, early_answer
 from bot.settings import Settings
 from bot.threads.variants import variants_for
-from runner.builds.git import is_remote, open_repository, uncommitted
+from perfbot.working_folder import WorkingFolder
+from runner.builds.clones import is_remote, open_repository
 from runner.formats.events import Event, ReportSoFar, RunStarted, Tell
-from runner.formats.job import Job, Repro, Source, Span, is_inside
+from runner.formats.job import Job, Repro, Source, Span, Terminal
 from runner.formats.problem import Problem
 from runner.formats.report import Report
-from runner.formats.text import decode
-from runner.repros.localise import scripts_named
+from runner.formats.text import redact
 from templates import say
 
 _STARTED = time.monotonic()  # the budget covers reading the thread and cloning too
@@ -136,13 +135,15 @@ def cancelled_by_signals() -> Iterator[threading.Event]:
 
 def run(job: Job, settings: Settings, *, is_one_of_many: bool = False) -> Report:
     """One of many jobs has the whole budget to itself, and not what is left of the command's."""
-    from runner.run_job import run_job
+    from runner.run_job import run_job_or_fail
 
     for note in job.notes:
-        print(note.replace("`", ""), file=sys.stderr)
+        print(redact(note.replace("`", ""), ()), file=sys.stderr)
     left_s = settings.budget_s if is_one_of_many else max(settings.budget_s - (time.monotonic() - _STARTED), 1e-3)
     with _progress() as tell, cancelled_by_signals() as cancel:
-        return run_job(job, settings.for_runner().model_copy(update={"budget_s": left_s}), tell, cancel)
+        return run_job_or_fail(
+            job.document(), settings.for_runner().model_copy(update={"budget_s": left_s}), tell, cancel
+        )
 
 
 def command_of(words: Sequence[str]) -> str:
@@ -153,23 +154,8 @@ def command_of(words: Sequence[str]) -> str:
     return command
 
 
-def own_scripts(commands: Sequence[str], resolver: Resolver, span: Span | None) -> dict[str, str]:
-    """The scripts of the working folder that neither side has. They come along."""
-    trees = [resolver.repository.files(end.commit) for end in ((span.before, span.after) if span else ()) if end.commit]
-    names = [name for command in commands for name in scripts_named(command) if is_inside(name)]
-    return {
-        n: decode(Path(n).read_bytes()) for n in names if Path(n).is_file() and not any(n in tree for tree in trees)
-    }
-
-
-def _uncommitted(resolver: Resolver, span: Span, repro: Repro) -> Iterator[str]:
-    """Say where what will be measured may not be what the user has in mind."""
-    if span.after.commit and (edited := set(uncommitted(resolver.source.location)) - set(repro.files)):
-        head, after = resolver.repository.resolve("HEAD"), resolver.repository.commit(span.after.commit)
-        is_stash = len(after.parents) > 1 and after.parents[0] == head
-        left_out = edited if after.sha == head else edited & set(scripts_named(repro.command))
-        if left_out and not is_stash:
-            yield say("uncommitted", files=sorted(left_out))
+def _notes(terminal: Terminal) -> tuple[str, ...]:
+    return (say("uncommitted", files=terminal.edited),) if terminal.edited else ()
 
 
 def compare(
@@ -180,17 +166,22 @@ def compare(
     settings: Settings,
     output: Output,
 ) -> None:
-    command = command_of(words)
     resolver = Sources(settings).resolver(None, located(repo or ".", settings))
+    folder = WorkingFolder.of(resolver.source.location)
+    (command,) = folder.placed([command_of(words)])
     try:
         span = resolver.span(*ends)
-        repro = Repro(command=command, files=own_scripts([command], resolver, span))
+        repro = Repro(
+            command=command,
+            files=folder.own_scripts([command], resolver.repository if span.after.commit else None, span),
+        )
+        terminal = folder.terminal(span, list(repro.files))
         same = [say("same_ends", end=span.after.label)] if span.before == span.after else []
-        notes = (*same, *_uncommitted(resolver, span, repro), *resolver.notes)
-        job = Job(source=resolver.source, repro=repro, ends=span, notes=notes, **choice)
+        notes = (*same, *_notes(terminal), *resolver.notes)
+        job = Job(source=resolver.source, repro=repro, ends=span, notes=notes, terminal=terminal, **choice)
         report = run(job.model_copy(update={"question": "regression" if job.search else "change"}), settings)
     except Problem as problem:
-        report = Report.failed(str(problem))
+        report = Report.failed(problem)
     place = Place(location=repo, flags=flags_for(settings))
     output.show(report, reply(report, place), place)
 
@@ -209,12 +200,12 @@ def versus(
             raise
         head = None
     span = Span(before=head, after=head) if head else None
-    repro = Repro(command=commands[1], files=own_scripts(commands, resolver, span))
-    notes = tuple(_uncommitted(resolver, span, repro)) if span else ()
-    source = resolver.source if span else Source(location="")
-    job = Job(
-        source=source, repro=repro, ends=span, variants=variants_for(commands), question="change", notes=notes, **choice
-    )
+    folder = WorkingFolder.of(resolver.source.location)
+    first, second = placed = folder.placed(commands)
+    repro = Repro(command=second, files=folder.own_scripts(placed, resolver.repository if span else None, span))
+    terminal, source = folder.terminal(span, list(repro.files)), resolver.source if span else Source(location="")
+    sides: dict[str, Any] = {"ends": span, "variants": variants_for((first, second)), "question": "change"}
+    job = Job(source=source, repro=repro, terminal=terminal, notes=_notes(terminal), **sides, **choice)
     report = run(job, settings)
     place = Place(location=repo, flags=flags_for(settings))
     output.show(report, reply(report, place), place)

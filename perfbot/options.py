@@ -24,7 +24,7 @@ def _positive(value: float | None) -> float | None:
 
 
 Thread = Annotated[str, typer.Argument(help="An issue or PR: a URL, owner/name#N, or a JSON, Markdown or text file.")]
-Command = Annotated[list[str], typer.Argument(help="After `--`. It runs at the root of each side's tree.")]
+Command = Annotated[list[str], typer.Argument(help="After `--`. It runs in each side's copy of the current folder.")]
 Repo = Annotated[str | None, typer.Option(help="A path or a git URL. It is never modified.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Html = Annotated[Path | None, typer.Option(help="Also write the full report to this file.", dir_okay=False)]

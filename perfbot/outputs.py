@@ -35,7 +35,7 @@ def metrics(path: Path, *, as_json: bool) -> None:
         data = file.read(2 * LARGEST_OUTPUT + 1)  # UTF-16 takes two bytes a character
     if len(data) > 2 * LARGEST_OUTPUT:
         raise Problem("output_too_large", limit=LARGEST_OUTPUT)
-    found = read(decode(data))
+    found = read(decode(data, path))
     warnings = [*map(str, found.warnings), *(say("limit_reached", limit=limit) for limit in sorted(found.limits))]
     warnings += [say("printed_no_number", name=name, text=text) for name, text in found.not_numbers.items()]
     warnings += [] if len(found) else [say("no_metrics")]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from bot.settings import Settings
     from perfbot.measuring import Output
 
-_ADDRESS = re.compile(r"(?:https?://[^/]+/)?([\w.-]+/[\w.-]+)(?:#|/issues/|/pull/)(\d{1,9})(?:[/#?].*)?")
+_ADDRESS = re.compile(r"(?:https?://(?:www\.)?([^/]+)/)?([\w.-]+/[\w.-]+)(?:#|/issues/|/pull/)(\d{1,9})(?:[/#?].*)?")
 
 
 def _github(settings: "Settings") -> "GitHub":
@@ -54,9 +54,11 @@ def _read(where: str, settings: "Settings", asked: dict[str, str | None]) -> tup
     address = None if os.path.exists(where) else _ADDRESS.fullmatch(where)
     if not address and not os.path.exists(where):
         raise Problem("no_such_thread", thread=where)
+    if address and address[1] and address[1].lower() not in ("github.com", settings.web_url.split("/")[2].lower()):
+        raise Problem("other_host", host=address[1], web=settings.web_url)
     is_set_up = {"github_token", "github_app_id", "github_api_url"} & settings.model_fields_set
     github = _github(settings) if address or is_set_up else None
-    found = _on_github(github, address[1], int(address[2])) if github and address else thread.load(Path(where))
+    found = _on_github(github, address[2], int(address[3])) if github and address else thread.load(Path(where))
 
     def fetch(link: str) -> dict[str, str] | None:
         from bot.github import links
@@ -115,7 +117,7 @@ def repro(
     from bot.replies.unplanned import unplanned
     from bot.replies.view import Place
     from perfbot import measuring
-    from runner.builds.git import is_remote
+    from runner.builds.clones import is_remote
 
     location = measuring.located(repo, settings)
     found, read, github = _read(where, settings, asked)

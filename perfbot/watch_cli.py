@@ -74,11 +74,19 @@ def show(repo: Repo = None, as_json: AsJson = False, config: Config = None) -> N
 
 
 @app.command()
-def remove(name: Name, repo: Repo = None, as_json: AsJson = False, config: Config = None) -> None:
-    """Drop a benchmark and its history."""
+def remove(
+    name: Name,
+    delete_history: Annotated[
+        bool, typer.Option("--delete-history", help="Also delete its history, for good.")
+    ] = False,
+    repo: Repo = None,
+    as_json: AsJson = False,
+    config: Config = None,
+) -> None:
+    """Drop a benchmark. Its history is back if you add it again."""
     from perfbot import watch_list
 
-    watch_list.remove(name, watch_list.Opened(repo, config, as_json))
+    watch_list.remove(name, watch_list.Opened(repo, config, as_json), with_its_history=delete_history)
 
 
 @app.command()

@@ -20,12 +20,13 @@ from bot.watch import folders
 from bot.watch.benchmark import Benchmark, checked_name
 from bot.watch.regressions import steps_of
 from bot.watch.watch_list import Entry, WatchList, history_of, locations
-from perfbot.measuring import command_of, own_scripts
-from runner.builds.git import is_remote, open_repository
+from perfbot.measuring import command_of
+from perfbot.working_folder import WorkingFolder
+from runner.builds.clones import is_remote, open_repository
 from runner.formats.job import Repro, Source, Span, is_inside
 from runner.formats.problem import Problem
 from runner.formats.stored import Document
-from runner.formats.text import tidy
+from runner.formats.text import redact, redact_document, tidy, without_login
 from runner.repros.localise import scripts_named
 from templates import environment, say
 
@@ -71,7 +72,12 @@ class Opened:
         return Sources(settings).resolver(name, self.location)
 
     def show(self, document: Document, text: str) -> None:
-        print(json.dumps(document, indent=2) if self._as_json else tidy(text).strip())
+        secrets = self.settings.secrets()
+        print(
+            json.dumps(redact_document(document, secrets), indent=2)
+            if self._as_json
+            else redact(tidy(text), secrets).strip()
+        )
 
 
 def _normal(location: str, data_dir: Path) -> str:
@@ -90,7 +96,7 @@ def _user() -> str:
 def add(
     name: str, words: list[str], choice: dict[str, Any], opened: Opened, *, replace: bool, chose_environment: bool
 ) -> None:
-    command = command_of(words)
+    (command,) = WorkingFolder.of(opened.location).placed([command_of(words)])
     entry = Entry(checked_name(name), Benchmark(repro=_repro_for(command, opened), **choice), _user())
     if not replace and any(
         other.name == name and other.benchmark != entry.benchmark for other in opened.list.entries()
@@ -109,7 +115,7 @@ def _repro_for(command: str, opened: Opened) -> Repro:
     if not any(os.path.isfile(name) or not is_remote(opened.location) for name in scripts):
         return Repro(command=command)
     head = (resolver := opened.resolver()).revision("HEAD")
-    files = own_scripts([command], resolver, Span(before=head, after=head))
+    files = WorkingFolder.of(opened.location).own_scripts([command], resolver.repository, Span(before=head, after=head))
     if missing := [name for name in scripts if name not in {*files, *resolver.repository.files(head.commit or "")}]:
         print(say("watch_script_missing", name=missing[0]), file=sys.stderr)
     return Repro(command=command, files=files)
@@ -128,6 +134,7 @@ def _described(row: Row, db: Database) -> Document:
         "approved_at": datetime.fromtimestamp(row.approved_at, UTC).isoformat(timespec="seconds"),
         "default_sandbox": "docker" if benchmark.repro.from_thread else "local",
         "paused": row.paused,
+        "not_judged": row.state.get("not_judged"),
         "points": [{key: point[key] for key in kept} for point in points],
         "steps": [
             {key: getattr(s, key) for key in ("regression", "cause", "ratio", "recovered")}
@@ -139,13 +146,13 @@ def _described(row: Row, db: Database) -> Document:
 def show(opened: Opened) -> None:
     found = [_described(row, opened.db) for repo in opened.chosen for row in WatchList(opened.db, repo).rows()]
     if not found and (others := list(locations(opened.db))):
-        print(say("watch_other_lists", repos=others), file=sys.stderr)
+        print(say("watch_other_lists", repos=list(map(without_login, others))), file=sys.stderr)
     opened.show({"benchmarks": found}, environment().get_template("replies/watch_list.txt").render(benchmarks=found))
 
 
-def remove(name: str, opened: Opened) -> None:
-    opened.list.remove(name)
-    opened.show({"removed": name}, say("watch_removed", name=name))
+def remove(name: str, opened: Opened, *, with_its_history: bool) -> None:
+    opened.list.remove(name, with_its_history=with_its_history)
+    opened.show({"removed": name}, say("watch_removed", name=name, with_its_history=with_its_history))
 
 
 def resume(name: str | None, opened: Opened) -> None:

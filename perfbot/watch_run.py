@@ -15,6 +15,7 @@ from bot.watch.regressions import regression
 from bot.watch.ticks import Ticks, tick_at
 from perfbot import measuring
 from perfbot.watch_list import Opened
+from perfbot.working_folder import WorkingFolder
 from runner.formats.problem import Problem
 from runner.formats.stored import Document
 from templates import say
@@ -31,14 +32,17 @@ def run(revision: str, opened: Opened, settings_for: Callable[..., Settings], *,
     by_owner = {
         is_own: settings_for(own_command=is_own) for is_own in {not e.benchmark.repro.from_thread for e in listed}
     }
-    tick = tick_at(opened.resolver(), revision)
+    tick = tick_at(opened.resolver(), revision, ticks.commits(repo))
     ticks.plan(repo, tick)
+    terminal = WorkingFolder.of(opened.location).terminal(None, ())
     measured, faults, is_cut_short = set[str](), list[Document](), False
     while not is_cut_short and (due := next(iter(ticks.due([repo])), None)):
         print(
             say("watch_measuring", name=due.row.name, variant=due.task.variant, stage=due.task.stage), file=sys.stderr
         )
-        report = measuring.run(ticks.job_for(due), by_owner[not due.benchmark.repro.from_thread], is_one_of_many=True)
+        job = ticks.job_for(due)
+        job = job if job.repro.from_thread else job.model_copy(update={"terminal": terminal})
+        report = measuring.run(job, by_owner[not job.repro.from_thread], is_one_of_many=True)
         if not (is_cut_short := report.stopped == "cancelled") and (outcome := ticks.take(due, report)):
             for point in outcome.points[:3]:
                 print(say("watch_point", point=point), file=sys.stderr)
@@ -48,6 +52,10 @@ def run(revision: str, opened: Opened, settings_for: Callable[..., Settings], *,
     document, texts = _told(news, opened)
     for reason in dict.fromkeys(fault["reason"] for fault in faults):
         texts.append(say("watch_fault", names=[f["name"] for f in faults if f["reason"] == reason], text=reason))
+    left_open = [
+        {"name": row.name, "reason": text} for row in opened.list.rows() if (text := row.state.get("not_judged"))
+    ]
+    texts += [say("news_not_judged", name=one["name"], text=one["reason"]) for one in left_open]
     paused = [row.name for row in opened.list.rows() if row.paused]
     earlier = {entry.name for entry in listed} - {*measured, *paused, *(fault["name"] for fault in faults)}
     counts = {"listed": len(listed), "measured": len(measured), "found": len(document["regressions"])}
@@ -57,6 +65,7 @@ def run(revision: str, opened: Opened, settings_for: Callable[..., Settings], *,
         "revision": tick.revision.version or tick.revision.commit,
         "measured": sorted(measured),
         "not_run": faults,
+        "not_judged": left_open,
     }
     opened.show(document, "\n\n".join(texts))
     if post:
@@ -74,7 +83,8 @@ def _told(news: Sequence[Row], opened: Opened) -> tuple[Document, list[str]]:
     others = [
         item
         for item in news
-        if item.kind not in ("slower", "joined") or item.regression not in {one.id for one in found}
+        if item.kind in ("recovered", "paused")
+        or (item.kind == "joined" and item.regression not in {f.id for f in found})
     ]
     document: Document = {
         "regressions": [

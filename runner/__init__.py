@@ -9,6 +9,7 @@ A job meets the folders in this order, and each imports only from those below it
     search/         finds the commit and the hunk that changed it (`CulpritSearch`)
     compare/        times two sides in pairs, and reaches a verdict (`compare`)
     runs/           makes one run of the repro, or finds it in the journal (`Runs`)
+    account/        works out where the time of a timed region went (`account_of`)
     builds/         makes a revision ready to import (`Recipe.make`)
     kernels/        reads and compares generated code
     metrics/        reads timings from a run's output

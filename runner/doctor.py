@@ -45,7 +45,7 @@ def gpu(settings: RunnerSettings) -> Message:
 
 
 def engine(settings: RunnerSettings) -> Message:
-    open_sandbox(settings, Machine(settings.gpus), own_command=False)
+    open_sandbox(settings, Machine(settings.gpus))
     return Message("engine_ok", sandbox=settings.sandbox, image=settings.image)
 
 
@@ -61,14 +61,14 @@ def packages(settings: RunnerSettings) -> Message:
         if not is_an_index:
             raise Problem("index_does_not_answer", error=None, is_nightly=url != urls[0])
     if settings.build_image:
-        sandbox_for_builds(settings, open_sandbox(settings, Machine(settings.gpus), own_command=False))
+        sandbox_for_builds(settings, open_sandbox(settings, Machine(settings.gpus)))
     return Message("packages_ok", allowed=len(settings.allowed_packages), has_nightlies=bool(urls[1:]))
 
 
 def compiling(settings: RunnerSettings) -> Message:
     machine = Machine(settings.gpus)
     try:
-        sandbox = open_sandbox(settings, machine, own_command=False)
+        sandbox = open_sandbox(settings, machine)
     except Problem as problem:
         raise Problem("needs_engine") from problem
     with job_folder(settings.data_dir / "jobs", "doctor") as folder:

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,7 +18,7 @@ from runner.formats.problem import Problem, Stopped
 from runner.formats.report import Method, Report
 from runner.formats.settings import RunnerSettings
 from runner.formats.stored import Document
-from runner.formats.text import redact_document
+from runner.formats.text import secrets_among
 from runner.investigation.ends import EndsComparer
 from runner.investigation.findings import Findings, report_of
 from runner.investigation.investigate import Investigation
@@ -72,10 +73,10 @@ def run_job_or_fail(document: Document, settings: RunnerSettings, tell: Tell, ca
     try:
         return run_job(Job.load(document), settings, tell, cancel)
     except Problem as problem:
-        return Report.failed(str(problem))
+        return Report.failed(problem)
     except Exception as error:
         logging.getLogger(__name__).exception("job crashed")
-        return Report.failed(str(Message("runner_bug", error=type(error).__name__)))
+        return Report.failed(Problem("runner_bug", error=type(error).__name__))
 
 
 @contextmanager
@@ -85,7 +86,9 @@ def open_job(
     """Reserve the machine, and open the job's repositories, folders, sandbox and journal."""
     if job.repro.from_thread and (needed := gpus_needed(job.repro)) > len(machine.gpus):
         raise Problem("too_few_gpus", needed=needed, have=len(machine.gpus))
-    sandbox = open_sandbox(settings, machine, own_command=not job.repro.from_thread)
+    sandbox = open_sandbox(
+        settings, machine, "stranger" if job.repro.from_thread else "user" if job.terminal else "operator"
+    )
     tell(Stage(Message("fetching")))
     repository, held = open_repositories(job, settings, budget.check)
     project = Project(job, settings, repository, held)
@@ -96,7 +99,7 @@ def open_job(
 
     with ExitStack() as stack:
         stack.enter_context(machine.reserved(on_wait))
-        name = digest(job.model_copy(update={"notes": ()}).document())[:12]
+        name = digest(job.model_copy(update={"notes": (), "terminal": None, "budget_s": None}).document())[:12]
         folder = stack.enter_context(job_folder(settings.data_dir / "jobs", name))
         store = Store(settings.data_dir / "store", settings.cache_limit_gb * 2**30, budget.check)
         stack.callback(store.close)
@@ -107,18 +110,18 @@ def open_job(
         launcher = Launcher(sandbox, workspace, budget, settings.models_dir, machine.cores)
         recipes = Recipes(job, project, settings, launcher, store)
         # `Runs` asks the journal for each run. The journal asks the forks, which fall back to fresh processes.
-        executor = ForkedProcesses(FreshProcesses(launcher, machine, project.setup(recipes.survey), tell))
+        executor = ForkedProcesses(FreshProcesses(launcher, machine, setup := project.setup(recipes.survey), tell))
         stack.callback(executor.close)
+        given = sandbox.identity, setup.own_path, settings.models_dir, settings.timeout_s, machine.read().gpu_driver
+        identity = recipes.environment.identity, machine.name, machine.uuids, machine.cores, given
         journal = Journal(
-            folder / "journal",
-            (recipes.environment.identity, machine.name, settings.sandbox, settings.timeout_s),
-            executor,
+            folder / "journal", identity, executor, [settings.data_dir / name for name in ("jobs", "store")]
         )
         stack.callback(lambda: None if budget.stopped else journal.delete())
         rule = Rule(
             settings.worthwhile_percent / 100, settings.no_change_percent / 100, settings.max_pairs, job.comparisons
         )
-        asked = Asked(rule, job.metric, job.better, job.about_compile_time, project.can_fork and settings.shortcuts)
+        asked = Asked(rule, job.metric, job.better, job.about_compile_time, project.can_fork)
         yield EndsComparer(job, project, recipes, Runs(journal, journal.rng, budget, tell), asked)
 
 
@@ -141,6 +144,13 @@ def _report(
         else None
     )
     report = report_of(findings, comparer.runs.count if comparer else 0, method, budget.stopped)
-    notes = (*job.notes, *map(str, comparer.recipes.packages.notes() if comparer else ()), *report.notes)
+    notes = (*job.notes, *map(str, _about_all_runs(comparer) if comparer else ()), *report.notes)
     report = report.model_copy(update={"question": job.question, "repo": job.source.name, "notes": notes})
-    return Report.model_validate(redact_document(report.model_dump(mode="json"), settings.secrets()))
+    return report.blanked([*settings.secrets(), *secrets_among(os.environ)])
+
+
+def _about_all_runs(comparer: EndsComparer) -> Iterator[Message]:
+    runs = comparer.runs
+    yield from [Message("probe_fault", failure=runs.probe_fault)] if runs.probe_fault else []
+    yield from [Message("runs_reused", count=runs.reused)] if runs.reused else []
+    yield from comparer.recipes.packages.notes()

@@ -1,13 +1,14 @@
 """GitHub's API through PyGithub, as an App or with a token. Nothing is repeated behind the caller's back."""
 
 import base64
+import json
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urljoin
 
 import requests
 from github import Auth, Github, GithubException
@@ -18,7 +19,7 @@ from runner.formats.problem import Problem
 Json = dict[str, Any]
 _API_VERSION = "2022-11-28"  # later ones drop `merge_commit_sha`
 _PAGE, _MOST_PAGES = 100, 51
-_TIMEOUT_S = 20
+_TIMEOUT_S, _MOST_REDIRECTS = 20, 3
 _TOKEN_LIFE_S = 50 * 60  # an installation's token lasts an hour
 
 
@@ -80,6 +81,11 @@ class GitHub:
     def is_app(self) -> bool:
         return self._app is not None
 
+    @property
+    def limited_until(self) -> float:
+        """On the monotonic clock: when the last of the rate limits that were met ends."""
+        return max(self._quiet_until.values(), default=0)
+
     def token(self, repo: str | None) -> str | None:
         if not self._app or not repo:
             return self._token
@@ -104,18 +110,31 @@ class GitHub:
         headers = {"X-GitHub-Api-Version": _API_VERSION, "Accept": "application/vnd.github+json"}
         headers |= {"Authorization": authorization} if authorization else {}
         try:
-            answer: tuple[Json, Any] = self._local.client.requester.requestJsonAndCheck(
-                verb, path, query, headers, body
-            )
+            answer = self._following(verb, path, query, headers, body)
         except GithubException as error:
             if isinstance(translated := _translated(error, path), Unavailable) and translated.wait_s:
                 self._quiet_until[credential] = time.monotonic() + min(translated.wait_s, 3600)
             if isinstance(translated, BadCredentials):
                 self._tokens.clear()
             raise translated from None
-        except (requests.RequestException, ValueError) as error:
+        except (requests.RequestException, ValueError, RuntimeError) as error:
             raise Unavailable(type(error).__name__) from None
         return answer
+
+    def _following(
+        self, verb: str, path: str, query: Json | None, headers: Json, body: Json | None
+    ) -> tuple[Json, Any]:
+        """A write to a repository that has moved is answered with 307, which PyGithub takes for a success."""
+        for _ in range(_MOST_REDIRECTS):
+            status, answered, text = self._local.client.requester.requestJson(verb, path, query, dict(headers), body)
+            data = json.loads(text) if text and (status < 300 or text.startswith("{")) else None
+            if status < 300:
+                return answered, data
+            target = urljoin(f"{self._url}/", answered.get("location", ""))
+            if status not in (302, 307, 308) or not target.startswith(f"{self._url}/"):  # the token stays with its host
+                break
+            path, query = target, None
+        raise GithubException(status, data, answered)
 
     def as_app(self, verb: str, path: str, query: Json | None = None) -> tuple[Json, Any]:
         """Headers and body."""
@@ -127,6 +146,15 @@ class GitHub:
     ) -> Any:
         token = self.token(repo)
         return self._send(token and f"token {token}", verb, path, query, body)[1]
+
+    def gist(self, path: str) -> Any:
+        """An App's token, which that of a workflow is too, cannot read gists. They are public, so none is needed."""
+        try:
+            return self.request("GET", f"/gists/{path}")
+        except Refused as refused:
+            if refused.status != 403:
+                raise
+            return self._send(None, "GET", f"/gists/{path}", None, None)[1]
 
     def repo(self, name: str, *, through: str | None = None) -> "Repo":
         """`through` is the repository whose installation gives the token, for reading another that is public."""

@@ -21,10 +21,7 @@ def fetch(link: str, github: GitHub, repo: str | None, asked: datetime | None) -
     """`asked` is when the command was given."""
     try:
         if gist := _GIST.match(link):
-            # Gists are public or unlisted, and an App's token has no access to them.
-            found = github.request(
-                "GET", f"/gists/{gist[1]}" + (f"/{gist[2]}" if gist[2] and "/raw/" not in link else "")
-            )
+            found = github.gist(gist[1] + (f"/{gist[2]}" if gist[2] and "/raw/" not in link else ""))
             if asked and found.get("updated_at") and datetime.fromisoformat(found["updated_at"]) > asked:
                 raise Problem("gist_changed", link=link)
             return {
@@ -41,11 +38,11 @@ def fetch(link: str, github: GitHub, repo: str | None, asked: datetime | None) -
             if not is_own and (other.find("") or {}).get("private"):
                 return None  # our token may read it, and the thread's readers may not
             content = other.file(path, ref)
-            return None if content is None else {path.rpartition("/")[2]: tidy(decode(content))}
+            return None if content is None else {path.rpartition("/")[2]: tidy(decode(content, link))}
     except Unavailable as outage:
-        if not (gist and github.is_app and outage.wait_s):
+        if not (gist and outage.wait_s):
             raise
-        raise Problem("link_unreadable", link=link, error="GitHub's limit for anonymous requests is spent") from outage
+        raise Problem("link_unreadable", link=link, error="GitHub's limit of requests is spent") from outage
     except Refused as refused:
         raise Problem("link_unreadable", link=link, error=f"status {refused.status}") from refused
     return None

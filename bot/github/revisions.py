@@ -6,7 +6,8 @@ from pathlib import Path
 
 from bot.github.client import Json, Repo
 from bot.threads.mentions import as_version, built_from
-from runner.builds.git import Commit, Repository, is_remote, open_repository
+from runner.builds.clones import is_remote, open_repository
+from runner.builds.git import Commit, Repository
 from runner.builds.versions import in_any_flavour
 from runner.formats.job import Revision, Source, Span, Suspect
 from runner.formats.problem import Problem

@@ -21,7 +21,7 @@ def pasted_diff(reading: Reading) -> Diff | None:
 
 
 def unplanned(problem: Problem, reading: Reading, place: Place) -> tuple[Report, str]:
-    report = Report.failed(str(problem), problem.log).model_copy(update={"repro": reading.repro, "repo": place.repo})
+    report = Report.failed(problem).model_copy(update={"repro": reading.repro, "repo": place.repo})
     if problem.key != "no_repro":
         return report, reply(report, place)
     if pasted := pasted_diff(reading):

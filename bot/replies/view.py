@@ -13,9 +13,11 @@ from urllib.parse import quote
 
 import templates
 from runner.formats.report import BuildUsed, Culprit, Measurement, Metric, Report, Slowdown
+from runner.formats.text import without_login
 from templates import say
 
 _NEARLY_ALL = 0.8  # of a slowdown, for an undo to be said to restore the speed
+_FAIR_PART = 0.35  # of a slowdown, for its culprits to be called that in the headline
 _MOST_CULPRITS, _MOST_HUNKS, _MOST_SUSPECTS = 5, 5, 8
 _OWN_METRICS = ("device time per call", "compiler time", "peak memory")
 
@@ -73,7 +75,18 @@ def headline_of(report: Report, place: Place) -> str:
     is_elsewhere = bool(place.repo and _is_repo(report.repo) and (report.repo or "").lower() != place.repo.lower())
     lead = report.metrics[0] if report.metrics else None
     kind = "host_bound" if report.host_bound else report.verdict
-    return say(f"headline_{kind}", report=report, lead=lead, elsewhere=report.repo if is_elsewhere else "")
+    facts = {"are_most": _culprits_explain_most(report), "elsewhere": report.repo if is_elsewhere else ""}
+    return say(f"headline_{kind}", report=report, lead=lead, **facts)
+
+
+def _culprits_explain_most(report: Report) -> bool:
+    """Of the slowdown of one of their metrics."""
+    return any(
+        sum(math.log(c.ratio) for c in report.culprits if c.metric in (None, metric.name))
+        >= _FAIR_PART * math.log(metric.cost_interval[0])
+        for metric in report.metrics
+        if metric.verdict == "slower" and metric.role == "decides"
+    )
 
 
 def early_answer(report: Report, left_s: float | None) -> str:
@@ -205,7 +218,7 @@ def _rerun(report: Report, place: Place) -> str:
     ends = [build.version or (build.commit or "")[:12] for build in report.builds]
     if report.culprits and (first := report.culprits[0]):
         ends = [(first.parent or "")[:12] or f"{first.commit[:12]}~", first.commit[:12]]
-    flags = (f" --repo {shlex.quote(place.location)}" if place.location else "") + place.flags
+    flags = (f" --repo {shlex.quote(without_login(place.location))}" if place.location else "") + place.flags
     if report.compares_variants or (report.is_of_one_side and place.thread):
         commands = shlex.join(build.command or "" for build in report.builds)
         return (

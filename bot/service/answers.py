@@ -18,7 +18,6 @@ from runner.formats.text import redact
 from templates import say
 
 log = logging.getLogger(__name__)
-EDIT_EVERY_S = 10  # GitHub limits how often an App may write
 _CONCLUSIONS = {"slower": "failure", "faster": "success", "no_change": "success"}  # all others say nothing about a PR
 _MOST_IN_FULL, _MOST_LISTED = 10, 100
 
@@ -34,6 +33,11 @@ class Standing:
     @property
     def running(self) -> bool:
         return self.progress is not None
+
+
+def edit_pause_s(running_s: float) -> float:
+    """A workflow's token has 1,000 requests an hour, so edits grow rarer. A job makes about 40 in its first hour."""
+    return min(max(running_s / 6, 10), 300)
 
 
 def rank(state: str, *, is_watched: bool) -> tuple[bool, int]:

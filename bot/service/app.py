@@ -35,7 +35,7 @@ def create_app(
 ) -> flask.Flask:
     app = flask.Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = LARGEST_DELIVERY
-    visibility = Visibility(settings, store, github)
+    visibility = Visibility(settings, github)
     Site(settings, store, fleet, visibility).add_to(app)
     registry = prometheus.CollectorRegistry()
     prometheus.ProcessCollector(registry=registry)

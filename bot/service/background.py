@@ -20,7 +20,6 @@ from bot.tables import benchmarks
 from bot.watch.ticks import Due, Ticks, tick_at
 from runner.formats.problem import Problem
 from runner.formats.report import Report
-from templates import say
 
 log = logging.getLogger(__name__)
 TICK_QUEUE, _TICK = "ticks", "watch_tick"
@@ -67,7 +66,7 @@ class TickPlanner:
             if is_due and self._settings.serves(repo) and self._not_before.get(repo, 0) <= time.monotonic():
                 try:
                     resolver = Sources(self._settings, self._github, repo).resolver(repo)
-                    tick = tick_at(resolver, self._settings.watch_revision)
+                    tick = tick_at(resolver, self._settings.watch_revision, Ticks(self._db).commits(repo))
                 except Problem as problem:
                     self._not_before[repo] = time.monotonic() + _RETRY_S
                     log.warning("tick not planned", extra={"repo": repo, "reason": str(problem)})
@@ -125,7 +124,7 @@ class Background:
             outcome = self._ticks.take(due, report)
         except (ArithmeticError, LookupError, TypeError, ValueError):  # a runner's report is not trusted to make sense
             log.exception("report not understood", extra={"benchmark": due.row.name})
-            outcome = self._ticks.take(due, Report.failed(say("bad_report")))
+            outcome = self._ticks.take(due, Report.failed(Problem("bad_report")))
         if outcome and outcome.fault:
             log.warning("benchmark not run", extra={"benchmark": due.row.name, "reason": outcome.fault})
         return outcome is not None
@@ -136,7 +135,7 @@ class Background:
         gpus = gpus_wanted(self._fleet.runners, label, due.benchmark.repro)
         fitting = [runner for runner in living if runner.fits(label, gpus)]
         if living and not fitting and time.time() - due.row.due_since > _LONGEST_WAIT_S:
-            self._take(due, Report.failed(say("no_runner", label=label, gpus=gpus, labels=[])))
+            self._take(due, Report.failed(Problem("no_runner", label=label, gpus=gpus, labels=[])))
         fitting = [runner for runner in fitting if runner.machine == due.task.machine] or fitting
         if queue := min((runner.queue for runner in fitting if free[runner.queue] > 0), default=None):
             workflow = _PREFIX + secrets.token_hex(8)

@@ -52,7 +52,8 @@ def _redeliver(store: TicketStore, github: GitHub, since: datetime) -> None:
     missed = {
         d["guid"]: d["id"]
         for d in reversed(deliveries)
-        if 0 < attempts.get(d["guid"], 0) <= _MOST_ATTEMPTS and d["event"] in ("issue_comment", "pull_request")
+        if 0 < attempts.get(d["guid"], 0) <= _MOST_ATTEMPTS
+        and d["event"] in ("check_run", "issue_comment", "pull_request")
     }
     for delivery in missed.values():
         github.as_app("POST", f"/app/hook/deliveries/{delivery}/attempts")

@@ -10,7 +10,7 @@ from dbos import DBOS, WorkflowStatus
 
 from bot.database import Row
 from bot.service import workflows
-from bot.service.answers import EDIT_EVERY_S, Answers, Standing
+from bot.service.answers import Answers, Standing, edit_pause_s
 from bot.service.fleet import Fleet, best_queue, gpus_wanted
 from bot.service.ticket_store import TicketStore, job_to_run, new_workflow
 from bot.settings import Settings
@@ -20,7 +20,6 @@ from runner.formats.job import Job
 from runner.formats.problem import Problem
 from runner.formats.report import Report
 from runner.repros.localise import gpus_needed
-from templates import say
 
 log = logging.getLogger(__name__)
 _LONGEST_WAIT_S = 24 * 3600  # for a runner to come back
@@ -88,7 +87,7 @@ class Dispatcher:
         try:
             repro = Job.load(document).repro
         except Problem as problem:
-            self._store.finish(row.id, Report.failed(str(problem)))
+            self._store.finish(row.id, Report.failed(problem))
             return None
         gpus = gpus_needed(repro)
         least = gpus_wanted(self._fleet.runners, row.label, repro)
@@ -99,7 +98,9 @@ class Dispatcher:
             if not is_early and (not may_come or min(time.time() - row.created, up_s) > _LONGEST_WAIT_S):
                 DBOS.cancel_workflows([row.workflow] if is_waiting else [])
                 labels = sorted({label for runner in self._fleet.runners if runner.is_alive for label in runner.labels})
-                self._store.finish(row.id, Report.failed(say("no_runner", label=row.label, gpus=gpus, labels=labels)))
+                self._store.finish(
+                    row.id, Report.failed(Problem("no_runner", label=row.label, gpus=gpus, labels=labels))
+                )
             return None
         workflow = new_workflow(row.ticket) if is_waiting else row.workflow
         self._set(row, queue=queue, workflow=workflow)  # first: a job that is noted but not enqueued is enqueued later
@@ -126,7 +127,7 @@ class Dispatcher:
             last, when = self._shown[ticket_id]
             is_same_stage = (last.running, bool(last.runners)) == (standing.running, bool(standing.runners))
             has_moved = standing.running or standing.position <= last.position * 0.7
-            if last == standing or (is_same_stage and (not has_moved or time.monotonic() - when < EDIT_EVERY_S)):
+            if last == standing or (is_same_stage and (not has_moved or time.monotonic() - when < edit_pause_s(0))):
                 return
         if ticket := self._store.ticket(ticket_id):
             plans = self._store.plans_of(ticket_id)

@@ -7,16 +7,17 @@ from pathlib import Path
 
 from bot.database import Row
 from bot.github.client import GitHub
-from bot.service.answers import EDIT_EVERY_S, Answers, Standing
+from bot.service.answers import Answers, Standing, edit_pause_s
 from bot.service.intake import Intake
 from bot.service.outbox import PATIENCE_S, Outbox
 from bot.service.preconditions import check_settings, lock_data_folder, warn_about_sandbox
 from bot.service.request import Request
 from bot.service.ticket_store import TicketStore, job_to_run
 from bot.settings import Settings
-from bot.tables import OPEN, tickets
+from bot.tables import OPEN, replies, tickets
 from runner.formats.events import Event, Progress
 from runner.formats.problem import Problem
+from runner.formats.report import Report
 from runner.queue import logs
 from runner.run_job import run_job_or_fail
 from runner.sandboxes.folders import try_lock
@@ -36,10 +37,17 @@ class OneEvent:
             Outbox(settings, self._store, github),
         )
         self._locks, self._progress = settings.data_dir / "events", Progress()
+        self._deadline = time.monotonic() + settings.event_budget_s
         self._locks.mkdir(exist_ok=True)
 
-    def handle(self, request: Request) -> Row | None:
-        """Returns the ticket as it ended. None if the event had been handled before, or another process has it."""
+    def handle(self, request: Request, attempt: int) -> Row | None:
+        """Returns the ticket as it ended. None if the event had been handled before, or another process has it.
+
+        A later `attempt` at a workflow run is meant to do its work again, unless only the reply is still to be sent.
+        """
+        earlier = self._store.row(tickets.select().where(tickets.c.key == request.key))
+        if attempt > 1 and earlier and earlier.state not in OPEN and not self._outbox.has_unsent():
+            request = request.model_copy(update={"key": f"{request.key}-attempt-{attempt}"})
         self._store.accept(request)
         ticket = self._store.rows(tickets.select().where(tickets.c.key == request.key))[0]
         lock = self._locks / str(ticket.id)
@@ -53,7 +61,9 @@ class OneEvent:
             self._intake.handle(ticket.id)
         if state.state == "queued":
             self._run_jobs(state)
-        if not self._outbox.send_all() or state.state == "new":
+        unsent = replies.select().where(replies.c.ticket == ticket.id, replies.c.pending)
+        if not self._outbox.send_all(self._cancel) or state.state == "new":
+            print(*(row.content.get("body", "") for row in self._store.rows(unsent)), sep="\n")
             raise Problem("event_unfinished")
         lock.unlink()
         return self._now(ticket) if ticket.state in OPEN else None
@@ -71,6 +81,14 @@ class OneEvent:
                     lock.unlink(missing_ok=True)
 
     def _close_as_stopped(self, ticket: Row) -> None:
+        """What has finished is posted all the same."""
+        if self._store.results_of(ticket.id):
+            for row in (row for row in self._store.jobs_of(ticket.id) if not row.finished):
+                self._store.finish(
+                    row.id, Report(verdict="inconclusive", reason=say("event_stopped"), stopped="cancelled")
+                )
+            self._answers.conclude(self._store, ticket)
+            return
         answer = (
             self._answers.of_message(ticket, "title_cancelled", say("event_stopped"), "cancelled")
             if ticket.verb
@@ -86,8 +104,14 @@ class OneEvent:
             row := next((r for r in self._store.jobs_of(ticket.id) if not r.finished), None)
         ):
             started, self._progress = time.monotonic(), Progress()
-            report = run_job_or_fail(job_to_run(row), self._settings.for_runner(), self._tell, self._cancel)
-            if report.stopped != "cancelled":
+            waiting = sum(not other.finished for other in self._store.jobs_of(ticket.id))
+            left_s = max(self._deadline - started, 1)
+            # One job may take half of the time that is left, so that it cannot leave the others none.
+            budget_s = min(self._settings.budget_s, left_s / min(waiting, 2))
+            limits = {"budget_s": budget_s, "build_timeout_s": min(self._settings.build_timeout_s, left_s)}
+            settings = self._settings.for_runner().model_copy(update=limits)
+            report = run_job_or_fail(job_to_run(row), settings, self._tell, self._cancel)
+            if report.stopped != "cancelled" or report.metrics:
                 self._store.finish(row.id, report, time.monotonic() - started)
         done.set()
         showing.join()
@@ -101,11 +125,11 @@ class OneEvent:
 
     def _show_progress(self, ticket: Row, done: threading.Event) -> None:
         """It also notices when another event, such as `cancel`, has closed the ticket."""
-        shown, shown_at = None, -float("inf")
+        shown, shown_at, started = None, -float("inf"), time.monotonic()
         while not done.is_set():
             if self._now(ticket).state not in OPEN:
                 self._cancel.set()
-            elif self._progress != shown and time.monotonic() - shown_at > EDIT_EVERY_S:
+            elif self._progress != shown and time.monotonic() - shown_at > edit_pause_s(shown_at - started):
                 shown, shown_at = self._progress, time.monotonic()
                 answer = self._answers.of_progress(ticket, self._store.plans_of(ticket.id), Standing(progress=shown))
                 self._store.move(ticket, "queued", answer)

@@ -2,12 +2,13 @@
 
 import logging
 import secrets
+import threading
 import time
 
 import sqlalchemy as sa
 
 from bot.database import Database, Row
-from bot.github.client import GitHub, Refused, Repo, Unavailable
+from bot.github.client import BadCredentials, GitHub, Refused, Repo, Unavailable
 from bot.service.intake import backoff_s
 from bot.settings import Settings
 from bot.tables import replies
@@ -16,6 +17,7 @@ from runner.sandboxes.folders import try_lock
 
 log = logging.getLogger(__name__)
 PATIENCE_S = 300  # of a process that is about to end, for an outage of GitHub's to pass
+_LONGEST_LIMIT_S, _LAST_WORDS_S = 3660, 5  # a cancelled workflow leaves its step 7.5 s
 _MOST_REFUSALS = 5  # a locked or deleted thread stays that way
 # For each kind of reply: where it is posted, where it is edited, and the key by which GitHub's answer names it.
 _ROUTES = {
@@ -47,10 +49,13 @@ class Outbox:
             try:
                 self._send(reply, self._github.repo(reply.repo))
                 self._set(reply, pending=replies.c.version != reply.version, failures=0)
-            except (Unavailable, Refused) as error:
+            except sa.exc.SQLAlchemyError:
+                raise
+            except Exception as error:  # whatever one reply meets, those behind it are sent
                 # Bad credentials get mended, and a token cannot make check runs at all.
-                is_final = isinstance(error, Refused) and error.status != 401
-                gives_up = is_final and (reply.failures >= _MOST_REFUSALS or key.startswith("check"))
+                is_final = not isinstance(error, Unavailable | BadCredentials)
+                is_hopeless = isinstance(error, Refused) and key.startswith("check")
+                gives_up = is_final and (reply.failures >= _MOST_REFUSALS or is_hopeless)
                 wait_s = max(backoff_s(reply.failures + 1), error.wait_s if isinstance(error, Unavailable) else 0)
                 self._set(
                     reply,
@@ -66,10 +71,15 @@ class Outbox:
     def has_unsent(self) -> bool:
         return self._store.row(sa.select(replies.c.key).where(self._is_unsent).limit(1)) is not None
 
-    def send_all(self) -> bool:
-        """For a process that is about to end. False if something is still unsent."""
-        deadline = time.monotonic() + PATIENCE_S
+    def send_all(self, cancel: threading.Event | None = None) -> bool:
+        """For a process that is about to end. It waits out a rate limit. False if something is still unsent."""
+        started, is_cancelled = time.monotonic(), False
+        deadline = started + PATIENCE_S
         while self.has_unsent() and time.monotonic() < deadline:
+            if not is_cancelled:
+                is_cancelled = bool(cancel and cancel.is_set())
+                limited = min(self._github.limited_until + _LAST_WORDS_S, started + _LONGEST_LIMIT_S)
+                deadline = time.monotonic() + _LAST_WORDS_S if is_cancelled else max(deadline, limited)
             if not self.send_due():
                 time.sleep(0.2)
         return not self.has_unsent()
@@ -95,7 +105,7 @@ class Outbox:
             except Refused as refused:
                 if refused.status != 404:  # deleted, so it is posted anew
                     raise
-        nonce = reply.nonce if reply.nonce and not remote_id else secrets.token_hex(12)
+        nonce = reply.nonce if reply.nonce and not remote_id else f"{reply.number}-{secrets.token_hex(12)}"
         self._set(reply, nonce=nonce, remote_id=None)
         self._set(reply, remote_id=api.send("POST", collection.format(reply.number), content(nonce))[identity])
 

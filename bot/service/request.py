@@ -1,5 +1,7 @@
 """What a delivery asks for, if anything. Nothing here is trusted beyond GitHub's signature."""
 
+import re
+from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
 from pydantic import AwareDatetime, Field
@@ -75,6 +77,8 @@ def request_in(event: str, payload: dict[str, Any], name: str, label: str) -> Re
         }
         key = f"comment-{common['repo']}-{int(comment['id'])}".lower()
         return Request.model_validate({"kind": "comment", "key": key, "number": issue["number"], **common, **facts})
+    if event == "check_run" and action == "rerequested" and (run := payload["check_run"])["name"] == name:
+        return _rerun_of(run, payload, common)
     if event not in ("pull_request", "pull_request_target"):  # GitHub Actions gives the same payload under both names
         return None
     pull, applied = payload["pull_request"], (payload.get("label") or {}).get("name") or ""
@@ -90,6 +94,21 @@ def request_in(event: str, payload: dict[str, Any], name: str, label: str) -> Re
     return Request.model_validate(
         {"kind": kinds[action], "key": key, "number": pull["number"], "issue": issue, **common, **facts}
     )
+
+
+def _rerun_of(run: dict[str, Any], payload: dict[str, Any], common: dict[str, Any]) -> Request | None:
+    """The button on a check run approves its commit again. The pull request is named in the check run's own mark."""
+    marked = re.fullmatch(r"(\d{1,9})-\w+", run.get("external_id") or "")
+    if not (number := int(marked[1]) if marked else next((p["number"] for p in run.get("pull_requests") or ()), None)):
+        return None
+    key = f"rerequested-{common['repo']}-{int(run['id'])}-{run.get('completed_at')}".lower()
+    facts = {
+        "user": payload["sender"]["login"],
+        "head": run["head_sha"],
+        "at": datetime.now(UTC).replace(microsecond=0),
+    }
+    issue = {"number": number, "pull_request": True}
+    return Request.model_validate({"kind": "labeled", "key": key, "number": number, "issue": issue, **common, **facts})
 
 
 def when_written(ticket: Row) -> tuple[str, int]:

@@ -148,7 +148,9 @@ def serve(settings: Settings, host: str, port: int, *, with_runner: bool) -> NoR
         raise Problem("cannot_listen", address=f"{host}:{port}", error=str(error)) from error
 
     def forget() -> bool:
-        old = store.forget_before(time.time() - settings.retention_days * 86400)
+        old = store.forget_before(
+            time.time() - settings.retention_days * 86400, even_if_linked=settings.deletes_linked_reports
+        )
         DBOS.delete_workflows(old)
         background.forget_old_ticks()
         return bool(old)

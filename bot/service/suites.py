@@ -1,16 +1,17 @@
 """The benchmark suites that a repository declares in `.github/perfbot.toml`, and which of them a PR calls for."""
 
-import fnmatch
+import re
 import tomllib
 from collections.abc import Collection
 
+from pathspec import GitIgnoreSpec
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from runner.formats.problem import Problem
 from runner.formats.text import decode
 
 PATH = ".github/perfbot.toml"
-_MOST_SUITES = 8
+_MOST_SUITES = 100
 
 
 class Suite(BaseModel):
@@ -30,12 +31,12 @@ class _File(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     format: int = Field(default=1, le=1)
-    suites: list[Suite] = []
+    suites: list[Suite] = Field(default=[], max_length=_MOST_SUITES)
 
 
 def parse(data: bytes) -> list[Suite]:
     try:
-        table = tomllib.loads(decode(data))
+        table = tomllib.loads(decode(data, PATH))
         if isinstance(named := table.get("suites"), dict):  # [suites.NAME] as well as [[suites]]
             table["suites"] = [{"name": name, **suite} for name, suite in named.items()]
         return _File.model_validate(table).suites
@@ -53,11 +54,11 @@ def chosen(suites: list[Suite], labels: Collection[str], changed: Collection[str
     if names := {label.partition(":")[2] for label in labels if label.startswith(f"{bench_label}:")}:
         if unknown := sorted(names - {suite.name for suite in suites}):
             raise Problem("no_such_suite", name=unknown[0], known=[suite.name for suite in suites])
-        return [suite for suite in suites if suite.name in names][:_MOST_SUITES]
+        return [suite for suite in suites if suite.name in names]
 
     def is_called_for(suite: Suite) -> bool:
-        patterns = [form for path in suite.paths for form in (path, path.replace("**/", ""), path.rstrip("/") + "/*")]
-        touches = any(fnmatch.fnmatchcase(path, pattern) for path in changed for pattern in patterns)
+        paths = GitIgnoreSpec.from_lines(re.sub(r"^\./", "/", path) for path in suite.paths)
+        touches = any(map(paths.match_file, changed))
         return touches or bool(set(suite.labels) & set(labels)) or not (suite.paths or suite.labels)
 
-    return list(filter(is_called_for, suites))[:_MOST_SUITES]
+    return list(filter(is_called_for, suites))

@@ -132,11 +132,13 @@ class TicketStore(Database):
         """A ticket that gets no answer counts as ignored."""
         self.move(ticket, state if answer else "ignored", answer)
 
-    def forget_before(self, moment: float) -> list[str]:
-        """Delete a batch of old, closed tickets. Returns their workflows."""
-        unsent = sa.select(replies.c.ticket).where(replies.c.pending)
+    def forget_before(self, moment: float, *, even_if_linked: bool = False) -> list[str]:
+        """Delete a batch of old, closed tickets, but none whose page GitHub links to. Returns their workflows."""
+        link = sa.literal("%/jobs/").concat(sa.cast(replies.c.ticket, sa.String)).concat(")%")
+        is_linked = sa.false() if even_if_linked else sa.cast(replies.c.content, sa.String).like(link)
+        kept = sa.select(replies.c.ticket).where(replies.c.pending | is_linked)
         old = sa.select(tickets.c.id).where(
-            tickets.c.created < moment, tickets.c.state.not_in(OPEN), tickets.c.id.not_in(unsent)
+            tickets.c.created < moment, tickets.c.state.not_in(OPEN), tickets.c.id.not_in(kept)
         )
         with self.writing() as db:
             ids = db.scalars(old.limit(500)).all()

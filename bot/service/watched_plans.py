@@ -1,16 +1,22 @@
 """The jobs that earlier threads give a pull request: the watched benchmarks, and a fixed issue's repro."""
 
+import functools
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+from bot.database import Row
 from bot.github.revisions import Resolver
 from bot.service.ticket_store import Plan, TicketStore
 from bot.tables import benchmarks
 from bot.watch import relevance
 from bot.watch.benchmark import Benchmark
-from bot.watch.watch_list import WatchList
+from bot.watch.watch_list import IS_LISTED, WatchList
 from runner.formats.job import Span
 from templates import say
+
+
+def _is_stale(row: Row, changed: list[str] | None) -> bool:
+    return changed is None or any(file in (row.executed or ()) for file in changed)
 
 
 @dataclass(frozen=True)
@@ -38,11 +44,15 @@ class WatchedPlans:
     def of_the_change(self, budget_s: float, without_threads: Collection[int]) -> tuple[list[Plan], list[str]]:
         """The benchmarks that may execute what the pull request changes, and sentences about those left out."""
         listed = self.store.rows(
-            benchmarks.select().where(benchmarks.c.repo == self.repo.lower()).order_by(benchmarks.c.name)
+            benchmarks.select().where(benchmarks.c.repo == self.repo.lower(), IS_LISTED).order_by(benchmarks.c.name)
         )
         listed = [row for row in listed if not (row.thread in without_threads and row.definition.get("slowdown"))]
         rows = {row.name: row for row in listed if not row.paused}
-        candidates = [relevance.Candidate(row.name, row.executed, row.seconds) for row in rows.values()]
+        since = functools.cache(self._changed_since)
+        candidates = [
+            relevance.Candidate(row.name, row.executed, row.seconds, _is_stale(row, since(row.state.get("used_at"))))
+            for row in rows.values()
+        ]
         choice = relevance.choose(candidates, self._edited() if rows else {}, budget_s)
         plans = []
         for name, share_s in choice.budgets_s.items():
@@ -55,6 +65,11 @@ class WatchedPlans:
             "watched_paused": [row.name for row in listed if row.paused],
         }
         return plans, [say(key, names=names, budget_s=budget_s) for key, names in left_out.items() if names]
+
+    def _changed_since(self, commit: str | None) -> list[str] | None:
+        """Up to the pull request's base. None where that is not known."""
+        base, repository = self.span().before.commit or "", self.resolver.repository
+        return repository.changed(commit, base) if commit and repository.resolve(commit) else None
 
     def _edited(self) -> relevance.Code:
         span = self.span()

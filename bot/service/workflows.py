@@ -6,7 +6,6 @@ from runner.formats.problem import Problem
 from runner.formats.report import Report
 from runner.formats.stored import Document
 from runner.queue.connection import WORKFLOW
-from templates import say
 
 _ACTIVE = ["ENQUEUED", "PENDING"]
 
@@ -29,13 +28,13 @@ def report_in(status: WorkflowStatus) -> Report | None:
     if status.status in _ACTIVE:
         return None
     if status.status != "SUCCESS":
-        return Report.failed(say("killed_its_runners" if status.status.startswith("MAX_") else "bad_report"))
+        return Report.failed(Problem("killed_its_runners" if status.status.startswith("MAX_") else "bad_report"))
     try:
         return Report.load(status.output or {})
     except Problem as problem:
-        return Report.failed(str(problem))
+        return Report.failed(problem)
     except (ValueError, AttributeError):
-        return Report.failed(say("bad_report"))
+        return Report.failed(Problem("bad_report"))
 
 
 def seconds_taken(status: WorkflowStatus) -> float | None:

@@ -18,7 +18,8 @@ def history_charts(points: Sequence[Point], steps: Sequence[Row]) -> list[tuple[
     for point in points:
         series[point.variant, point.machine, point.metric, point.unit].append(point)
     places = {tick: place for place, tick in enumerate(dict.fromkeys(point.tick for point in points))}
-    newest = sorted(series.values(), key=lambda own: -own[-1].number)[:_MOST_CHARTS]
+    marked = {name for step in steps for name in step.slower}
+    newest = sorted(series.values(), key=lambda own: (-own[-1].number, own[-1].metric not in marked))[:_MOST_CHARTS]
     return [(templates.say("history_title", point=own[-1]), _chart(own, steps, places)) for own in newest]
 
 
@@ -26,9 +27,11 @@ def _chart(points: Sequence[Point], steps: Sequence[Row], places: dict[str, int]
     amount = functools.partial(templates.amount, unit=points[0].unit)
     samples = [Sample(places[p.tick], p.value, "after", f"{_label(p)}: {amount(p.value)}") for p in points]
     markers = [
-        Marker(places[step.tick], templates.change(step.ratio), f"../regressions/{step.regression}")
+        Marker(places[step.tick], templates.change(step.slower[points[0].metric]), f"../regressions/{step.regression}")
         for step in steps
-        if step.variant == points[0].variant and samples[0].place <= places.get(step.tick, -1) <= samples[-1].place
+        if step.variant == points[0].variant
+        and points[0].metric in step.slower
+        and samples[0].place <= places.get(step.tick, -1) <= samples[-1].place
     ]
     return line_chart(samples, (_label(points[0]), _label(points[-1])), amount, markers)
 

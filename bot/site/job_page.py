@@ -1,5 +1,6 @@
 """What the page of one request shows: a named part for each of its jobs, the worst first."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import quote
@@ -13,7 +14,8 @@ from bot.settings import Settings
 from bot.tables import OPEN
 from runner.formats.events import Progress
 from runner.formats.report import Report
-from runner.formats.text import redact, redact_document
+from runner.formats.text import redact
+from runner.repros.localise import gpus_needed
 from templates import say
 
 
@@ -26,6 +28,7 @@ class Part:
     name: str = ""
     command: str = ""
     is_watched: bool = False
+    is_final: bool = True
 
     @property
     def links(self) -> dict[str, str]:
@@ -45,10 +48,19 @@ class JobPage:
     notes: Sequence[str]
     parts: Sequence[Part]
 
+    @property
+    def heading(self) -> str:
+        """The worst result, and what is still open beside it."""
+        counts = Counter(part.state if part.is_final else "running" for part in self.parts)
+        worst = self.parts[0]
+        return say(
+            "page_heading", worst=worst, total=len(self.parts), running=counts["running"], cancelled=counts["cancelled"]
+        )
+
 
 def blanked_view(report: Report, place: Place, secrets: list[str]) -> View:
     """A runner does not know the bot's secrets, so it cannot have blanked them."""
-    return view_of(Report.model_validate(redact_document(report.model_dump(mode="json"), secrets)), place)
+    return view_of(report.blanked(secrets), place)
 
 
 def job_page(ticket: Row, settings: Settings, store: TicketStore, fleet: Fleet) -> JobPage:
@@ -64,14 +76,15 @@ def job_page(ticket: Row, settings: Settings, store: TicketStore, fleet: Fleet) 
         elif progress := fleet.progress_of(row.workflow):
             found = _running(progress, place, secrets)
         else:
-            found = Part(
-                "queued", say("page_queued"), [say("page_waits", has_runner=any(r.is_alive for r in fleet.runners))]
-            )
+            fitting = [r for r in fleet.runners if r.fits(row.label, gpus_needed(plan_in(row).job.repro))]
+            facts = {"has_runner": any(r.is_alive for r in fitting), "offline": [r.name for r in fitting]}
+            found = Part("queued", say("page_queued"), [say("page_waits", label=row.label, **facts)])
         lines = [redact(line, secrets) for line in found.lines]
         return replace(
             found,
             name=row.origin,
             is_watched=bool(row.watched),
+            is_final=bool(row.report) or ticket.state not in OPEN,
             lines=lines,
             command=redact(plan_in(row).job.repro.command, secrets),
         )

@@ -21,7 +21,7 @@ from bot.site.visibility import Visibility
 from bot.tables import benchmarks, steps, tickets
 from bot.watch.benchmark import Benchmark
 from bot.watch.regressions import regression, steps_of
-from bot.watch.watch_list import BRIEF, history_of, locations
+from bot.watch.watch_list import BRIEF, IS_LISTED, history_of, locations
 from runner.formats.text import redact, redact_document
 from templates import say
 
@@ -81,7 +81,7 @@ class Site:
         wanted = (
             (benchmarks.c.repo + " " + benchmarks.c.name).icontains(word, autoescape=True) for word in filters.words
         )
-        query = sa.select(*BRIEF, is_slower).where(benchmarks.c.repo.in_(repos), *wanted)
+        query = sa.select(*BRIEF, is_slower, benchmarks.c.state).where(benchmarks.c.repo.in_(repos), IS_LISTED, *wanted)
         rows, has_more = paged(
             self.store, query.order_by(is_slower.desc(), benchmarks.c.repo, benchmarks.c.name), filters.page
         )
@@ -95,7 +95,9 @@ class Site:
         )
 
     def history(self, number: int) -> ResponseReturnValue:
-        row = self.store.row(sa.select(*BRIEF, benchmarks.c.definition).where(benchmarks.c.id == number))
+        row = self.store.row(
+            sa.select(*BRIEF, benchmarks.c.definition, benchmarks.c.state).where(benchmarks.c.id == number)
+        )
         if not (row and self._can_see(row.repo)):
             return self._not_found()
         benchmark, found = (
@@ -104,7 +106,9 @@ class Site:
         )
         charts = history_charts(history_of(self.store, number), found)
         paused = redact(row.paused or "", self.settings.secrets())
-        return self._render("history", paused=paused, row=row, benchmark=benchmark, steps=found, charts=charts)
+        left_open = redact(row.state.get("not_judged") or "", self.settings.secrets())
+        facts = {"paused": paused, "not_judged": left_open, "row": row, "benchmark": benchmark, "steps": found}
+        return self._render("history", charts=charts, **facts)
 
     def regression(self, number: int) -> ResponseReturnValue:
         if not ((found := regression(self.store, number)) and self._can_see(found.repo)):
@@ -131,7 +135,7 @@ class Site:
         )
 
     def _can_see(self, repo: str) -> bool:
-        return self._is_signed_in or self.visibility.is_private(repo) is False
+        return self._is_signed_in or not self.visibility.is_private(repo)
 
     def _filters(self) -> Filters:
         try:

@@ -48,13 +48,14 @@ def order_in(body: str, name: str = "perfbot") -> Order | None:
     )
     for block in blocks_of(body):
         text = (
-            CODE_SPAN.sub(lambda span: "" if "@" in span[2] else span[2], block.text) if block.kind == "prose" else ""
+            CODE_SPAN.sub(lambda span: "" if "@" in span[2] else span[0], block.text) if block.kind == "prose" else ""
         )
-        for line in text.split("\n"):
+        for written in text.split("\n"):
+            line = CODE_SPAN.sub(r"\2", written)
             if found := mention.search(line[:2000]):
                 word, verbs = found[1].lower(), list(get_args(Verb))
                 if word == "versus":
-                    return _versus(block.text[block.text.lower().find("versus") + 6 :].partition("\n")[0])
+                    return _versus((mention.search(written) or found)[2])
                 if word in verbs:
                     return Order.model_validate({"verb": word, "overrides": _overrides(found[2])})
                 if not word and line.strip() == found[0].strip() and not found[2].strip():

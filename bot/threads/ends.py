@@ -9,7 +9,8 @@ from packaging.version import Version
 
 from bot.threads.blocks import Block
 from bot.threads.mentions import MOVING, PRODUCTS, Context, Label, Mention, lower, mentions_in
-from bot.threads.references import sentences
+from bot.threads.references import references, sentences
+from bot.threads.suspects import is_a_contrast
 from runner.formats import units
 
 Pair = tuple[str | None, str | None]
@@ -97,14 +98,25 @@ def _labelled(sentence: str, context: Context) -> list[Mention]:
     for at, (one, other) in enumerate(itertools.pairwise(list(found))):
         between, lead = text[one.end : other.start], text[: one.start]
         order: tuple[Label, Label] | None = None
-        if _FROM_TO.fullmatch(between[:60]) or (re.search(r"between (?:\w+ ){0,2}$", lead[-40:]) and "and" in between):
-            order = ("bad", "good") if re.search(r"downgrad|back", lead[-40:] + between) else ("good", "bad")
+        if (_FROM_TO.fullmatch(between[:60]) and not _THAN.search(between[-60:])) or (
+            re.search(r"between (?:\w+ ){0,2}$", lead[-40:]) and "and" in between
+        ):
+            order = ("bad", "good") if re.search(r"downgrad|back|revert", lead[-40:] + between) else ("good", "bad")
         elif _THAN.search(between[-60:]):
             order = ("good", "bad") if re.search(r"\bfaster\b", text[: other.start]) else ("bad", "good")
             is_just_listed = not re.search(r"\b(?:than|compar\w+|relative|from)\b", between)
             order = ("good", "bad") if is_just_listed and not one.is_commit and one.version < other.version else order
+            is_plain = re.search(r"\b(?:faster|slow\w*|longer|worse|regress\w*)\b", text) and not re.search(
+                r"\b(?:not?|fast)\b", text
+            )
+            if one.is_commit and other.is_commit and not is_plain and not (one.cost and other.cost):
+                order, found[at : at + 2] = None, (replace(one, label=None), replace(other, label=None))
         if order and one.is_commit == other.is_commit:
             found[at : at + 2] = replace(one, label=order[0]), replace(other, label=order[1])
+    # Where the wording does not tell the two of a contrast apart, their timings will.
+    is_open = {mention.label for mention in found} != {"good", "bad"} and all(mention.is_commit for mention in found)
+    if is_open and is_a_contrast(sentence, references(sentence, context.repo)):
+        return [replace(mention, label=None) for mention in found]
     return found
 
 

@@ -70,7 +70,9 @@ class Script:
     def completed(self) -> str:
         """With the imports that its author took for granted."""
         lines = [f"{line}{ADDED}\n" for name, line in _WELL_KNOWN.items() if name in self.undefined]
-        return "".join([*lines, _TIMEIT if "_timeit" in self.undefined else "", self.text])
+        futures = [found.end() for found in re.finditer(r"(?m)^from __future__ import (?:\([^)]*\))?.*\n", self.text)]
+        head, rest = self.text[: max(futures, default=0)], self.text[max(futures, default=0) :]
+        return "".join([head, *lines, _TIMEIT if "_timeit" in self.undefined else "", rest])
 
 
 def is_generated(text: str) -> bool:

@@ -60,6 +60,11 @@ _JOINS = re.compile(r"\W*(?:(?:and|or|either|maybe|pr|commit|possibly)\W*)*")
 _FIRST_BAD = re.compile(
     r"\b([0-9a-f]{7,40}) is the first bad commit|(?:first bad commit: \[|[Cc]ulprit(?: commit)?: )([0-9a-f]{7,40})\b"
 )
+_ACCUSES = re.compile(
+    r"\b(?:caus|introduc|bisect|culprit|guilty|blam|suspect|suspicio|due to|because|offend|responsible"
+    r"|rul\w+ out|unrelated|revert(?!\w* from)|likely|probably|maybe|guess)"
+)
+_LISTS = re.compile(r" *(?:,|/|,? *(?:and|or)(?: maybe| possibly)?(?: commit)?)[ `]*")
 _RATED = re.compile(r" *(?:-+>|→|=>|:|-) *(?:fast|slow|good|bad)\b")  # an end, as in `1a2b3c4 --> slow`
 _WINDOW, _MOST_SUSPECTS = 110, 20
 
@@ -86,12 +91,28 @@ def _stance(before: str, after: str) -> Stance | None:
     return "blames" if is_named or (nearest is None and _AFTER["blames"].search(after)) else nearest
 
 
+def is_a_contrast(sentence: str, found: Sequence[Reference]) -> bool:
+    """Whether a sentence sets two commits against each other and accuses neither. They are then ends."""
+    if (
+        len(found) != 2
+        or not all(re.fullmatch("[0-9a-f]+", one.label) for one in found)
+        or same(*(o.label for o in found))
+    ):
+        return False
+    text = sentence.lower()
+    is_joined = _LISTS.fullmatch(text[found[0].end : found[1].start].strip("`"))
+    is_compared_with = re.search(r"(?:compared|relative) (?:to|with) \W*$", text[: found[0].start])
+    return not ((is_joined and not is_compared_with) or _ACCUSES.search(text))
+
+
 def _stances(sentence: str, found: list[Reference], lead: str) -> list[Stance | None]:
     """References joined by "and" or "or" share the words around them."""
     text, runs = sentence.lower().replace("’", "'"), [[found[0]]]
     for reference in found[1:]:
         is_joined = _JOINS.fullmatch(text[runs[-1][-1].end : reference.start][:40])
         runs[-1].append(reference) if is_joined else runs.append([reference])
+    if is_a_contrast(sentence, found):
+        return [None, None]
     stances: list[Stance | None] = []
     for at, run in enumerate(runs):
         before = text[runs[at - 1][-1].end if at else 0 : run[0].start]

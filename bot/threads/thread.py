@@ -85,7 +85,7 @@ def load(path: Path) -> Thread:
         data = file.read(4 * LARGEST_THREAD + 1)
     if len(data) > 4 * LARGEST_THREAD:
         raise Problem("thread_too_large", limit=LARGEST_THREAD, posts=MOST_POSTS)
-    text = decode(data)
+    text = decode(data, path)
     if "\0" in text[:2000] or (data.strip() and not re.search("[ -~]", text)):
         raise Problem("bad_thread_file", path=path, error="it is not text")
     if path.suffix.lower() != ".json" and not re.match(r'\s*\{\s*"', text):

@@ -53,6 +53,11 @@ class Benchmark(Strict):
             **{key: getattr(job, key) for key in ("repro", "metric", "better", "about_compile_time", "timeout_s")},
         )
 
+    def is_export_of(self, other: "Benchmark") -> bool:
+        """Whether it is the same, except perhaps that an import counts as a stranger's code."""
+        as_imported = other.repro.model_copy(update={"from_thread": True})
+        return self in (other, other.model_copy(update={"repro": as_imported}))
+
     def job(self, source: Source, ends: Span, variant: str | None = None, **more: Any) -> Job:
         """Without a `variant`, the job runs the one that was slow."""
         chosen = next((one for one in self.variants if one.name == variant), self.variants[-1])

@@ -27,11 +27,9 @@ def change_in(costs: Sequence[float], drifted: float = 0) -> Change | None:
     """
     if max(costs) - min(costs) + drifted < _SMALLEST_CHANGE:
         return None
-    import ruptures  # it takes a second to load, which no other command should pay
-
     series = np.asarray(costs) - costs[0]
     noise = _noise(series)
-    ends = ruptures.KernelCPD(kernel="linear", min_size=1).fit(series).predict(pen=_PENALTY * noise**2)
+    ends = _ends_of_levels(series, _PENALTY * noise**2)
     if len(ends) == 1:
         return None
     level = np.median(series[: min(max(ends[0], _LEVEL_POINTS), ends[-2])])
@@ -43,6 +41,20 @@ def change_in(costs: Sequence[float], drifted: float = 0) -> Change | None:
     at_level = max((end for end, offset in zip(ends, offsets, strict=True) if abs(offset) < least / 2), default=1)
     # The change may have begun before it showed, and the slower it is, the earlier.
     return Change(offsets[-1], max(at_level - 1 - 2 * (len(costs) - at_level), 0))
+
+
+def _ends_of_levels(series: np.ndarray, penalty: float) -> list[int]:
+    """The split into level stretches with the least squared error, where each stretch also costs `penalty`."""
+    sums, squares = (np.concatenate([[0], np.cumsum(series**power)]) for power in (1, 2))
+    best, starts = np.zeros(len(series) + 1), [0]
+    for end in range(1, len(series) + 1):
+        errors = squares[end] - squares[:end] - (sums[end] - sums[:end]) ** 2 / np.arange(end, 0, -1)
+        starts.append(int(np.argmin(best[:end] + errors)))
+        best[end] = best[starts[end]] + errors[starts[end]] + penalty
+    ends = [len(series)]
+    while starts[ends[0]]:
+        ends.insert(0, starts[ends[0]])
+    return ends
 
 
 def _noise(series: np.ndarray) -> float:

@@ -93,4 +93,4 @@ def _inside(folder: Path, path: Path) -> Path:
 def _text(folder: Path, path: Path) -> str:
     if _inside(folder, path).stat().st_size > _LARGEST_FILE:
         raise Problem("benchmark_file_too_large", path=path, limit=_LARGEST_FILE)
-    return decode(path.read_bytes())
+    return decode(path.read_bytes(), path)

@@ -70,6 +70,7 @@ def record(db: sa.Connection, benchmark: Row, task: Task, report: Report) -> Non
         "tick": task.tick.key,
         "span": span.model_dump(mode="json"),
         "time": time.time(),
+        "slower": {metric.name: metric.ratio for metric in report.metrics if metric.verdict == "slower"},
     }
     for cause in (cause for cause in causes if cause not in {step.cause for step in own}):
         step = steps.insert().values(cause=cause, ratio=causes[cause], report=report.model_dump(mode="json"), **values)

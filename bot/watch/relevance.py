@@ -1,16 +1,19 @@
 """Which watched benchmarks a pull request should run, in what order, and with how much time each."""
 
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from runner.builds.layout import is_native
 from runner.builds.pins import is_metadata
+from runner.runs.run import is_sought
 
 Code = Mapping[str, Collection[str]]  # each file, and the names of some functions in it
 # How surely a benchmark runs a change, by what the change edits.
 _CALLED_FUNCTION, _TOP_OF_USED_FILE, _UNKNOWN, _OTHER_FUNCTION = 100, 10, 3, 1
 _COMPARISON_COST, _SPARE_S = 5, 10  # a comparison takes about as long as this many measurements, and a little more
+_PROSE = re.compile(r"\.(md|rst|txt|png|svg|jpe?g|gif|ipynb)$|^(docs?|\.github)/|(^|/)(LICENSE|\.gitignore)")
 _UNKNOWN_COST_S = 120
 
 
@@ -19,6 +22,7 @@ class Candidate:
     name: str
     executed: Code | None  # None before its first measurement
     seconds: float | None  # that a measurement takes
+    is_stale: bool = False  # the files that it used have changed since, so it may now use others
 
     @property
     def cost_s(self) -> float:
@@ -32,14 +36,16 @@ class Choice:
     unrelated: list[str]
 
 
-def relevance(executed: Code | None, edited: Code) -> float:
-    """Zero if the benchmark uses none of the edited files. Native code and dependencies cannot be traced."""
-    if executed is None:
+def relevance(candidate: Candidate, edited: Code) -> float:
+    """Zero if the benchmark is known to use none of the edited files. Only what Python imports or opens is traced."""
+    if (executed := candidate.executed) is None:
         return _UNKNOWN
 
     def score(file: str) -> int:
         if file not in executed:
-            return _UNKNOWN if is_native(file) or is_metadata(file) else 0
+            is_traced = file.endswith(".py") and not (candidate.is_stale or is_metadata(file))
+            is_prose = _PROSE.search(file) and not (is_metadata(file) or is_native(file))
+            return _UNKNOWN if is_sought(file, executed) or not (is_traced or is_prose) else 0
         called = len(set(edited[file]) & set(executed[file]))
         return _CALLED_FUNCTION * called or (_OTHER_FUNCTION if edited[file] else _TOP_OF_USED_FILE)
 
@@ -49,7 +55,7 @@ def relevance(executed: Code | None, edited: Code) -> float:
 
 def choose(candidates: Sequence[Candidate], edited: Code, budget_s: float) -> Choice:
     """The budget is shared out in proportion to what each is expected to need."""
-    scores = {candidate.name: relevance(candidate.executed, edited) for candidate in candidates}
+    scores = {candidate.name: relevance(candidate, edited) for candidate in candidates}
     related = sorted((c for c in candidates if scores[c.name]), key=lambda c: (-scores[c.name], c.cost_s, c.name))
     costs: dict[str, float] = {}
     for candidate in related:

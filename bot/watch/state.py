@@ -22,6 +22,8 @@ class Tick(Frozen):
     source: Source
     revision: Revision
     position: int  # along the main line
+    off_its_line: tuple[str, ...] = ()  # the keys of ticks that lie no later, but are not among its ancestors
+    is_in_the_past: bool = False  # it is an ancestor of the revision that was measured last
 
 
 class Task(Frozen):
@@ -50,12 +52,16 @@ class State(Frozen):
     defined_after: int = 0  # the measurements up to this one ran an earlier definition
     listed_at: int | None = None  # the measurement that last listed the executed code
     faults: int = 0  # ticks in a row at which the machine could not run it
+    tried_at: str | None = None  # the key of the tick at which it was paused, or was last tried since
+    used_at: str | None = None  # the commit at which its files were last listed
+    not_judged: str | None = None  # what its newest measurement left open, and why
+    is_open_told: bool = False  # a thread hears of that once, until a tick has been judged again
 
     def baseline(self, variant: str) -> Baseline:
         return self.baselines.get(variant, Baseline(first=self.defined_after + 1))
 
     def redefined(self) -> "State":
-        """The history is kept, but nothing new is compared with it."""
+        """The history is kept. The next measurement is compared with its last revision, and not with its values."""
         return State(measured=self.measured, defined_after=self.measured)
 
 

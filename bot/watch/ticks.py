@@ -2,8 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
@@ -16,23 +16,34 @@ from bot.watch import regressions
 from bot.watch.benchmark import Benchmark
 from bot.watch.decisions import Outcome, after_comparing, after_measuring
 from bot.watch.state import Point, State, Task, Tick
-from bot.watch.watch_list import POINT
+from bot.watch.watch_list import IS_LISTED, POINT
 from runner.formats.job import Job, Span
 from runner.formats.problem import Problem
 from runner.formats.report import Report
 
 _LISTING_LASTS = 20  # measurements, after which the executed code is listed again
+_MOST_OFF_THE_LINE = 100
+_SAMPLE = 20  # benchmarks, whose histories tell which commits the whole list was measured at
 _LONGEST_HISTORY = 1000  # measurements that are searched for a change
 
 
-def tick_at(resolver: Resolver, name: str) -> Tick:
-    """`name` is a commit, a branch, a tag, a version, `latest` or `nightly`."""
+def tick_at(resolver: Resolver, name: str, measured: Mapping[str, int]) -> Tick:
+    """`name` is a commit, a branch, a tag, a version, `latest` or `nightly`. `measured` is from `Ticks.commits`."""
     revision = resolver.revision(name)
     key = revision.version or revision.commit or ""
     if key in ("latest", "nightly"):  # only the runner asks the index what these are today
         key += datetime.now(UTC).strftime(" %Y-%m-%d")
-    position = int(resolver.repository.text("rev-list", "--count", revision.commit)) if revision.commit else 0
-    return Tick(key=key, source=resolver.source, revision=revision, position=position)
+    ancestors = set(resolver.repository.text("rev-list", revision.commit).split()) if revision.commit else set()
+    others = [commit for commit, at in measured.items() if at <= len(ancestors) and commit not in ancestors]
+    last = next(reversed(list(measured)), None)
+    return Tick(
+        key=key,
+        source=resolver.source,
+        revision=revision,
+        position=len(ancestors),
+        off_its_line=tuple(others[-_MOST_OFF_THE_LINE:]),
+        is_in_the_past=bool(revision.commit and last and resolver.repository.is_ancestor(revision.commit, last)),
+    )
 
 
 @dataclass(frozen=True)
@@ -52,8 +63,18 @@ class Ticks:
     def __init__(self, db: Database) -> None:
         self._db = db
 
+    def commits(self, repo: str) -> dict[str, int]:
+        """Those at which the list has been measured, with their positions. The latest measurement comes last."""
+        oldest = (
+            sa.select(sa.func.min(benchmarks.c.id)).where(benchmarks.c.repo == repo).group_by(benchmarks.c.approved_at)
+        )
+        sample = points.c.benchmark.in_(oldest.order_by(benchmarks.c.approved_at).limit(_SAMPLE))
+        query = sa.select(points.c.tick, points.c.position).where(sample, points.c.version.is_(None))
+        rows = self._db.rows(query.group_by(points.c.tick, points.c.position).order_by(sa.func.max(points.c.time)))
+        return {row.tick: row.position for row in rows}
+
     def plan(self, repo: str, tick: Tick, *, only_new: bool = False) -> int:
-        """Give a task to each benchmark that has not been measured there. Returns how many got one.
+        """Give a task to each benchmark that has not been measured there, paused or not. Returns how many got one.
 
         One that has not finished an earlier tick keeps its tasks, less any measurement that has not started.
         """
@@ -71,7 +92,8 @@ class Ticks:
                 Task(stage="measure", variant=v.name, tick=tick) for v in due.benchmark.variants if v.name not in has
             ]
             is_new = state.measured == state.defined_after
-            if new and (*kept, *new) != state.tasks and (is_new or not only_new):
+            was_tried_here = due.row.paused and state.tried_at == tick.key
+            if new and not was_tried_here and (*kept, *new) != state.tasks and (is_new or not only_new):
                 changes.append((due.row, state.model_copy(update={"tasks": (*kept, *new)})))
         with self._db.writing() as db:
             saved = sum(_save(db, row, state) for row, state in changes)
@@ -96,7 +118,8 @@ class Ticks:
                 found.append(Due(row, Benchmark.load(row.definition), State.model_validate(row.state)))
             except (Problem, ValidationError) as error:
                 with self._db.writing() as db:
-                    if db.execute(_unchanged(row).values(paused=str(error), workflow=None)).rowcount:
+                    parked = _unchanged(row).values(paused=str(error), workflow=None, due_since=None)
+                    if db.execute(parked).rowcount and not row.paused:
                         regressions.add_news(db, row, "paused", str(error))
         return found
 
@@ -117,13 +140,20 @@ class Ticks:
         row, task = due.row, due.task
         values: dict[str, object] = {"workflow": None}
         if task.stage == "measure":
-            outcome = after_measuring(due.state, report, self._since_baseline(due), time.time())
+            outcome = after_measuring(due.state, report, self._history(due), time.time())
+            if row.paused and outcome.paused:  # that has been told
+                outcome = replace(outcome, fault=outcome.paused)
+            values |= {"paused": outcome.paused or (None if outcome.points else row.paused)}
             values |= {"seconds": sum(report.method.seconds.values())} if outcome.points and report.method else {}
-            values |= {"executed": report.executed} if report.executed else {}
+            values |= {"executed": self._executed(row.id, report)} if report.executed else {}
         else:
             outcome = after_comparing(due.state, report, regressions.open_steps(self._db, row.id, task.variant))
+        is_newly_open = bool(outcome.state.not_judged) and not (outcome.state.tasks or due.state.is_open_told)
+        if not outcome.state.tasks:
+            told = {"is_open_told": bool(outcome.state.not_judged)}
+            outcome = replace(outcome, state=outcome.state.model_copy(update=told))
         with self._db.writing() as db:
-            if not _save(db, row, outcome.state, paused=outcome.paused, **values):
+            if not _save(db, row, outcome.state, **values):
                 return None
             if outcome.points:
                 db.execute(points.insert(), [{"benchmark": row.id, **point._asdict()} for point in outcome.points])
@@ -131,12 +161,19 @@ class Ticks:
                 regressions.record(db, row, task, report)
             if outcome.is_recovery:
                 regressions.record_recovery(db, row, task, report)
-            if outcome.paused:
+            if outcome.paused and not row.paused:
                 regressions.add_news(db, row, "paused", outcome.paused)
+            if is_newly_open:
+                regressions.add_news(db, row, "not_judged", outcome.state.not_judged or "")
         return outcome
 
-    def _since_baseline(self, due: Due) -> list[Point]:
-        first = max(due.state.baseline(due.task.variant).first, due.state.measured - _LONGEST_HISTORY)
+    def _executed(self, benchmark: int, report: Report) -> dict[str, Sequence[str]]:
+        """Every measurement lists the files. The functions are listed now and then, and are kept in between."""
+        known = self._db.rows(sa.select(benchmarks.c.executed).where(benchmarks.c.id == benchmark))[0].executed or {}
+        return {file: names or known.get(file, ()) for file, names in report.executed.items()}
+
+    def _history(self, due: Due) -> list[Point]:
+        first = due.state.measured - _LONGEST_HISTORY
         query = sa.select(*POINT).where(
             points.c.benchmark == due.row.id, points.c.number >= first, points.c.variant == due.task.variant
         )
@@ -150,7 +187,7 @@ class Ticks:
 
 
 def _with_state() -> sa.Select[tuple[object, ...]]:
-    return sa.select(*(c for c in benchmarks.c if c.name != "executed")).where(benchmarks.c.paused.is_(None))
+    return sa.select(*(c for c in benchmarks.c if c.name != "executed")).where(IS_LISTED)
 
 
 def _unchanged(row: Row) -> sa.Update:

@@ -13,6 +13,7 @@ from bot.watch.state import Point, State
 from runner.formats.problem import Problem
 
 BRIEF = [column for column in benchmarks.c if column.name not in ("state", "definition", "executed")]
+IS_LISTED = benchmarks.c.dropped_at.is_(None)
 POINT = [points.c[name] for name in Point._fields]
 
 
@@ -29,18 +30,18 @@ class WatchList:
         self._db, self.repo, self._is_here = db, repo, benchmarks.c.repo == repo
 
     def rows(self) -> Sequence[Row]:
-        columns = sa.select(*BRIEF, benchmarks.c.definition)
-        return self._db.rows(columns.where(self._is_here).order_by(benchmarks.c.name))
+        columns = sa.select(*BRIEF, benchmarks.c.definition, benchmarks.c.state)
+        return self._db.rows(columns.where(self._is_here, IS_LISTED).order_by(benchmarks.c.name))
 
     def entries(self) -> list[Entry]:
         return list(map(_entry, self.rows()))
 
     def of_thread(self, number: int) -> Entry | None:
-        row = self._db.row(benchmarks.select().where(self._is_here, benchmarks.c.thread == number))
+        row = self._db.row(benchmarks.select().where(self._is_here, IS_LISTED, benchmarks.c.thread == number))
         return row and _entry(row)
 
     def put(self, entries: Sequence[Entry], location: str) -> None:
-        """Add all of them or none. One that is there already keeps its history, and runs again if it was paused."""
+        """Add all of them or none. One that is there, or was once, keeps its history, and is no longer paused."""
         with self._db.writing() as db:
             for entry in entries:
                 approval = {"approved_by": entry.approved_by, "approved_at": time.time()}
@@ -55,7 +56,9 @@ class WatchList:
                         benchmarks.insert().values(repo=self.repo, name=entry.name, state={}, **values, **approval)
                     )
                     continue
-                if Benchmark.load(old.definition) != entry.benchmark:
+                if entry.benchmark.is_export_of(Benchmark.load(old.definition)):
+                    values |= {"definition": old.definition, **(approval if old.dropped_at else {})}
+                else:
                     state = State.model_validate(old.state).redefined().model_dump(mode="json")
                     values |= {
                         "state": state,
@@ -65,20 +68,27 @@ class WatchList:
                         "version": old.version + 1,
                         **approval,
                     }
-                db.execute(benchmarks.update().where(benchmarks.c.id == old.id).values(paused=None, **values))
+                db.execute(
+                    benchmarks.update().where(benchmarks.c.id == old.id).values(paused=None, dropped_at=None, **values)
+                )
 
     def resume(self, name: str) -> None:
         self._db.change(benchmarks.update().where(benchmarks.c.id == self._id_of(name)).values(paused=None))
 
-    def remove(self, name: str) -> None:
-        """Its history goes too. The reports of its regressions stay."""
-        number = self._id_of(name)
+    def remove(self, name: str, *, with_its_history: bool = False) -> None:
+        """The reports of its regressions stay either way."""
+        number = self._id_of(name, even_if_dropped=with_its_history)
         with self._db.writing() as db:
-            db.execute(points.delete().where(points.c.benchmark == number))
-            db.execute(benchmarks.delete().where(benchmarks.c.id == number))
+            if with_its_history:
+                db.execute(points.delete().where(points.c.benchmark == number))
+                db.execute(benchmarks.delete().where(benchmarks.c.id == number))
+            else:
+                idle = {"workflow": None, "version": benchmarks.c.version + 1}
+                db.execute(benchmarks.update().where(benchmarks.c.id == number).values(dropped_at=time.time(), **idle))
 
-    def _id_of(self, name: str) -> int:
-        ids: dict[str, int] = {row.name: row.id for row in self._db.rows(sa.select(*BRIEF).where(self._is_here))}
+    def _id_of(self, name: str, *, even_if_dropped: bool = False) -> int:
+        rows = self._db.rows(sa.select(*BRIEF).where(self._is_here, sa.true() if even_if_dropped else IS_LISTED))
+        ids: dict[str, int] = {row.name: row.id for row in rows}
         if name not in ids:
             raise Problem("no_such_benchmark", name=name, known=sorted(ids))
         return ids[name]

@@ -27,6 +27,7 @@ class Environment(Frozen):
     distributions: dict[str, str]  # by canonical name
     packages: dict[str, Installed] = Field(default_factory=dict)
     requires: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # of each distribution, if that was asked for
+    glibc: str = ""  # its version
     flavour: str = ""  # of the installed torch, such as `cpu` or `cu130`
     missing: tuple[str, ...] = ()  # of the modules asked about
     texts: dict[str, str] = Field(default_factory=dict)  # of the files asked for
@@ -34,6 +35,13 @@ class Environment(Frozen):
     @property
     def identity(self) -> tuple[object, ...]:
         return self.python, self.markers.get("python_full_version"), sorted(self.distributions.items())
+
+    @property
+    def platform(self) -> str | None:
+        """As uv names it. It knows only some of the versions of glibc."""
+        known = [minor for minor in (17, 28, *range(31, 41)) if self.glibc and minor <= int(self.glibc.split(".")[1])]
+        machine = self.markers.get("platform_machine")
+        return f"{machine}-manylinux_2_{known[-1]}" if known and machine in ("x86_64", "aarch64") else None
 
     @property
     def wheel(self) -> str | None:

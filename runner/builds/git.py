@@ -1,21 +1,18 @@
-"""Read a git repository without ever changing it, and keep one cached clone of each remote one."""
+"""Read a git repository without ever changing it."""
 
-import base64
 import functools
-import hashlib
+import json
 import os
 import re
-import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 
-from runner.formats.job import Source
+from runner.builds.layout import is_native
 from runner.formats.problem import Check, Problem, never_stop
 from runner.formats.text import tail
-from runner.sandboxes.folders import wait_for_lock
 from runner.sandboxes.programs import run_program
 
 _RELEASE_TAG = re.compile(r"(?:v|[\w.-]+-)?(\d+(?:\.\d+)+) +(\w+)")
@@ -68,11 +65,15 @@ def git(
 
 
 class Repository:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    """The files of a submodule count as its own, where one of `submodules` has that commit."""
+
+    def __init__(self, path: Path, submodules: Sequence[Path] = ()) -> None:
+        self.path, self.submodules = path, submodules
+        stores = ":".join(json.dumps(f"{folder}/objects", ensure_ascii=False) for folder in submodules)
+        self._env = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": stores} if submodules else {}
 
     def text(self, *args: str) -> str:
-        return git("-C", self.path, *args).decode(errors="surrogateescape")
+        return git("-C", self.path, *args, env=self._env).decode(errors="surrogateescape")
 
     def _answer(self, *args: str) -> str | None:
         try:
@@ -146,10 +147,24 @@ class Repository:
     def files(self, commit: str) -> dict[str, Blob]:
         entries = self.text("ls-tree", "-rz", "--full-tree", "--end-of-options", commit).split("\0")[:-1]
         split = (entry.partition("\t") for entry in entries)
-        return {path: Blob(info[:6], info.rpartition(" ")[2]) for info, _, path in split}
+        files = {path: Blob(info[:6], info.rpartition(" ")[2]) for info, _, path in split}
+        for path in self.wanted_submodules(files) if self.submodules else ():
+            if self.resolve(files[path].sha):
+                files |= {f"{path}/{name}": blob for name, blob in self.files(files.pop(path).sha).items()}
+        return files
+
+    @staticmethod
+    def wanted_submodules(files: Mapping[str, Blob]) -> list[str]:
+        """A project that is built with CMake vendors native libraries, which only a source build needs."""
+        paths = (path for path, blob in files.items() if blob.mode == SUBMODULE)
+        return [path for path in paths if not (is_native(path) and "CMakeLists.txt" in files)]
 
     def changed(self, before: str, after: str) -> list[str]:
-        return self.text("diff-tree", "-r", "-z", "--name-only", "--no-renames", before, after).split("\0")[:-1]
+        found = self.text("diff-tree", "-r", "-z", "--no-renames", before, after).split("\0")[:-1]
+        if self.submodules and any(SUBMODULE in modes[:14] for modes in found[::2]):
+            old, new = self.files(before), self.files(after)
+            return sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
+        return found[1::2]
 
     def touched(self, good: str, bad: str, *, functions: bool) -> dict[str, dict[str, set[str]]]:
         """For each commit of the main line, its files, and in each the names of the functions that it edits."""
@@ -173,7 +188,8 @@ class Repository:
         wanted = list(shas)
         for start in range(0, len(wanted), _BATCH):
             batch = wanted[start : start + _BATCH]
-            data, at = git("-C", self.path, "cat-file", "--batch", stdin="\n".join(batch).encode() + b"\n"), 0
+            names = "\n".join(batch).encode() + b"\n"
+            data, at = git("-C", self.path, "cat-file", "--batch", stdin=names, env=self._env), 0
             for sha in batch:
                 header = data[at : (at := data.index(b"\n", at) + 1)].split()
                 if header[-1] == b"missing":
@@ -189,78 +205,3 @@ class Repository:
 
     def read(self, blob: Blob | None) -> bytes:
         return next(self.blobs([blob.sha])) if blob and blob.mode != SUBMODULE else b""
-
-
-def is_remote(location: str) -> bool:
-    return bool(re.match(r"[a-z+]+://|[\w.-]+@[\w.-]+:", location))
-
-
-def uncommitted(location: str) -> list[str]:
-    """The tracked files that differ from HEAD in a working tree. A bare or a remote repository has none."""
-    if is_remote(location):
-        return []
-    tree = Repository(Path(location))
-    try:
-        # `status` would start these programs, and Git LFS's write into the repository.
-        hooks = re.findall(r"(?m)^filter\..+\.(?:clean|process|required)$", tree.text("config", "-l", "--name-only"))
-        blanks = [word for key in (*hooks, "core.fsmonitor") for word in ("-c", f"{key}=")]
-        entries = tree.text(*blanks, "status", "--porcelain", "-z", "-uno", "--no-renames", "--ignore-submodules")
-    except Problem:
-        return []
-    return [os.fsencode(entry[3:]).decode(errors="replace") for entry in entries.split("\0")[:-1]]
-
-
-def open_repository(
-    source: Source, data_dir: Path, token: str | None = None, have: Iterable[str] = (), check: Check = never_stop
-) -> Repository:
-    """A local repository as it is, or the cached clone of a remote one, fetched unless it holds all of `have`."""
-    if not is_remote(source.location):
-        try:
-            return Repository(Path(git("-C", source.location, "rev-parse", "--absolute-git-dir").decode().strip()))
-        except Problem as error:
-            raise Problem("not_a_repository", location=source.location) from error
-    identity = (source.name or source.location).lower() + source.location.partition("://")[2].partition("/")[0]
-    stem = re.sub(r"\W", "-", source.location.rstrip("/").removesuffix(".git").rpartition("/")[2])
-    clone = Repository(data_dir / "repos" / hashlib.sha256(identity.encode()).hexdigest()[:16] / f"{stem}.git")
-    clone.path.parent.mkdir(parents=True, exist_ok=True)
-    with open(clone.path.parent / "lock", "w") as lock:
-        wait_for_lock(lock.fileno(), check)
-        wanted = list(have)
-        if not (wanted and clone.path.exists() and all(map(clone.resolve, wanted))):
-            try:
-                _fetch(clone, source, wanted, _credentials(token), check)
-            except Problem as error:
-                location = re.sub(r"//[^/]*@", "//", source.location)
-                raise Problem("cannot_fetch", location=location, error=str(error)) from error
-    return clone
-
-
-def _credentials(token: str | None) -> dict[str, str]:
-    """Through the environment, so that the token is neither in the process list nor on disk."""
-    env = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file"}
-    if token:
-        header = "Authorization: Basic " + base64.b64encode(f"x-access-token:{token}".encode()).decode()
-        env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "http.extraHeader", "GIT_CONFIG_VALUE_0": header}
-    return env
-
-
-def _fetch(clone: Repository, source: Source, wanted: list[str], env: dict[str, str], check: Check) -> None:
-    def fetch(*refspecs: str) -> None:
-        flags = ("--quiet", "--force", "--prune")  # a deleted branch `foo` would block a new `foo/bar`
-        git("-C", clone.path, "fetch", *flags, "--end-of-options", source.location, *refspecs, env=env, check=check)
-
-    if clone.path.exists():
-        for stale in (*clone.path.glob("*.lock"), *clone.path.glob("refs/**/*.lock")):  # left by a killed fetch
-            stale.unlink()
-        fetch("refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*")
-    else:
-        partial = clone.path.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        git("clone", "--quiet", "--bare", "--", source.location, partial, env=env, check=check)
-        partial.rename(clone.path)
-    for refspec in (*(f"{ref}:{ref}" for ref in source.refs), *(f"{sha}:refs/kept/{sha}" for sha in wanted)):
-        if refspec.startswith("refs/") or not clone.resolve(refspec.partition(":")[0]):
-            try:
-                fetch(refspec)
-            except Problem:
-                continue  # whoever needs the commit says that it is missing

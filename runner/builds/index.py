@@ -1,15 +1,15 @@
 """The package indexes, and which versions they have a wheel of that the measured Python can run."""
 
-import html
-import re
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import requests
 from packaging import tags
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
+from pypi_simple import DistributionPackage, ProjectPage
 
 from runner.builds.environment import Environment
 from runner.formats.problem import Problem
@@ -38,11 +38,25 @@ def page(url: str) -> str:
     return response.text if response.ok else ""
 
 
+def platforms_of(environment: Environment) -> list[str]:
+    """The tags of the wheels that fit the measured environment's glibc, which need not be this machine's."""
+    if not environment.glibc:
+        return list(tags.platform_tags())
+    newest, machine = Version(environment.glibc).minor, environment.markers["platform_machine"]
+    kinds = [f"manylinux_2_{minor}" for minor in range(newest, 4, -1)]
+    return [f"{kind}_{machine}" for kind in (*kinds, "manylinux2014", "manylinux2010", "manylinux1", "linux")]
+
+
 class Index:
     def __init__(self, settings: RunnerSettings, environment: Environment) -> None:
         self._releases, *self._nightlies = index_urls(settings)
-        python = Version(environment.markers["python_version"]).release
-        self._tags = {*tags.cpython_tags(python), *tags.compatible_tags(python, f"cp{python[0]}{python[1]}")}
+        self._python = Version(environment.markers["python_full_version"].rstrip("+")).base_version
+        python, platforms = Version(self._python).release[:2], platforms_of(environment)
+        interpreter = f"cp{python[0]}{python[1]}"
+        self._tags = {
+            *tags.cpython_tags(python, None, platforms),
+            *tags.compatible_tags(python, interpreter, platforms),
+        }
         self._versions: dict[str, set[Version]] = {}
 
     def urls(self, *, for_a_nightly: bool) -> list[str]:
@@ -56,10 +70,13 @@ class Index:
 
     def _listed(self, index: str, package: str) -> set[Version]:
         if (url := f"{index}/{canonicalize_name(package)}/") not in self._versions:
-            found = set()
-            for name in re.findall(r"""([^/"'<>\s]+\.whl)["'#]""", page(url)):
-                with suppress(InvalidWheelFilename):
-                    _, version, _, fits = parse_wheel_filename(unquote(html.unescape(name)))
-                    found |= {version} if fits & self._tags else set()
-            self._versions[url] = found
+            listed = ProjectPage.from_html(package, page(url), base_url=url).packages
+            self._versions[url] = set(filter(None, map(self._version_if_usable, listed)))
         return self._versions[url]
+
+    def _version_if_usable(self, file: DistributionPackage) -> Version | None:
+        with suppress(InvalidWheelFilename, InvalidSpecifier):
+            _, version, _, fits = parse_wheel_filename(unquote(urlparse(file.url).path.rpartition("/")[2]))
+            if not file.is_yanked and fits & self._tags and self._python in SpecifierSet(file.requires_python or ""):
+                return version
+        return None

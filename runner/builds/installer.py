@@ -26,6 +26,7 @@ class Distribution:
 @dataclass(frozen=True)
 class Installer:
     python_version: str  # of the measured environment
+    platform: str | None  # of the same
     secrets: Sequence[str]
     check: Check
 
@@ -65,6 +66,7 @@ class Installer:
             command = [
                 *(find_uv_bin(), "pip", "install", "--no-config", "--color=never", "--cache-dir", cache, *flags),
                 *("--only-binary", ":all:", "--index-strategy", "unsafe-best-match", "--target", str(folder)),
+                *(("--python-platform", self.platform) if self.platform else ()),
                 *("--python", sys.executable, "--python-version", self.python_version, "--", *requirements),
             ]
             done = run_program(command, env, self.check)

@@ -25,20 +25,22 @@ class MainLine:
     def __init__(self, repository: Repository, available: Callable[[], Collection[Version]]) -> None:
         """`available` asks the index, which is done only for a repository that has tags or nightlies."""
         self._repository, self._available = repository, available
+        self._off_the_line: dict[str, int | None] = {}
 
     @functools.cached_property
     def _places(self) -> dict[str, int]:
         commits = self._repository.text("rev-list", "--first-parent", "--reverse", self._repository.main).split()
         return {commit: place for place, commit in enumerate(commits)}
 
-    @functools.cache  # noqa: B019 - one object serves one job
     def place_of(self, commit: str) -> int | None:
         """A commit on a branch has the place at which that branch left the main line."""
         if commit in self._places:
             return self._places[commit]
-        base = self._repository.merge_base(commit, self._repository.main)
-        walk = self._repository.text("rev-list", "--first-parent", "-1000", base).split() if base else []
-        return next((self._places[ancestor] for ancestor in walk if ancestor in self._places), None)
+        if commit not in self._off_the_line:
+            base = self._repository.merge_base(commit, self._repository.main)
+            walk = self._repository.text("rev-list", "--first-parent", "-1000", base).split() if base else []
+            self._off_the_line[commit] = next((self._places[one] for one in walk if one in self._places), None)
+        return self._off_the_line[commit]
 
     @functools.cached_property
     def nightly_commits(self) -> dict[int, str]:

@@ -29,7 +29,7 @@ class _Launches(BaseModel):
 def _text(path: Path) -> str:
     if path.stat().st_size > _LARGEST_FILE:
         raise Problem("file_too_large", path=path, limit=_LARGEST_FILE)
-    return tidy(decode(path.read_bytes()))
+    return tidy(decode(path.read_bytes(), path))
 
 
 def _per_call(rows: list[_Launches], kernels: list[Kernel]) -> Profile:

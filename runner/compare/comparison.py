@@ -85,9 +85,13 @@ class Comparison:
                 found[key] = main.metrics.get(key)
             elif is_about_compiling(plan.metrics[key]) and plan.mode != "cold":
                 found[key] = once["first"].get(key)
+            elif key == PROCESS_TIME and plan.mode != "kernels":
+                found[key] = Series(
+                    self.sides, plan, pairs=main.fresh_pairs if main.way != "fresh" else main.pairs
+                ).metrics.get(key)
             elif key == DEVICE_TIME and self.on_gpu:
                 found[key] = once.get("profiled", {}).get(key)
-            elif plan.mode == "timed" and key != PROCESS_TIME:
+            elif plan.mode == "timed":
                 metric = main.metrics.get(key)  # a mean is shown only where it tells more than the typical value
                 found[key] = (
                     metric if not plan.metrics[key].mean_of or (metric and metric.verdict == "slower") else None
@@ -113,6 +117,15 @@ class Comparison:
     def size(self) -> float:
         """The leading metric's change in logs. It is positive for a slowdown."""
         return math.log(self.metrics[self.lead].cost_ratio) if self.deciding else 0
+
+    @property
+    def process_moved_alone(self) -> bool:
+        """Whether the whole process changed by much more than what the repro times, or in the other direction."""
+        if not (whole := self.metrics.get(PROCESS_TIME)) or not self.deciding:
+            return False
+        size = math.log(whole.ratio)
+        beyond = max(size - max(self.size, 0), min(self.size, 0) - size)
+        return beyond > thresholds.PROCESS_ALARM and abs(whole.after - whole.before) > thresholds.PROCESS_ALARM_S
 
     @property
     def on_gpu(self) -> bool:

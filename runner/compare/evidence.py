@@ -53,8 +53,14 @@ def about_the_numbers(
     series: Series, lead: str, metrics: dict[str, Metric], share: DeviceShare | None
 ) -> Iterator[Objection]:
     metric, like, ratios, plan = metrics[lead], series.plan.metrics[lead], series.ratios(lead), series.plan
-    if not like.sure and like.better == "higher":
+    if not like.sure:
         yield objections.UnknownDirection(metric)
+    before, after = (run.values[lead] for run in series.pairs[0])
+    has_three_more_places = before.step and math.isclose(
+        max(before.step, after.step), 1e3 * min(before.step, after.step)
+    )
+    if has_three_more_places and before.unit == after.unit and abs(math.log(metric.ratio)) > thresholds.THOUSANDFOLD:
+        yield objections.SeparatorUnclear(metric)
     if (
         _never_varied(series, lead)
         and len(f"{metric.before:.9e}".partition("e")[0].rstrip("0")) > thresholds.DIGITS_THAT_VARY
@@ -83,7 +89,12 @@ def _never_varied(series: Series, key: str) -> bool:
 def about_other_numbers(main: Series, lead: str, metrics: dict[str, Metric]) -> Iterator[Objection]:
     """Whether a number that does not decide got slower."""
     plan = main.plan
-    others = (metrics[key] for key in plan.guarded if key in metrics and metrics[key].role != "decides")
+    others = [metrics[key] for key in plan.guarded if key in metrics and metrics[key].role != "decides"]
+    bare = [metrics[key] for key in plan.guarded if key in metrics and not plan.metrics[key].sure]
+    moved = (m for m in bare if m.verdict != "no_change" and abs(math.log(m.ratio)) > math.log1p(plan.rule.band))
+    if plan.deciding == [PROCESS_TIME] and metrics[lead].verdict != "faster" and (number := next(moved, None)):
+        yield objections.BareNumberMoved(number)
+    others = [other for other in others if other not in bare]
     if other := next((o for o in others if o.verdict == "slower" and o.cost_ratio > 1 + plan.rule.band), None):
         yield objections.AnotherIsSlower(metrics[lead].name, other)
     for key in plan.deciding:
@@ -126,14 +137,14 @@ def worth_knowing(series: Sequence[Series], metrics: dict[str, Metric], runs: Se
     ):
         yield Message("shortcut_given_up", way=way)
     if key == PROCESS_TIME:
-        yield Message("timing_the_process")
+        yield Message("timing_the_process", bare=[value.name for value in plan.metrics.values() if not value.sure])
     yield from (warning for run in runs for warning in run.warnings)
     moved = [
         metric for metric in metrics.values() if metric.role == "control" and metric.verdict in ("slower", "faster")
     ]
     yield from (Message("control_moved", metric=metric) for metric in moved[:2])
-    if not plan.metrics[key].sure:
-        yield Message("direction_assumed", name=plan.metrics[key].name)
+    if not all(run.has_probe or run.probe_fault for run in runs[:2]) and any(run.used for run in runs):
+        yield Message("probe_kept_out")
     if _never_varied(series[0], key):
         yield objections.NeverVaried(plan.metrics[key].name).message
     if errors := frozenset.intersection(*(run.errors for run in runs)):

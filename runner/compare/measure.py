@@ -10,14 +10,14 @@ from runner.compare.comparison import Comparison
 from runner.compare.device_share import is_device_bound
 from runner.compare.plan import Asked, MissingMetric, Plan, plan_for
 from runner.compare.series import Pair, Series, settle
-from runner.compare.shortcuts import settle_quickly, shortcuts_for
+from runner.compare.shortcuts import settle_further, settle_quickly, shortcuts_for
 from runner.formats.events import Stage
 from runner.formats.message import Message
 from runner.formats.problem import Problem, SideName, Stopped
 from runner.formats.report import Role
 from runner.metrics import labels
 from runner.metrics.roles import is_about_compiling
-from runner.metrics.values import BUILT_IN, COMPILE_TIME, DEVICE_TIME
+from runner.metrics.values import BUILT_IN, COMPILE_TIME, DEVICE_TIME, PROCESS_TIME
 from runner.runs.request import Mode, RunRequest, Side
 from runner.runs.run import Run
 from runner.runs.runs import RunFailed, Runs
@@ -44,7 +44,10 @@ def compare(runs: Runs, sides: tuple[Side, Side], asked: Asked) -> Comparison:
     try:
         if sides[0].variant.is_labelled:
             sides = _with_picks(sides, first[0])
-            first, asked = _first_runs(runs, sides), replace(asked, about_compile_time=False, metric=None)
+            first, asked = (
+                _first_runs(runs, sides),
+                replace(asked, about_compile_time=False, metric=None, are_labelled=True),
+            )
         plan = plan_for(first, asked)
         return _measured(
             runs, Comparison(first, (Series(sides, _for_one_process(plan) if sides[0].picks else plan),)), asked
@@ -77,6 +80,8 @@ def _for_one_process(plan: Plan) -> Plan:
 
 def _first_runs(runs: Runs, sides: tuple[Side, Side]) -> Pair:
     made, failures = [], []
+    for side in sides:  # both before either is read, since one may show how the other writes its numbers
+        runs.prefetch([RunRequest(side, "first")])
     for side in sides:
         try:
             made.append(runs.once(RunRequest(side, "first")))
@@ -113,7 +118,11 @@ def _measured(runs: Runs, found: Comparison, asked: Asked) -> Comparison:
     for aside in asides:
         found = _with_aside(runs, found, replace(aside, family=plan.family))
     if found.verdict_before_objections != "slower" and not found.series[0].shares_parents:
-        found = replace(found, series=(settle(runs, found.series[0]), *found.series[1:]))
+        found = replace(found, series=(settle_further(runs, found.series[0]), *found.series[1:]))
+    if found.process_moved_alone and found.series[0].way != "fresh":
+        whole = Series(found.sides, replace(plan.only(PROCESS_TIME), purpose="info"), pairs=found.series[0].fresh_pairs)
+        with suppress(RunFailed):
+            found = found.with_series(settle(runs, whole, thresholds.FEW_PAIRS))
     for key in plan.guarded:  # the runs so far only suggest it, so it takes fresh ones to let a mean decide
         if plan.metrics[key].mean_of in plan.deciding and key in found.metrics:
             found = _with_aside(runs, found, replace(plan.only(key), purpose="alarm"))

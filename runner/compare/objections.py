@@ -97,6 +97,24 @@ class ScriptReplaced(Objection):
 
 
 @dataclass(frozen=True)
+class SubmoduleMissing(Objection):
+    refutes, is_worth_a_note = _NOT_SLOWER, True
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class NotCommitted(Objection):
+    refutes, is_worth_a_note = _NOT_SLOWER, True
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class VariableWithheld(Objection):
+    refutes, is_worth_a_note = _NOT_SLOWER, True
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class NativeNotBuilt(Objection):
     refutes = _NOT_SLOWER
     commits: tuple[str, ...]
@@ -131,6 +149,17 @@ class TooFewDigits(Objection):
 @dataclass(frozen=True)
 class UnknownDirection(Objection):
     refutes = ("slower", "faster")
+    metric: Metric
+
+
+@dataclass(frozen=True)
+class BareNumberMoved(Objection):
+    refutes = _NO_CHANGE
+    metric: Metric
+
+
+@dataclass(frozen=True)
+class SeparatorUnclear(Objection):
     metric: Metric
 
 

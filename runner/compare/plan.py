@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from runner.account.regions import tie
 from runner.compare.statistics import Rule
 from runner.formats.job import Better
 from runner.formats.message import Message
@@ -15,6 +16,8 @@ from runner.metrics import roles as labels
 from runner.metrics.values import BUILT_IN, COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCESS_TIME, Value, Values
 from runner.runs.request import Mode
 from runner.runs.run import Run
+
+_MOST_BARE_NUMBERS = 100
 
 Purpose = Literal[
     "main",  # the series that the verdict comes from
@@ -33,6 +36,7 @@ class Asked:
     better: Better | None = None
     about_compile_time: bool = False
     can_fork: bool = False
+    are_labelled: bool = False  # the sides are two timings of one run, so there is no process time to fall back on
 
 
 class MissingMetric(Exception):
@@ -43,6 +47,10 @@ class MissingMetric(Exception):
 def missing_from(run: Run, name: str) -> Message:
     if text := run.not_numbers.get(name):
         return Message("printed_no_number", name=name, text=text)
+    if unit := next(
+        (value.unit or "none" for value in run.values.values() if value.name == name and value.value), None
+    ):
+        return Message("other_unit", name=name, unit=unit)
     return Message("metric_missing", name=name)
 
 
@@ -55,6 +63,7 @@ class Plan:
     family: int = 1  # how many metrics could raise an alarm
     purpose: Purpose = "main"
     can_fork: bool = False
+    times_from_outside: bool = False  # as `time` and hyperfine do, so the process is spared nothing
     is_one_process: bool = False  # the sides are two labelled timings of one run
     one_sided: tuple[str, ...] = ()  # the names of those that would have decided, had both sides printed them
     guarded: tuple[str, ...] = ()  # the keys of printed speeds that do not decide, but must not get slower unnoticed
@@ -72,7 +81,8 @@ class Plan:
 
     @property
     def scope(self) -> str:
-        return "calls" if self.mode == "kernels" else "process" if PROCESS_TIME in self.deciding else ""
+        is_whole = PROCESS_TIME in self.deciding or self.times_from_outside
+        return "calls" if self.mode == "kernels" else "process" if is_whole else ""
 
     def only(self, key: str) -> "Plan":
         """The plan for a series in which this metric alone decides."""
@@ -100,8 +110,15 @@ def _names_triton(value: Value) -> bool:
 
 
 def _printed(first: tuple[Run, Run]) -> list[Values]:
-    """A bare number that is the same on both sides is a result, not a timing."""
+    """A bare number is a time or a rate if the script's clock reads show it, and a result if both sides print it."""
     before, after = ({key: value for key, value in run.values.items() if key not in BUILT_IN} for run in first)
+    for key in [key for key, value in before.items() if not value.sure and key in after][:_MOST_BARE_NUMBERS]:
+        sides = [(run.reads, run.values[key]) for run in first]
+        is_one_run = first[0].reads == first[1].reads
+        ties = [tie([side]) for side in sides] if is_one_run else [tie(sides)]
+        if all(ties) and (found := ties[0]):
+            shown = {"sure": True, "better": "higher" if found.is_rate else "lower"}
+            before[key], after[key] = (side[key].model_copy(update=shown) for side in (before, after))
     results = {key for key, value in before.items() if not value.sure and after.get(key) == value}
     return [{key: value for key, value in side.items() if key not in results} for side in (before, after)]
 
@@ -131,10 +148,12 @@ def plan_for(first: tuple[Run, Run], asked: Asked) -> Plan:
     before, after = _printed(first)
     either = {**after, **before}
     roles = labels.roles(either, about_compile_time=asked.about_compile_time)
+    if not (asked.better or asked.are_labelled):  # nothing has shown that such a number is a time or a rate
+        roles |= {key: "info" for key, value in either.items() if not value.sure}
     metrics = {
         key: value
-        for key, value in first[0].values.items()
-        if key in after or (key in BUILT_IN and key in first[1].values)
+        for key, value in {**first[0].values, **before}.items()
+        if (key in after and value.is_comparable_with(after[key])) or (key in BUILT_IN and key in first[1].values)
     }
     if has_graphs := all(run.capture.modules for run in first):
         metrics[DEVICE_TIME] = Value(name=DEVICE_TIME, value=1, unit="us", better="lower")
@@ -157,6 +176,7 @@ def plan_for(first: tuple[Run, Run], asked: Asked) -> Plan:
         rule=asked.rule,
         family=len(deciding),
         can_fork=asked.can_fork,
+        times_from_outside=not asked.can_fork and not any(run.reads.sites for run in first),
         one_sided=() if asked.metric or deciding == [COMPILE_TIME] else tuple(dict.fromkeys(one_sided)),
         guarded=() if asked.metric else _guarded({key: metrics[key] for key in metrics if key in roles}, roles),
         handwritten=handwritten,
@@ -171,6 +191,5 @@ def _guarded(printed: Values, roles: dict[str, Role]) -> tuple[str, ...]:
         for key, value in printed.items()
         if (roles[key] == "info" or (roles[key] == "control" and not trusted))
         and not (labels.is_about_compiling(value) or labels.is_memory(value) or value.unit in ("x", "%"))
-        and (value.sure or value.better == "lower")
         and not (value.mean_of and roles.get(value.mean_of) == "control")
     )

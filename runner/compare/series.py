@@ -23,7 +23,7 @@ _WIDEST = 50  # in logs; keeps an interval from overflowing
 
 def cost(run: Run, key: str, like: Value) -> float | None:
     """A metric's value in logs, signed so that higher is worse."""
-    if (found := run.values.get(key)) is None or found.value <= 0:
+    if (found := run.values.get(key)) is None or found.value <= 0 or not found.is_comparable_with(like):
         return None
     return math.log(found.to(like.unit)) * (1 if like.better == "lower" else -1)
 
@@ -38,6 +38,8 @@ class Series:
     pairs_per_parent: int = 1  # only a clear change allows more
     gave_up: Way | None = None  # the shortcut that was tried first, and did not give what fresh processes give
     pairs: tuple[Pair, ...] = ()
+    fresh_pairs: tuple[Pair, ...] = ()  # that a shortcut was checked against
+    is_borne_out: bool = False  # by those. Otherwise they were too noisy to tell
     repeated: int = 0  # pairs that were thrown away because the machine was disturbed
     calm_lead: int = 0  # calm pairs less disturbed ones
     after_ran_first: bool = False  # in the last pair
@@ -121,17 +123,22 @@ class Series:
 def settle(runs: Runs, series: Series, most: int | None = None) -> Series:
     """Add pairs until the series is settled, has `most` of them, or the job is stopped."""
     had, rule = len(series.pairs), series.plan.rule
-    try:
-        while len(series.pairs) < min(most or rule.max_pairs, rule.max_pairs) and not series.is_settled:
-            series = _with_pair(runs, series)
-    except Stopped:
-        return replace(series, is_cut_short=True)
+    while len(series.pairs) < min(most or rule.max_pairs, rule.max_pairs) and not series.is_settled:
+        if (series := with_pair(runs, series)).is_cut_short:
+            return series
     if len(series.pairs) > had:
         before, after = (side.label for side in series.sides)
         runs.tell(
             Measured(Message("measured", metric=series.metrics[series.plan.deciding[0]], before=before, after=after))
         )
     return series
+
+
+def with_pair(runs: Runs, series: Series) -> Series:
+    try:
+        return _with_pair(runs, series)
+    except Stopped:
+        return replace(series, is_cut_short=True)
 
 
 def _with_pair(runs: Runs, series: Series) -> Series:
@@ -156,7 +163,7 @@ def _with_pair(runs: Runs, series: Series) -> Series:
 def _check_printed(series: Series, pair: Sequence[Run]) -> None:
     for side, run in zip(series.sides, pair, strict=True):
         for key in series.plan.deciding:
-            if key not in run.values or run.values[key].value <= 0:
+            if cost(run, key, series.plan.metrics[key]) is None:
                 raise RunFailed(side, missing_from(run, series.plan.metrics[key].name), run.log)
 
 

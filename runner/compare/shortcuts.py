@@ -1,20 +1,17 @@
 """Choose how to make a series' runs, and check each shortcut against fresh processes."""
 
-import itertools
 import math
-import statistics
 from dataclasses import replace
 from typing import Literal
 
 from runner.compare import thresholds
+from runner.compare.agreement import agreement_of
 from runner.compare.plan import Plan
-from runner.compare.series import Pair, Series, cost, settle
+from runner.compare.series import Pair, Series, settle, with_pair
 from runner.formats.events import Stage
 from runner.formats.message import Message
-from runner.formats.problem import Stopped
 from runner.formats.units import in_us
 from runner.kernels.capture import Script
-from runner.metrics.roles import is_about_compiling
 from runner.metrics.values import BUILT_IN, DEVICE_TIME, PEAK_MEMORY
 from runner.runs.request import Shortcut, Turns
 from runner.runs.run import Run
@@ -73,22 +70,27 @@ def settle_quickly(runs: Runs, series: Series, first: Pair, most: int | None = N
     """Settle a new series in the quickest way that fits the repro. Shortcuts that it comes with have been checked."""
     if not (shortcuts := series.shortcuts or shortcuts_for(first, series.plan)):
         return settle(runs, series, most)
-    quick, reference = replace(series, shortcuts=shortcuts), None if series.shortcuts else first
-    fallback = replace(series, shortcuts=None, gave_up=shortcuts[0].way)
+    quick, is_new = replace(series, shortcuts=shortcuts), not series.shortcuts
     sharing = [count for count, (least, _) in thresholds.SHARED_PARENTS.items() if abs(series.expected) >= least]
-    if min(shortcut.script.start_up_s for shortcut in shortcuts) < thresholds.WORTH_FORKING_S and reference:
+    if min(shortcut.script.start_up_s for shortcut in shortcuts) < thresholds.WORTH_FORKING_S and is_new:
         fresh = settle(runs, series, _few(most))  # a few fresh pairs cost little, and are often enough
         if fresh.is_settled or fresh.is_cut_short:
             return fresh
-        fallback = replace(fresh, gave_up=shortcuts[0].way)
+        quick = replace(quick, fresh_pairs=fresh.pairs)
     elif sharing:
-        if not (shared := _checked(runs, replace(quick, pairs_per_parent=max(sharing)), reference, most)):
-            return _without_shortcuts(runs, fallback, most)
-        if shared.is_cut_short or _is_clear(shared):
+        shared = _checked(runs, replace(quick, pairs_per_parent=max(sharing)), is_new, most)
+        if not shared.shares_parents or shared.is_cut_short or _is_clear(shared):
             return shared
         runs.tell(Stage(Message("unshared_parents")))
-        quick, reference = replace(quick, pairs=shared.pairs[:: shared.pairs_per_parent]), None  # one of each parent
-    return _checked(runs, quick, reference, most) or _without_shortcuts(runs, fallback, most)
+        one_of_each_parent = shared.pairs[:: shared.pairs_per_parent]
+        quick = replace(quick, pairs=one_of_each_parent, fresh_pairs=shared.fresh_pairs)
+    return _checked(runs, quick, is_new, most)
+
+
+def settle_further(runs: Runs, series: Series) -> Series:
+    """Go on with a series that was paused. Its claim may change, so it is checked again."""
+    is_quick = series.shortcuts and not series.is_settled and not series.is_cut_short
+    return _checked(runs, series, bool(series.fresh_pairs), None) if is_quick else settle(runs, series)
 
 
 def _without_shortcuts(runs: Runs, series: Series, most: int | None) -> Series:
@@ -109,46 +111,21 @@ def _is_clear(shared: Series) -> bool:
     return shared.verdict != "inconclusive" and any(abs(math.log(metric.cost_ratio)) >= least for metric in decided)
 
 
-def _checked(runs: Runs, quick: Series, first: Pair | None, most: int | None) -> Series | None:
-    """None unless a fresh run of each side prints the same labels as the shortcut's runs, with about their values."""
+def _checked(runs: Runs, quick: Series, is_new: bool, most: int | None) -> Series:
+    """The series that counts: this one, or else one of fresh processes, if those give something else."""
+    fresh = replace(quick, shortcuts=None, pairs_per_parent=1, pairs=quick.fresh_pairs, fresh_pairs=())
+    given_up = replace(fresh, gave_up=quick.shortcuts[0].way if quick.shortcuts else None)
     try:
-        quick = settle(runs, quick, _few(most))
-        if first and quick.pairs and not _is_like_fresh_runs(runs, quick, first):
-            return None
+        quick = settle(runs, quick, _few(most) if quick.shares_parents else most)
     except RunFailed as failed:
         if failed.message.key == "run_timeout":
             raise
-        return None
-    except Stopped:
-        return replace(quick, pairs=(), is_cut_short=True)
-    return quick if quick.shares_parents else settle(runs, quick, most)
-
-
-def _is_like_fresh_runs(runs: Runs, quick: Series, first: Pair) -> bool:
-    """The machine's speed may have changed in between, so runs of the two kinds are added in turn."""
-    fresh, requests = [[run] for run in first], replace(quick, shortcuts=None).next_requests
-    for attempt in itertools.count():
-        in_doubt = [side for side in (0, 1) if not any(_agrees(quick, side, run) for run in fresh[side])]
-        if not in_doubt or attempt == thresholds.MOST_CHECKS:
-            break
-        if attempt % 2:
-            before, after = runs.round(quick.next_requests)
-            quick = replace(quick, pairs=(*quick.pairs, (before, after)))
-        else:
-            for side, run in zip(in_doubt, runs.round([requests[side] for side in in_doubt]), strict=True):
-                fresh[side].append(run)
-    return not in_doubt
-
-
-def _agrees(series: Series, side: int, fresh: Run) -> bool:
-    shown = (key for key, value in series.plan.metrics.items() if key not in BUILT_IN and not is_about_compiling(value))
-    labels = {key for key in shown if key in fresh.values}
-    if not labels <= {key for pair in series.pairs for key in pair[side].values}:
-        return False
-    for key in series.plan.deciding:
-        seen, found = [pair[side] for pair in series.costs(key)], cost(fresh, key, series.plan.metrics[key])
-        room = thresholds.SAME_VALUE_SHARE * abs(statistics.fmean(series.ratios(key)))
-        room = min(max(room, thresholds.SAME_VALUE_LEAST), thresholds.SAME_VALUE_MOST)
-        if key not in BUILT_IN and (found is None or not min(seen) - room <= found <= max(seen) + room):
-            return False
-    return True
+        return _without_shortcuts(runs, given_up, most)
+    if not is_new or quick.way == "fresh":
+        return quick
+    while (agreement := agreement_of(quick, fresh)) == "open" and len(fresh.pairs) < thresholds.MOST_CHECKS:
+        if (fresh := with_pair(runs, fresh)).is_cut_short:
+            return replace(quick, pairs=(), is_cut_short=True)
+    if agreement == "differs":
+        return _without_shortcuts(runs, replace(given_up, pairs=fresh.pairs), most)
+    return replace(quick, fresh_pairs=fresh.pairs, is_borne_out=agreement == "agrees")

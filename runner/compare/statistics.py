@@ -126,3 +126,12 @@ def pairs_needed(ratios: Sequence[float], rule: Rule) -> int:
     found = estimate(ratios)
     room = max(abs(found.mean) / 3.5, (math.log1p(rule.band) - abs(found.mean)) / 3, 1e-6)
     return math.ceil(len(ratios) * (found.error / room) ** 2)
+
+
+def differ(one: Sequence[float], other: Sequence[float], level: float) -> bool:
+    """Welch's test, one-sided, with the freedom of the smaller sample."""
+    if min(len(one), len(other)) < 2:
+        return False
+    first, second = estimate(one), estimate(other)
+    gap = Estimate(first.mean - second.mean, math.hypot(first.error, second.error), min(first.freedom, second.freedom))
+    return abs(gap.mean) > gap.margin(level)

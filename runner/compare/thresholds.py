@@ -6,12 +6,15 @@ import math
 TUNING_LUCK = math.log(1.2)
 # Two single cold runs differ by less than this on all but the noisiest machines.
 COMPILE_ALARM = math.log(1.5)
+# A change of the whole process's time is told if it exceeds the printed change by this much, and by this many seconds.
+PROCESS_ALARM, PROCESS_ALARM_S = math.log(1.25), 0.1
 # The main series pauses here when another metric may settle the job, and that metric's series ends soon after.
 FEW_PAIRS, MOST_PAIRS_ASIDE = 6, 8
 MOST_REPEATS_IN_A_ROW = 2  # of a disturbed pair
 BUSY_LOAD = 1.5  # runnable processes for each core, ours included
 # A real timing with this many significant digits does not come out the same in every run.
 DIGITS_THAT_VARY = 4
+THOUSANDFOLD = math.log(200)  # give or take a real change: what a dot between thousands makes of `950` and `1.045`
 
 HOST_BOUND = 0.5  # a benchmark whose GPU works for less than this share of the printed time mostly times the host
 DEVICE_BOUND = 0.1  # how far the GPU's work may lie from a printed time that it fills
@@ -34,7 +37,9 @@ ASK_TIMERS_FOR_S = 0.5  # in all, which gives about as many turns
 LEAST_TIMED_S = 0.005  # one turn
 LEAST_READ_GAP_S = 10e-6  # between two clock reads; a stopped clock costs about 0.5 µs a read
 LEAST_CPU_SHARE = 0.3  # of the timed region; turns end by CPU time, so they do not divide a wait
-# How far a fresh run may lie outside the values that a shortcut gave: a share of the change, within these bounds.
-SAME_VALUE_SHARE, SAME_VALUE_LEAST, SAME_VALUE_MOST = 0.25, math.log(1.2), math.log(1.5)
-MOST_CHECKS = 3  # further pairs, where the first runs do not agree with a shortcut
+# How far fresh runs may lie from a shortcut's: their change by a share of its change, and their values by a factor.
+SAME_CHANGE_SHARE, SAME_VALUE = 0.4, math.log(1.35)
+CLEAR_CHANGE = math.log(1.25)  # one fresh pair can bear this out
+MOST_CHECKS = 6  # fresh pairs
+DISAGREEMENT_LEVEL = 0.005  # at each of them, so that noise seldom costs a job its turns
 CUDA_CONTEXT_BYTES = 2**30

@@ -3,14 +3,14 @@
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationError, computed_field, field_validator
+from pydantic import Field, ValidationError, field_validator
 
 from runner.formats.problem import Problem
 from runner.formats.stored import Document, Migrations, Strict, unchanged, upgraded
 
-FORMAT = 2
+FORMAT = 3
 MOST_CANDIDATES = 6
-MIGRATIONS: Migrations = {1: unchanged}
+MIGRATIONS: Migrations = {1: unchanged, 2: unchanged}
 Better = Literal["lower", "higher"]
 Question = Literal["regression", "fix", "change"]
 
@@ -78,12 +78,22 @@ class Held(Strict):
     commit: str
 
 
+class Terminal(Strict):
+    """What the user has at hand, where they typed the command themselves. Paths start at the repository's root."""
+
+    edited: tuple[str, ...] = ()  # the files whose edits neither side has
+    untracked: tuple[str, ...] = ()  # the files that git lacks. A whole folder ends in a slash
+    python_path: tuple[str, ...] = ()
+
+
 class Job(Strict):
+    format: int = FORMAT
     source: Source
     repro: Repro
     ends: Span | None = None
     suspects: tuple[Suspect, ...] = ()
     held: Held | None = None
+    terminal: Terminal | None = None
     question: Question = "regression"
     search: bool = False
     metric: str | None = None
@@ -100,22 +110,12 @@ class Job(Strict):
     comparisons: int = Field(default=1, ge=1)  # how many jobs, this one included, could raise the same alarm
     budget_s: float | None = Field(default=None, gt=0)  # it can only shorten the runner's own budget
 
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def format(self) -> int:
-        """The oldest format that holds this job, so that an older runner refuses only what it would misread."""
-        ends = (self.ends.before, self.ends.after) if self.ends else ()
-        has_new_ends = any(end.pins or not (end.version or "0")[0].isdigit() for end in ends)
-        has_new_work = self.variants or self.only_measures or self.comparisons > 1 or self.budget_s
-        return 2 if has_new_work or has_new_ends or not (self.ends or self.suspects) else 1
-
     def document(self) -> Document:
-        return self.model_dump(mode="json", exclude_defaults=True)
+        return {"format": FORMAT, **self.model_dump(mode="json", exclude_defaults=True)}
 
     @classmethod
     def load(cls, document: Document) -> Self:
-        fields = {key: value for key, value in upgraded(document, FORMAT, MIGRATIONS).items() if key != "format"}
         try:
-            return cls.model_validate(fields)
+            return cls.model_validate(upgraded(document, FORMAT, MIGRATIONS))
         except ValidationError as error:
             raise Problem("unreadable_job", key=".".join(map(str, error.errors()[0]["loc"]))) from error

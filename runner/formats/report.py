@@ -5,9 +5,11 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
+from runner.formats.faults import Fault, kind_of
 from runner.formats.job import Better, Question, Repro
-from runner.formats.problem import SideName, StopReason
+from runner.formats.problem import Problem, SideName, StopReason
 from runner.formats.stored import Document, Frozen, Migrations, unchanged, upgraded
+from runner.formats.text import redact, redact_document
 
 FORMAT = 2
 MIGRATIONS: Migrations = {1: unchanged}
@@ -57,6 +59,7 @@ class Measurement(Frozen):
     verdict: Literal["measured"] = "measured"
     role: Role = "decides"
     values: tuple[float, ...] = ()  # of each run
+    is_guarded: bool = False  # it does not decide, but must not get slower unnoticed
 
 
 class KernelChange(Frozen):
@@ -175,8 +178,13 @@ class BuildUsed(Frozen):
 
 class Failure(Frozen):
     side: SideName | Literal["both"] | None
+    kind: Fault | None = None  # a report that was stored without one has none
     message: str
     log: str = ""
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        return cls(side=None, kind=kind_of(problem.message, "request"), message=str(problem), log=problem.log)
 
 
 class SuspectOutcome(Frozen):
@@ -191,6 +199,7 @@ class Method(Frozen):
     repeated_pairs: int = 0
     cold: bool = False
     way: Way = "fresh"  # how the timed runs were made
+    is_borne_out: bool = False  # fresh processes showed the change that a shortcut did
     seconds: dict[str, float] = Field(default_factory=dict)  # by stage
 
 
@@ -253,10 +262,18 @@ class Report(Frozen):
     def is_of_one_side(self) -> bool:
         return len({(build.commit, build.version, build.variant) for build in self.builds}) == 1 and not self.metrics
 
+    def blanked(self, secrets: list[str]) -> Self:
+        """A patch with a blank in it would not apply, so it is left out."""
+        culprits = (
+            c if redact(c.patch, secrets) == c.patch else c.model_copy(update={"patch": ""}) for c in self.culprits
+        )
+        whole = self.model_copy(update={"culprits": tuple(culprits)})
+        return self.model_validate(redact_document(whole.model_dump(mode="json"), secrets))
+
     @classmethod
     def load(cls, document: Document) -> Self:
         return cls.model_validate(upgraded(document, FORMAT, MIGRATIONS))
 
     @classmethod
-    def failed(cls, message: str, log: str = "") -> Self:
-        return cls(verdict="failed", failure=Failure(side=None, message=message, log=log))
+    def failed(cls, problem: Problem) -> Self:
+        return cls(verdict="failed", failure=Failure.of(problem))

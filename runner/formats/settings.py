@@ -58,6 +58,7 @@ class RunnerSettings(BaseModel):
     projects: dict[str, Project] = Field(default_factory=dict)
     cache_limit_gb: float = Field(default=100, gt=0)
     git_token: SecretStr | None = None
+    git_token_hosts: Names = ()
 
     database_url: SecretStr | None = None
     labels: Names = ()
@@ -67,6 +68,12 @@ class RunnerSettings(BaseModel):
     def project(self, name: str | None) -> Project:
         found = {key.lower(): value for key, value in self.projects.items()}.get((name or "").lower(), Project())
         return found.model_copy(update={"build_command": found.build_command or self.build_command})
+
+    def git_token_for(self, location: str) -> str | None:
+        """A host that is named without a scheme means HTTPS."""
+        hosts = (host if "://" in host else f"https://{host}" for host in self.git_token_hosts)
+        is_its_host = any(location.lower().startswith(f"{host.lower().rstrip('/')}/") for host in hosts)
+        return self.git_token.get_secret_value() if self.git_token and is_its_host else None
 
     def secrets(self) -> list[str]:
         """Every secret value, and the passwords inside those that are URLs."""

@@ -1,28 +1,51 @@
 """Text as people and programs save it: any common encoding and line end, perhaps with a terminal's colours."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from charset_normalizer import from_bytes
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
+from runner.formats.problem import Problem
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # an open guess reads `µs` as a Chinese character
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\)|[()][A-Z0-9])")
 _SPACES = re.compile("[\u00a0\u2002-\u200a\u202f\u3000]")
 _INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
 _SURROGATES = re.compile("[\ud800-\udfff]")
-_TOKEN = re.compile(r"\b(?:(?:gh[pousr]_|github_pat_)\w{16,}|hf_[A-Za-z0-9]{30,}|sk-[\w-]{30,}|AKIA[A-Z0-9]{16})")
-# The value of a variable or a flag that is named as a credential, and the password in a URL.
+_TOKEN = re.compile(
+    r"\b(?:ghs_[\w.-]{36,}(?<!\.)|(?:gh[pousr]_|github_pat_)\w{16,}|hf_[A-Za-z0-9]{30,}|sk-[\w-]{30,}|AKIA[A-Z0-9]{16})"
+)
+# A language model's code has many tokens that are no credentials.
+_SECRET_NAME = (
+    r"(?<![be]os_)(?<!pad_|unk_|sep_|cls_|max_|min_|per_|end_)(?<!mask_|stop_|next_)"
+    r"(?:token|secret|passw(?:or)?d|credentials?|(?:api|access|secret|private|auth)[_-]?key)"
+)
+# The value after such a name, unless it is a number or a piece of code; and what a URL has before its `@`.
 _CREDENTIAL = re.compile(
-    r"""((?:(?:TOKEN|SECRET|PASSWORD|API_KEY|ACCESS_KEY)=|-(?:token|secret|password|api-key)[= ])["']?)"""
-    r"""\w[^\s"';&()`\\]{7,}+(?!\()|(://[^\s/:@]{0,100}:)[^\s/@]{1,200}(?=@)"""
+    rf"""(?i)((?:{_SECRET_NAME}(?:=|["']?: ?(?=["'])| = (?=["']))|(?<!\S)-[\w-]{{0,40}}?{_SECRET_NAME} +)["']?"""
+    r"""|authorization: *(?:bearer|basic|token) +)"""
+    r"""(?!\d+\b(?!\S)|[a-z_]+\.[a-z_.]+\b(?![\w-]))\w[^\s"';&()`\\]{7,}+(?![(\[])"""
+    r"""|(://[^\s/:@]{0,100}:)[^\s/]{1,200}(?=@)|(https?://)[^\s/:@]{16,200}(?=@)"""
 )
 _SHORTEST_SECRET = 6  # anything shorter would also blank ordinary words
 
 
-def decode(data: bytes) -> str:
-    """The text of a user's file. The encodings are listed because an open guess reads `µs` as a Chinese character."""
-    return str(from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best() or "")
+def decode(data: bytes, name: object) -> str:
+    """The text of a user's file, which `name` stands for in a message."""
+    found = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
+    as_utf_8 = data.decode(errors="surrogateescape") if found is None or found.encoding == "cp1252" else ""
+    # Windows-1252 takes nearly any bytes, but would garble a file that is UTF-8 except for a stray one.
+    if found is None or not _SURROGATES.sub("", as_utf_8).isascii():
+        offset = len(_SURROGATES.split(as_utf_8, maxsplit=1)[0].encode())
+        raise Problem("not_text", name=name, offset=offset, byte=f"0x{data[offset : offset + 1].hex()}")
+    return str(found)
+
+
+def secrets_among(variables: Mapping[str, str]) -> list[str]:
+    """The values of those that are named as credentials."""
+    named = (value for name, value in variables.items() if re.search(f"(?i){_SECRET_NAME}$", name))
+    return [value for value in named if len(value) >= 2 * _SHORTEST_SECRET]
 
 
 def tidy(text: str) -> str:
@@ -37,12 +60,16 @@ def tail(text: str, lines: int = 40, width: int = 300) -> str:
     return "\n".join(line[:width] for line in tidy(text[-lines * 2000 :]).strip().split("\n")[-lines:])
 
 
+def without_login(location: str) -> str:
+    return re.sub(r"^(https?://)[^/]*@", r"\1", location)
+
+
 def redact(text: str, secrets: Iterable[str]) -> str:
     """Blank the given secrets, and whatever else has the form of one."""
     for secret in secrets:
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "[secret]")
-    return _CREDENTIAL.sub(r"\1\2[secret]", _TOKEN.sub("[secret]", text))
+    return _CREDENTIAL.sub(r"\1\2\3[secret]", _TOKEN.sub("[secret]", text))
 
 
 def redact_document(document: Any, secrets: list[str]) -> Any:

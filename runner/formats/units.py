@@ -30,6 +30,7 @@ _SPELLINGS = {
 }  # fmt: skip
 _ANY_RATE = rf"[a-z]{{2,20}}{_PER_SECOND}"
 UNIT = re.compile(rf"(?:{_ANY_RATE}|{'|'.join(_SPELLINGS.values())})(?![a-z0-9_])", re.IGNORECASE)
+NAMES_A_UNIT = re.compile(r"(?i)(?:time[ _]?)?units?")  # a field that gives the unit of those beside it
 _SCALES = {
     "time": {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0},
     "bandwidth": {"MB/s": 1e6, "GB/s": 1e9, "TB/s": 1e12, "MiB/s": 2.0**20, "GiB/s": 2.0**30},
@@ -54,14 +55,27 @@ _LOWER = _words(
     "times?", "timings?", "latenc(?:y|ies)", "duration", "elapsed", "took", "runtime", "walltime", "overhead",
     "instructions?", "cycles", "ttft", "tpot", "itl", "slowdown", "slower",
 )  # fmt: skip
+_TIME_OF_SOMETHING = re.compile(
+    r"(?<!start)(?<!end)(?<!unix)(?<!current)(?<!min run)(?<!max)(?<!local) (time|latency)$"
+)
 MEMORY = _words("mem", "memory", "rss", "vram", "allocated", "reserved", "peak")
-# Numbers about the result, the set-up or the spread, even where they carry a unit.
+# Numbers about the result or the set-up. With a unit of time they are metrics all the same.
 JUNK = _words(
     "loss", "acc", "accuracy", "lr", "learning rate", "ppl", "perplexity", "grad norm", "gnorm", "err", "error", "diff",
     "std", "stddev", "stdev", "std dev", "sd", "variance", "iqr", "outliers", "rounds", "seed", "timestamp", "version",
     "(?:start|end|unix|current|min run|max|local) time$", "timeout", "eta", "remaining", "threshold", "pid", "budget",
     "model size", "total memory", "capacity", "sleep(?:ing)?", "waiting", "limit", "theoretical",
 )  # fmt: skip
+# Times that are more often set or foretold than measured. They are shown, and do not decide.
+UNMEASURED = _words(
+    "timestamp", "(?:start|end|unix|current|min run|max|local) time$", "timeout", "eta", "remaining", "threshold",
+    "budget", "sleep(?:ing)?", "waiting", "limit", "theoretical",
+)  # fmt: skip
+# At the end of a label, and not as the name of a function, as in `torch.std`.
+_SPREAD = re.compile(
+    r"(?i)(?<![a-z.])(?:std(?:[ ._]?dev)?|stdev|standard[ _]deviation|sd|variance|iqr|err(?:or)?|margin|ci\d*)"
+    r"[\W_]*(?:(?:[mµμun]?s|sec(?:ond)?s?|time)[\W_]*)?(?<!\(\))$|^(?:std(?:dev)?|stdev)[ _](?!mean)"
+)
 COUNTER = r"(?:iter(?:ation)?|step|epoch|run|trial|repeat|rep|round|inference|attempt|sample|loop|pass|try)"
 PARAMETER = _words(
     f"{COUNTER}s?", "[a-z]", "batch(?:es)?", "bs", "sizes?", "shapes?", "len(?:gth)?", "seqlen",
@@ -100,6 +114,13 @@ def in_us(value: float, unit: str | None) -> float:
     return value * size * 1e6 if kind == "time" else 0
 
 
+def is_junk(label: str, unit: str | None) -> bool:
+    """Whether a number with this label is no metric. A time is one, whatever its label, unless it is a spread."""
+    if dimension(unit)[0] == "time":
+        return bool(_SPREAD.search(label.rstrip(" :=\0")))
+    return bool(JUNK.search(plain(label)))
+
+
 def with_unit(unit: str, label: str) -> Meaning | None:
     """What a number means that has this unit and this label, if it is a metric at all."""
     words, kind = plain(label), dimension(unit)[0]
@@ -122,8 +143,6 @@ def with_unit(unit: str, label: str) -> Meaning | None:
 def of_label(label: str) -> Meaning | None:
     """What a bare number means under a label such as `fwd (ms)`, `kernel_mem_bw_gbps` or `speedup`."""
     words = plain(label)
-    if JUNK.search(words):
-        return None
     spaced = re.sub(r"[_-]", " ", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", label))
     spaced = re.sub(r"(?i)\b(gb|mb|tb|tok|tokens|samples|images|it) (s|sec)\b", r"\1/s", spaced)
     for start in re.finditer(r"(?<![\w/'])[^\W\d]|%", spaced):
@@ -132,7 +151,9 @@ def of_label(label: str) -> Meaning | None:
             is_word = unit in ("x", "min") or found[0] == "S" or before.endswith(" per")
             is_set_off = before.endswith(("(", "[")) and spaced[found.end() :][:1] in ")]"
             if (is_set_off or not is_word) and (unit != "s" or before or len(found[0]) > 1):
-                return with_unit(unit, label)
+                return None if is_junk(label, unit) else with_unit(unit, label)
+    if JUNK.search(words) and not (_TIME_OF_SOMETHING.search(words) and not is_junk(label, "s")):
+        return None
     if _HIGHER.search(words):
         return Meaning(None, "higher")
     return Meaning(None, "lower") if _LOWER.search(words) or re.search(r"\bmem(ory)?\b", words) else None

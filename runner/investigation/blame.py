@@ -101,7 +101,7 @@ class Blame:
         searched, open_before = [comparison.lead] if found.confirmed[since:] else [], len(found.ranges)
 
         def left() -> dict[str, float]:
-            is_open = len(found.ranges) > open_before or found.dependencies  # then the reply says so already
+            is_open = len(found.ranges) > open_before or found.dependencies or found.missed_gains  # as the reply says
             return {} if is_open else left_unexplained(comparison, SearchResults(confirmed=found.confirmed[since:]))
 
         while len(searched) < _MOST_METRICS_SEARCHED and (keys := [key for key in left() if key not in searched]):

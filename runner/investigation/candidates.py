@@ -94,7 +94,9 @@ class Candidates:
                 Revision(version=str(v), commit=tags.get(v)) for v in earlier_releases(Version(lone.version), listed)
             ]
         place_of = self._comparer.recipes.main_line.place_of
-        older = [v for v, commit in list(tags.items())[-40:] if (place_of(commit) or 0) < (place_of(lone.commit) or 0)]
+        older = [
+            v for v, commit in list(tags.items())[-40:] if (place_of(commit) or 0) < (place_of(lone.commit or "") or 0)
+        ]
         return [Revision(commit=tags[v]) for v in earlier_releases(Version("9999"), older)]
 
     def _in_order(self, known: list[Revision]) -> tuple[Recipe, list[Revision]]:

@@ -1,6 +1,7 @@
 """Compare two revisions by the cheapest kind of build that gives an honest answer."""
 
 import functools
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -178,6 +179,9 @@ class EndsComparer:
         before, after = (side.build.revision.commit for side in comparison.sides)
         edited = repository.changed(before, after) if repository and before and after else []
         found = [] if self.job.variants else list(unmeasured.about_the_code(project, comparison, edited))
+        found += unmeasured.about_submodules(project, comparison, edited)
+        if self.job.terminal:
+            found += unmeasured.about_the_terminal(self.job.terminal, comparison, os.environ.keys())
         installed = [{**self.recipes.environment.distributions, **side.build.lock} for side in comparison.sides]
         if repository and any(map(pins.is_metadata, edited)):
             found += unmeasured.about_pins(repository, comparison, installed)

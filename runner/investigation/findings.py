@@ -10,6 +10,7 @@ from runner.causes.flaws import flaws_of
 from runner.compare import evidence
 from runner.compare.comparison import Comparison
 from runner.compare.measure import Failed
+from runner.formats.faults import kind_of
 from runner.formats.job import Repro
 from runner.formats.message import Message
 from runner.formats.problem import Problem, SideName, StopReason
@@ -64,7 +65,7 @@ def report_of(findings: Findings, runs: int, method: Method | None, stopped: Sto
     explained = next((c for c in culprits[:1] if c.commit.sha in findings.explanations), None)
     explanation = findings.explanations.get(explained.commit.sha if explained else None) or unexplained(comparison)
     reasons = comparison.reasons if comparison.verdict == "inconclusive" else []
-    notes = [*findings.notes, *findings.main.notes, *_about_the_runs(comparison)]
+    notes = [*found.missed_gains, *findings.notes, *findings.main.notes, *_about_the_runs(comparison)]
     notes += [*(culprit.later for culprit in found.everyone if culprit.later), *found.notes]
     notes += [Message("stopped", reason=stopped)] if stopped and not ranges else []
     notes += [findings.error.message] if findings.error else []
@@ -74,6 +75,7 @@ def report_of(findings: Findings, runs: int, method: Method | None, stopped: Sto
         "repeated_pairs": series.repeated,
         "cold": series.plan.mode == "cold",
         "way": series.way,
+        "is_borne_out": series.is_borne_out,
     }
     return Report(
         verdict=comparison.verdict,
@@ -100,6 +102,7 @@ def report_of(findings: Findings, runs: int, method: Method | None, stopped: Sto
 
 def _of_one_side(alone: OneSide, notes: list[Message], method: Method, common: dict[str, Any]) -> Report:
     finding, is_the_process = alone.explanation.finding, alone.plan.deciding == [PROCESS_TIME]
+    bare = [value.name for value in alone.plan.metrics.values() if not value.sure]
     return Report(
         verdict="measured",
         measurements=alone.measurements,
@@ -107,7 +110,7 @@ def _of_one_side(alone: OneSide, notes: list[Message], method: Method, common: d
         kernels=alone.explanation.kernels,
         cause=finding.as_cause() if finding else None,
         builds=_builds((alone.side, alone.side))[1:],
-        notes=_sentences([*notes, *alone.first.warnings, *[Message("timing_the_process")] * is_the_process]),
+        notes=_sentences([*notes, *alone.first.warnings, *[Message("timing_the_process", bare=bare)] * is_the_process]),
         logs={"after": alone.first.log},
         method=method.model_copy(update={"cold": alone.plan.mode == "cold"}),
         **common,
@@ -121,10 +124,12 @@ def _sentences(messages: list[Message]) -> tuple[str, ...]:
 def _without_timings(findings: Findings, stopped: StopReason | None) -> dict[str, Any]:
     error = None if stopped == "cancelled" else findings.error  # an interrupt also ends git, which looks like a failure
     if isinstance(error, Failed):
-        failure = Failure(side=error.side, message=str(error.message), log=error.log)
+        failure = Failure(
+            side=error.side, kind=kind_of(error.message, "repro"), message=str(error.message), log=error.log
+        )
         return {"verdict": "failed", "failure": failure, "builds": _builds(error.sides)}
     if error:
-        return {"verdict": "failed", "failure": Failure(side=None, message=str(error), log=error.log)}
+        return {"verdict": "failed", "failure": Failure.of(error)}
     reason = str(Message("stopped_before_timing", reason=stopped))
     return {"verdict": "inconclusive", "reason": reason, "objections": ("cut_short",)}
 
@@ -156,6 +161,8 @@ def _metrics(comparison: Comparison) -> tuple[Metric, ...]:
 def _about_the_runs(comparison: Comparison) -> Iterator[Message]:
     if comparison.is_host_bound and comparison.verdict == "no_change":
         yield Message("device_share", share=comparison.device_share)
+    if comparison.process_moved_alone and (whole := comparison.metrics[PROCESS_TIME]).verdict in ("slower", "faster"):
+        yield Message("process_moved", metric=whole)
     yield from (flaw.message for _, flaw in flaws_of(comparison))
     runs = [run for pair in (comparison.first, *comparison.series[0].pairs, comparison.profiled or ()) for run in pair]
     reasons = comparison.reasons if comparison.verdict == "inconclusive" else []

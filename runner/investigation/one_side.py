@@ -42,10 +42,12 @@ class OneSide:
                 for run in ([self.first] if is_cold_only else self.timed)
                 if key in run.values
             ]
-            role = self.plan.roles[key]
+            role, is_guarded = self.plan.roles[key], key in self.plan.guarded and like.sure and not like.mean_of
             if values and key != DEVICE_TIME and (role == "decides" or key != PROCESS_TIME):
                 facts = {"name": like.name, "unit": like.unit, "better": like.better, "role": role, "values": values}
-                found.append(Measurement.model_validate({"after": statistics.median(values), **facts}))
+                found.append(
+                    Measurement.model_validate({"after": statistics.median(values), "is_guarded": is_guarded, **facts})
+                )
         return tuple(sorted(found, key=lambda measurement: measurement.role != "decides"))
 
 
@@ -54,7 +56,10 @@ def measure_alone(runs: Runs, side: Side, asked: Asked, job: Job) -> OneSide:
     first = runs.once(RunRequest(side, "first"))
     timed = runs.round([RunRequest(side, "timed")])
     plan = plan_for((first, first.model_copy(update={"values": first.values | timed[0].values})), asked)
-    found = OneSide(side, plan, first, timed := [first] if plan.mode == "cold" else timed)
+    files: dict[str, tuple[str, ...]] = (
+        dict.fromkeys(sorted(first.used | first.sought), ()) if job.only_measures else {}
+    )
+    found = OneSide(side, plan, first, timed := [first] if plan.mode == "cold" else timed, executed=files)
     with suppress(Stopped):
         while len(timed) < _RUNS:
             timed += runs.round([RunRequest(side, plan.mode, scope=plan.scope)])
@@ -68,7 +73,7 @@ def measure_alone(runs: Runs, side: Side, asked: Asked, job: Job) -> OneSide:
 
 def _executed(runs: Runs, side: Side, first: Run) -> dict[str, tuple[str, ...]]:
     """For each file of the repository that the repro used, the names of the functions that it called."""
-    names: dict[str, set[str]] = {file: set() for file in first.used}
+    names: dict[str, set[str]] = {file: set() for file in first.used | first.sought}
     for function in runs.once(RunRequest(side, "functions", scope="process")).capture.functions:
         names.get(function.file, set()).add(function.name.rpartition(".")[2])
     return {file: tuple(sorted(filter(str.isidentifier, names[file]))) for file in sorted(names)}

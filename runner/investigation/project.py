@@ -4,34 +4,41 @@ import functools
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from runner.builds.build import Entry
+from runner.builds.clones import open_repository
 from runner.builds.environment import Environment
-from runner.builds.git import Blob, Repository, open_repository
+from runner.builds.git import Blob, Repository
 from runner.builds.layout import layout_of, package_name
 from runner.builds.needs import imports_of
-from runner.formats.job import Job, Variant
+from runner.formats.job import Job, Source, Variant
 from runner.formats.problem import Check, Problem
 from runner.formats.settings import RunnerSettings
-from runner.repros.localise import is_one_script, localise, scripts_named
+from runner.repros.localise import is_one_script, localise, placement_in, scripts_named
 from runner.runs.fresh import Setup
 
-_BENCHMARK_CODE = re.compile(r"(^|/)[^/]*bench[^/]*(/|\.(py|sh)$)|^perf(ormance)?/")
+_BENCH = r"(?<![a-z])(micro|torch|triton)?bench(mark)?(s|es|ing)?(?![a-z])"
+_BENCHMARK_CODE = re.compile(rf"{_BENCH}[^/]*(/|\.(py|sh)$)|^perf(ormance)?/")
+_ONLY_A_BENCHMARK = re.compile(rf"{_BENCH}|(^|/)(perf|repro)[./]|(^|/)test[s_./]|_(test|repro)\.py$")
 
 
 def open_repositories(job: Job, settings: RunnerSettings, check: Check) -> tuple[Repository | None, Repository | None]:
     """The one under test, which two releases can do without, and the one that is held at one commit."""
-    token = settings.git_token.get_secret_value() if settings.git_token else None
+
+    def opened(source: Source, commits: list[str]) -> Repository:
+        return open_repository(source, settings.data_dir, settings.git_token_for(source.location), commits, check)
+
     spans = [*filter(None, [job.ends]), *job.suspects]
     commits = [commit for span in spans for commit in (span.before.commit, span.after.commit) if commit]
-    held = open_repository(job.held.source, settings.data_dir, token, [job.held.commit], check) if job.held else None
+    held = opened(job.held.source, [job.held.commit]) if job.held else None
     if not (job.source.location and (spans or job.candidates or _needs_files_from(job))):
         return None, held
     try:
-        repository = open_repository(job.source, settings.data_dir, token, commits, check)
+        repository = opened(job.source, commits)
     except Problem:
         if commits:
             raise
@@ -63,27 +70,33 @@ class Project:
         self._paths = {path for tree in self.trees for path in tree}
         exists = os.path.exists if settings.sandbox == "local" else lambda _: False
         self.repro, self.notes = localise(job.repro, self._held_files or self._paths, exists)
-        self.variants = job.variants and (
-            self._localised(job.variants[0], exists),
-            self._localised(job.variants[1], exists),
-        )
+        self.variants = job.variants and self._localised(job.variants, exists)
         self._commands = [variant.command or self.repro.command for variant in self.variants or [Variant()]]
         self._started = [name for command in self._commands for name in scripts_named(command)]
         self.scripts = [*self.repro.files, *(name for name in self._started if "/" not in name)]
         self.layout, self.held_layout = layout_of(self._paths, self.scripts), layout_of(self._held_files or ())
         self.pinned = {} if job.held else self._one_version_of_the_benchmark()
 
-    def _localised(self, variant: Variant, exists: Callable[[str], bool]) -> Variant:
-        if not variant.command:
-            return variant
-        repro, notes = localise(self._job.repro.model_copy(update={"command": variant.command}), self._paths, exists)
-        self.notes = [*self.notes, *notes]
-        return variant.model_copy(update={"command": repro.command})
+    def _localised(self, variants: tuple[Variant, Variant], exists: Callable[[str], bool]) -> tuple[Variant, Variant]:
+        """What the two commands differ in is the point of the job, so it is never mapped away."""
+        written = [
+            self._job.repro.model_copy(update={"command": v.command or self._job.repro.command}) for v in variants
+        ]
+        is_about_placement = placement_in(written[0].command) != placement_in(written[1].command)
+        mapped = [localise(repro, self._paths, exists, keeps_placement=is_about_placement) for repro in written]
+        if written[0] != written[1] and mapped[0][0] == mapped[1][0]:
+            raise Problem("variants_alike", command=mapped[0][0].command)
+        self.notes = [note for _, notes in mapped for note in notes]
+        one, other = (
+            variant.model_copy(update={"command": variant.command and repro.command})
+            for variant, (repro, _) in zip(variants, mapped, strict=True)
+        )
+        return one, other
 
     def _one_version_of_the_benchmark(self) -> dict[str, Blob]:
         """A benchmark that differs between the sides would measure two things. So would a helper of the benchmark."""
         helpers = {path for path in self._paths if _BENCHMARK_CODE.search(path) and not self._is_in_a_package(path)}
-        started = {path for path in self._started if "bench" in path or not self._is_in_a_package(path)}
+        started = {path for path in self._started if _BENCHMARK_CODE.search(path) or not self._is_in_a_package(path)}
         wanted = (helpers | started) - set(self.repro.files)
         return {
             path: blob for path in sorted(wanted) if (blob := next((t[path] for t in self.trees if path in t), None))
@@ -98,7 +111,12 @@ class Project:
 
     @property
     def can_fork(self) -> bool:
-        return all(map(is_one_script, self._commands))
+        return self._settings.shortcuts and all(map(is_one_script, self._commands))
+
+    @staticmethod
+    def is_only_a_benchmark(path: str) -> bool:
+        """As against a program that is itself the product."""
+        return bool(_ONLY_A_BENCHMARK.search(path))
 
     def starts(self, path: str) -> bool:
         return path in self._started
@@ -144,12 +162,14 @@ class Project:
     def setup(self, environment: Environment) -> Setup:
         extras: dict[str, Entry] = {**self.pinned, **{name: text.encode() for name, text in self.repro.files.items()}}
         timeout_s = self._job.timeout_s or self._settings.timeout_s
+        own_path = self._job.terminal.python_path if self._job.terminal else ()
+        plain = Setup(self.repro.command, timeout_s, extras, own_path=own_path, can_fork=self.can_fork)
         if self._held_files is None:
-            return Setup(self.repro.command, timeout_s, extras)
+            return plain
         # What is installed with native code stays as it is, since its tree would not import.
         places = self.held_layout.packages
         hidden = tuple(
             f"{places[name]}/" for name, found in environment.packages.items() if found.is_native and name in places
         )
         kept = {path: blob for path, blob in self._held_files.items() if not path.startswith(hidden)}
-        return Setup(self.repro.command, timeout_s, extras, kept, self.held_layout.roots)
+        return replace(plain, held=kept, held_roots=self.held_layout.roots)

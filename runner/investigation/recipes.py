@@ -39,7 +39,9 @@ class Recipes:
         self.survey = launcher.survey([*own, *project.held_layout.packages], project.imports)
         under_test = {name: found for name, found in self.survey.packages.items() if name in own}
         self.environment = self.survey.model_copy(update={"packages": under_test})
-        installer = Installer(self.survey.markers["python_version"], settings.secrets(), store.check)
+        installer = Installer(
+            self.survey.markers["python_version"], self.survey.platform, settings.secrets(), store.check
+        )
         index, requires = Index(settings, self.survey), lambda: launcher.survey(requires=True).requires
         self.locks = Locks(index, installer, store, self.environment, requires)
         self.packages = Packages(project, settings, self.locks)

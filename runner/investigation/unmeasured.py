@@ -1,24 +1,26 @@
 """Objections that come from what differs between two revisions: a change that did not run, or changed the benchmark."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from posixpath import dirname
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from runner.builds import pins
-from runner.builds.git import Repository
+from runner.builds.git import SUBMODULE, Repository
 from runner.builds.layout import is_native
 from runner.builds.locks import HEAVY
 from runner.builds.versions import flavour_of, parsed
 from runner.compare import objections
 from runner.compare.comparison import Comparison
 from runner.compare.objections import Objection
+from runner.formats.job import Terminal
 from runner.formats.message import Message
 from runner.investigation.project import Project
+from runner.runs.run import is_sought
 
 _MOST_NAMED = 3
-_ONLY_A_BENCHMARK = re.compile("bench|perf|repro|test")
 _VENDORED = re.compile(r"(^|/)(third_party|_?vendor(ed)?|extern(al)?)/")
 
 
@@ -38,13 +40,37 @@ def about_the_code(project: Project, comparison: Comparison, edited: Sequence[st
     if packages and not any(run.imported for run in comparison.first) and (product or not edited):
         yield objections.NeverImported(packages[:_MOST_NAMED])
     on_both_sides = (path for path in replaced if all(path in tree for tree in project.trees))
-    if programs := [path for path in on_both_sides if not _ONLY_A_BENCHMARK.search(path)]:
+    ran_another_change = any(path in _used(comparison) and path not in replaced for path in edited)
+    is_all = not (ran_another_change or any(map(is_native, edited)))
+    if programs := [path for path in on_both_sides if is_all or not project.is_only_a_benchmark(path)]:
         yield objections.ScriptReplaced(tuple(programs[:_MOST_NAMED]))
     helpers = [
         p for p in edited if p in _used(comparison) and p not in (*product, *replaced) and not _VENDORED.search(p)
     ]
     if helpers and _used(comparison).intersection(product):
         yield objections.HelperChanged(tuple(helpers[:_MOST_NAMED]))
+
+
+def about_submodules(project: Project, comparison: Comparison, edited: Sequence[str]) -> Iterator[Objection]:
+    """One that was not checked out matters if it changed, or if a run looked for something in it."""
+    sought = comparison.first[0].sought | comparison.first[1].sought
+    missing = {path for tree in project.trees for path, blob in tree.items() if blob.mode == SUBMODULE}
+    paths = [
+        path for path in sorted(missing) if (path in edited and not is_native(path)) or is_sought(f"{path}/", sought)
+    ]
+    if paths:
+        yield objections.SubmoduleMissing(tuple(paths[:_MOST_NAMED]))
+
+
+def about_the_terminal(terminal: Terminal, comparison: Comparison, variables: Collection[str]) -> Iterator[Objection]:
+    """Whether the runs saw all that the same command sees by hand, where these `variables` are set."""
+    sought, used = comparison.first[0].sought | comparison.first[1].sought, _used(comparison)
+    paths = [path for path in terminal.edited if path in used or is_sought(path, sought - {f"{dirname(path)}/*"})]
+    paths += [path for path in terminal.untracked if is_sought(path, sought)]
+    if paths:
+        yield objections.NotCommitted(tuple(paths[:_MOST_NAMED]))
+    if names := sorted(name for name in comparison.first[0].unset | comparison.first[1].unset if name in variables):
+        yield objections.VariableWithheld(tuple(names[:_MOST_NAMED]))
 
 
 def about_pins(

@@ -125,6 +125,7 @@ class Capture(Frozen):
     main_file: str | None = None  # of the script whose functions were profiled
     regions: tuple[Region, ...] = ()
     script: Script = Script()
+    others_worked: bool = False  # other threads or child processes, while a run in turns was timing
     used_torch: bool = False
     peak_device_bytes: int | None = None
     pins: dict[str, Choice] = Field(default_factory=dict)

@@ -12,6 +12,7 @@ _ON_A_CLOCK = re.compile(
     r"|(?:finished|done|completed) in|time(?=[:=] *0?\d:))[a-z _]{0,30}(?:\([^()\n]{0,30}\)[a-z ]{0,9}){0,3}[:= ]+)"
     r"(?:(\d{1,3}):)?(\d{1,2}):(\d\d(?:\.\d{1,9})?)(?![\d:])"
 )
+_UNIT_FIELD = re.compile(r"(?<=\d)[,;]? +(?:time_)?units?(?:=|: ?)(?=[a-zµμA-Z])(\S)")
 
 
 def _from_parts(found: re.Match[str]) -> str:
@@ -28,6 +29,11 @@ def _from_parts(found: re.Match[str]) -> str:
 def _from_clock(found: re.Match[str]) -> str:
     label = re.sub(r" ?\([^()]*:[^()]*\)", "", found[1])  # GNU time explains its format there
     return f"{label}{int(found[2] or 0) * 3600 + int(found[3]) * 60 + Decimal(found[4])} s"
+
+
+def with_units_attached(text: str) -> str:
+    """`time=900 unit=us` becomes `time=900 us`."""
+    return _UNIT_FIELD.sub(r" \1", text) if "unit" in text else text
 
 
 def in_seconds(text: str) -> str:

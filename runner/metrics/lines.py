@@ -16,7 +16,7 @@ _LOG_PREFIX = re.compile(
     r"|I0000 [0:.]+ +0+|\([\w ]+ pid=0+\)|[-:|#*>]))*\s*"
 )
 _NOISE = re.compile(
-    r"^(?:\[rank0+\]: ?)?[WEV]0000 00:00|Warning\b|\bWARN|^\s*(?:File \"|Traceback|Range \(min|Ran 0+ test|setup:"
+    r"^(?:\[rank0+\]: ?)?[WEV]0000 00:00|Warning:|\bWARN|^\s*(?:File \"|Traceback|Range \(min|Ran 0+ test"
     r"|AUTOTUNE )"
     r"|\b0+ (?:passed|failed|skipped)\b|^\s*(?:triton_\w+|b?mm|addmm|bias_addmm) 0+\.0+ ms 0+\.0%|AUTOTUNE benchmarking"
 )
@@ -92,7 +92,10 @@ def _meaning(masked: str, number: re.Match[str], label: str) -> tuple[Meaning | 
         unit = None  # the next number's label: `tps: 5432 tflops: 314`
     end = unit.end() if unit else number.end()
     near = " ".join(plain(re.split(r"0[^A-Za-z]*+(?=[A-Za-z]{3})", local[-120:])[-1]).split()[-3:])
-    if _SPREAD.search(label[-8:]) or (JUNK.search(near) and "mean" not in near):
+    is_a_time = unit and units.dimension(units.canonical(unit[0]))[0] == "time"
+    key_is_a_time = (own := units.of_label(local[-60:].strip())) and units.dimension(own.unit)[0] == "time"
+    is_junk = units.is_junk(local[-60:], "s") if is_a_time else JUNK.search(near) and not key_is_a_time
+    if _SPREAD.search(label[-8:]) or (is_junk and "mean" not in near):
         return None, end
     if unit:
         name = units.canonical(unit[0])

@@ -221,7 +221,7 @@ def read(text: str) -> Readings:
         start = 0
         while start < len(text):  # in pieces, to keep no second copy of the whole
             end = text.find("\n", start + 2**18) + 1 or len(text)
-            reader.take(durations.in_seconds(text[start:end]))
+            reader.take(durations.in_seconds(durations.with_units_attached(text[start:end])))
             start = end
     return reader.readings()
 

@@ -7,7 +7,7 @@ import re
 from array import array
 from collections.abc import Callable, Iterator
 from itertools import compress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from runner.formats.message import Message
 from runner.formats.problem import Problem
@@ -21,6 +21,9 @@ NUMBER = (
 )
 SPACED_NUMBER = r"\d{1,3}(?: \d{3})+(?:[.,]\d+)?(?!\d)"
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+
+Comma = Literal["decimal", "open"]  # the second may as well separate thousands
 
 
 class Reading(NamedTuple):
@@ -49,7 +52,9 @@ class Readings:
         self.warnings: list[Message] = []
         self.not_numbers: dict[str, str] = {}  # labels that had `nan` or `inf` in place of their value
         self.limits: set[str] = set()  # those that kept a part of the output from being read
+        self.commas: dict[str, Comma] = {}  # by name
         self._ambiguous: list[int] = []
+        self._with_comma: list[int] = []
         self._decimal_marks: set[str] = set()
 
     def __len__(self) -> int:
@@ -85,22 +90,27 @@ class Readings:
             mark = "," if "." in text else "."
         if text.strip("0123456789"):
             self._decimal_marks.add(mark)
+            self._with_comma += [len(self.names)] * (mark == "," and "," in text)
         try:
             return float(text.replace("," if mark == "." else ".", "").replace(",", "."))
         except ValueError:
             return -1
 
     def finish(self) -> None:
-        self._settle_commas()
         self._settle_names()
+        self._settle_commas()
 
     def _settle_commas(self) -> None:
         """`1,234` is read as the output's other numbers are written."""
-        if self._ambiguous and self._decimal_marks == {","}:
-            for at in self._ambiguous:
+        known = {self.names[at] for at in self._with_comma if at < len(self)}
+        self.commas = dict.fromkeys(known, "decimal")
+        for at in self._ambiguous:
+            if self._decimal_marks == {","} or self.names[at] in known:
                 self.values[at] /= 1000
                 self.last_places[at] = -3
-        elif self._ambiguous and self._decimal_marks != {"."}:
+            else:
+                self.commas[self.names[at]] = "open"
+        if "open" in self.commas.values() and self._decimal_marks != {"."}:
             self.warnings.append(Message("ambiguous_comma", value=f"{self.values[self._ambiguous[0]]:,.0f}"))
 
     def _settle_names(self) -> None:

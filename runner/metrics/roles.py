@@ -56,7 +56,7 @@ def rank(value: Value, *, about_compile_time: bool = False) -> int:
         return 6
     if value.mean_of or _SIDELINE.search(units.plain(value.name)) or "compression" in _words(value):
         return 5
-    if progress.SELF_TIME in value.name:
+    if progress.SELF_TIME in value.name or units.UNMEASURED.search(units.plain(value.name.rpartition(": ")[2])):
         return 5
     if not value.sure or value.name.endswith(progress.BAR):
         return 3

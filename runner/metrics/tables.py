@@ -23,6 +23,7 @@ _HTML_CELL = re.compile(r"<t[dh][^>]{0,80}>\s*([^<]*?)\s*</t[dh]>")
 _NO_RESULT = re.compile(
     r"(?i)(?:^|[\s|,;(\[])(?:oom|nan|n/a|inf|error|failed|skipped|[mµun]s)[)\]]?\s*(?:$|[|,;]|\s\s)"
 )
+_STATISTICS = ("value", "result", "mean", "median", "avg")
 _MOST_COLUMNS = 200
 
 
@@ -84,15 +85,19 @@ class Table:
         """Whether a line could be a row, such as one that says OOM where its numbers should be."""
         return len(self._split(_without_asides(masked))) == len(self._columns)
 
-    def _meaning(self, column: str, cell: re.Match[str], label: str) -> Meaning | None:
-        words = plain(column)
-        if JUNK.search(words):
-            return None
+    def _meaning(self, column: str, cell: re.Match[str], label: str, unit: str | None) -> Meaning | None:
+        """`unit` is the one that the row gives in a column of its own."""
+        words, own = plain(column), units.of_label(column)
+        if unit and not cell[2] and (not own.unit if own else words in _STATISTICS):
+            return units.with_unit(unit, f"{column} {label}")
         if cell[2]:
-            return units.with_unit(units.canonical(cell[2]), f"{column} {label}")
+            unit = units.canonical(cell[2])
+            return None if units.is_junk(column, unit) else units.with_unit(unit, f"{column} {label}")
+        if not own and units.is_junk(column, "s" if self._every_column else None):
+            return None
         if self._every_column:
             return self._default
-        if own := units.of_label(column):
+        if own:
             return own
         if words == "ops":
             return Meaning("ops/s", "higher")
@@ -100,7 +105,7 @@ class Table:
             return None
         if self._default and not cell[1].isdigit() and not re.search(r"[.,]0$", cell[1]):
             return self._default
-        return units.of_label(label) if label and words in ("value", "result", "mean", "median", "avg") else None
+        return units.of_label(label) if label and words in _STATISTICS else None
 
     def _study(self, masked: str) -> Row | None:
         spans = self._split(masked)
@@ -108,10 +113,18 @@ class Table:
             return None
         name: list[tuple[str, slice]] = []
         cells: list[tuple[str, slice, Meaning]] = []
+        named = (
+            masked[span]
+            for column, span in zip(self._columns, spans, strict=True)
+            if units.NAMES_A_UNIT.fullmatch(column)
+        )
+        unit = next((units.canonical(text) for text in named if UNIT.fullmatch(text)), None)
         for column, span in zip(self._columns, spans, strict=True):
+            if unit and units.NAMES_A_UNIT.fullmatch(column):
+                continue
             number = _CELL.fullmatch(masked[span])
             label = " ".join(masked[part] for _, part in name)
-            if number and (meaning := self._meaning(column, number, label)):
+            if number and (meaning := self._meaning(column, number, label, unit)):
                 cells.append((column, slice(span.start + number.start(1), span.start + number.end(1)), meaning))
             elif masked[span] and not cells and _names_a_row(column, is_number=bool(number)):
                 name.append((f"{column}=" if number and column else "", span))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from runner.formats import units
 from runner.formats.job import Better
 from runner.formats.stored import Frozen
-from runner.metrics.readings import FEW_REPEATS, Readings
+from runner.metrics.readings import FEW_REPEATS, Comma, Readings
 
 MOST_METRICS = 2000
 PROCESS_TIME, DEVICE_TIME, COMPILE_TIME, PEAK_MEMORY = (
@@ -36,6 +36,16 @@ class Value(Frozen):
     repeats: tuple[float, ...] = ()  # the first few values, where the label was printed more than once
     is_logged: bool = False  # it was printed on stderr
     mean_of: str | None = None  # the key of the metric whose many values this is the mean of
+    comma: Comma | None = None
+
+    def with_decimal_comma(self) -> "Value":
+        if self.comma != "open":
+            return self
+        smaller = {"value": self.value / 1e3, "step": self.step / 1e3, "repeats": tuple(r / 1e3 for r in self.repeats)}
+        return self.model_copy(update={**smaller, "comma": "decimal"})
+
+    def is_comparable_with(self, other: "Value") -> bool:
+        return units.dimension(self.unit)[0] == units.dimension(other.unit)[0]
 
     def to(self, unit: str | None) -> float:
         return self.value if unit == self.unit else self.value * units.factor(self.unit, unit)
@@ -66,7 +76,9 @@ def summarise(outputs: Iterable[Readings]) -> dict[str, Value]:
     A printed version is left out in the same way, since it differs between the sides.
     """
     samples: dict[str, list[_Sample]] = defaultdict(list)
+    commas: dict[str, Comma] = {}
     for readings in outputs:
+        commas |= readings.commas
         for (name, value, meaning), last_place in zip(readings, readings.last_places, strict=True):
             if name in samples or len(samples) < MOST_METRICS:
                 samples[name].append(_Sample(value, meaning, last_place))
@@ -77,11 +89,12 @@ def summarise(outputs: Iterable[Readings]) -> dict[str, Value]:
     values: dict[str, Value] = {}
     for name, found in samples.items():
         shown = f"{name} (printed)" if name in BUILT_IN else name
-        values |= _summary(masks[name] if uses[masks[name]] == 1 and name == shown else shown, shown, found)
+        key = masks[name] if uses[masks[name]] == 1 and name == shown else shown
+        values |= _summary(key, shown, found, commas.get(name))
     return values
 
 
-def _summary(key: str, name: str, samples: list[_Sample]) -> dict[str, Value]:
+def _summary(key: str, name: str, samples: list[_Sample], comma: Comma | None) -> dict[str, Value]:
     """The typical value. A long series also gives its mean, since a median hides a slowdown of every fourth step."""
     if samples[-1].meaning.unit == "s/it":  # tqdm turns its rate over as it crosses 1
         seconds = max(samples[-1].value, 1)
@@ -91,9 +104,8 @@ def _summary(key: str, name: str, samples: list[_Sample]) -> dict[str, Value]:
     scaled = [sample.value * units.factor(sample.meaning.unit, unit) for sample in samples]
     step = min(10.0**sample.last_place * units.factor(sample.meaning.unit, unit) for sample in samples[-FEW_REPEATS:])
     repeats = tuple(scaled[:FEW_REPEATS]) if len(scaled) > 1 else ()
-    value = Value(
-        name=name, value=typical(scaled, better), unit=unit, better=better, sure=sure, step=step, repeats=repeats
-    )
+    level = typical(scaled, better)
+    value = Value(name=name, value=level, unit=unit, better=better, sure=sure, step=step, repeats=repeats, comma=comma)
     if len(scaled) <= FEW_REPEATS:
         return {key: value}
     mean = statistics.fmean(scaled[1:]) if better == "lower" else statistics.harmonic_mean(scaled[1:])

@@ -5,7 +5,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from runner.formats.text import redact
+from runner.formats.text import redact_document
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
@@ -13,7 +13,7 @@ _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 class _Formatter(logging.Formatter):
     def __init__(self, secrets: list[str]) -> None:
         super().__init__()
-        self._secrets = [*secrets, *(json.dumps(secret)[1:-1] for secret in secrets)]
+        self._secrets = secrets
 
     def format(self, record: logging.LogRecord) -> str:
         entry = {
@@ -23,7 +23,7 @@ class _Formatter(logging.Formatter):
             **{key: value for key, value in vars(record).items() if key not in _STANDARD},
             **({"traceback": self.formatException(record.exc_info)} if record.exc_info else {}),
         }
-        return redact(json.dumps(entry, default=str), self._secrets)
+        return json.dumps(redact_document(json.loads(json.dumps(entry, default=str)), self._secrets))
 
 
 def start(secrets: list[str]) -> None:

@@ -101,7 +101,7 @@ class Worker:
 
     def serve_forever(self) -> NoReturn:
         try:  # also removes the containers that a killed runner left
-            open_sandbox(self._settings, self._machine, own_command=False)
+            open_sandbox(self._settings, self._machine)
         except Problem as problem:
             log.warning("jobs will fail until the sandbox works", extra={"problem": str(problem)})
         DBOS.workflow(name=connection.WORKFLOW, max_recovery_attempts=_MOST_RECOVERIES)(

@@ -45,8 +45,20 @@ def _without_placement(command: shell.Command) -> list[str]:
     return [] if kept == ["export"] else kept
 
 
+def placement_in(script: str) -> list[str]:
+    """The words by which a command chooses its devices and cores."""
+    try:
+        return [word for one in shell.parse(script) for word in one.raw if word not in _without_placement(one)]
+    except shell.Unclosed:
+        return []
+
+
 def localise(
-    repro: Repro, paths: Collection[str], exists: Callable[[str], bool] = lambda _: False
+    repro: Repro,
+    paths: Collection[str],
+    exists: Callable[[str], bool] = lambda _: False,
+    *,
+    keeps_placement: bool = False,
 ) -> tuple[Repro, list[Message]]:
     """`paths` are the files of the tree that the command will run in. `exists` asks the sandbox's machine."""
     try:
@@ -60,7 +72,7 @@ def localise(
     launches = [command for command in commands if is_plain and command.program.startswith("python")]
     mapped, changed, cwd = [], [], "."
     for command in commands:
-        words = _without_placement(command)
+        words = list(command.raw) if keeps_placement else _without_placement(command)
         if command.program == "cd" and len(command.argv) == 2 and command.argv[1] not in made:
             target = posixpath.normpath(posixpath.join(cwd, command.argv[1]))
             if target != "." and target not in folders and not target.startswith("/tmp"):

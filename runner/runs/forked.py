@@ -9,10 +9,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from runner.formats.message import Message
 from runner.metrics.values import Value
 from runner.runs.fresh import FreshProcesses, cache_name
-from runner.runs.parent import Parent, ParentFailed, TimedOut
+from runner.runs.parent import Parent, ParentFailed
 from runner.runs.request import RunRequest
 from runner.runs.run import Run
 
@@ -25,7 +24,7 @@ class ForkedProcesses:
     def __init__(self, fresh: FreshProcesses) -> None:
         self._fresh, self._machine = fresh, fresh.machine
         self._parents: dict[str, Parent] = {}  # by side
-        self._has_failed = False
+        self._has_failed, self._can_take_turns = False, True
 
     def close(self) -> None:
         while self._parents:
@@ -33,7 +32,8 @@ class ForkedProcesses:
 
     def run(self, requests: Sequence[RunRequest]) -> list[Run]:
         shortcuts = [request.shortcut for request in requests if request.shortcut]
-        if self._has_failed or len(shortcuts) < len(requests) or len({r.side.key for r in requests}) < len(requests):
+        can_fork = not (self._has_failed or self._fresh.probe_fault) and len(shortcuts) == len(requests)
+        if not can_fork or len({request.side.key for request in requests}) < len(requests):
             return self._fresh.run(requests)
         needs = [
             _HEADROOM * sum(need) for need in zip(*((s.host_bytes, s.device_bytes) for s in shortcuts), strict=True)
@@ -48,25 +48,23 @@ class ForkedProcesses:
             parents = [by_side[request.side.key] for request in requests]
             for parent in parents:
                 parent.wait_until_ready()
-            if len(requests) == 2 and shortcuts[0].way == "turns" and requests[0].mode == "timed":
-                runs = self._in_turns(parents, requests)
-            elif self._fresh.can_overlap(requests):
-                runs = self._at_once(parents, requests)
-            else:
-                runs = [
-                    self._at_once([parent], [request])[0] for parent, request in zip(parents, requests, strict=True)
-                ]
+            runs = self._from(parents, requests)
         except ParentFailed:
             self.close()
             runs = self._fresh.run(requests)
             self._has_failed = not any(run.failure for run in runs)  # else the build is at fault
             return runs
-        except TimedOut:
-            self.close()
-            return [
-                Run(failure=Message("run_timeout", timeout_s=self._fresh.timeout_s(request))) for request in requests
-            ]
         return [runs[0].model_copy(update={"processes": runs[0].processes + len(warm_ups)}), *runs[1:]]
+
+    def _from(self, parents: Sequence[Parent], requests: Sequence[RunRequest]) -> list[Run]:
+        wants_turns = all(r.shortcut and r.shortcut.way == "turns" and r.mode == "timed" for r in requests)
+        if wants_turns and requests[1:] and self._can_take_turns:
+            if runs := self._in_turns(parents, requests):
+                return runs
+            self._can_take_turns = False
+        if self._fresh.can_overlap(requests):
+            return self._at_once(parents, requests)
+        return [self._at_once([parent], [request])[0] for parent, request in zip(parents, requests, strict=True)]
 
     def _has_parent(self, request: RunRequest) -> bool:
         return request.side.key in self._parents and self._parents[request.side.key].is_open
@@ -102,13 +100,17 @@ class ForkedProcesses:
             parent.wait()
             while not parent.ended:
                 parent.give_turn()
-            runs.append(parent.result(request).model_copy(update={"conditions": (before, self._machine.read())}))
+            run = parent.result(request, "forked")
+            runs.append(run.model_copy(update={"conditions": (before, self._machine.read())}))
             if request.mode == "seeded":
                 self._fresh.warm.add(parent.prepared.cache.name)
         return runs
 
-    def _in_turns(self, parents: Sequence[Parent], requests: Sequence[RunRequest]) -> list[Run]:
-        """A short timed region gives few turns, so the script is run again, for as long as new parents would take."""
+    def _in_turns(self, parents: Sequence[Parent], requests: Sequence[RunRequest]) -> list[Run] | None:
+        """A short timed region gives few turns, so the script is run again, for as long as new parents would take.
+
+        None if other threads or processes worked meanwhile, since their waits went on while the clock stood still.
+        """
         assert requests[0].shortcut
         passes, turns, before = list[list[Run]](), 0, self._machine.read()
         deadline = time.monotonic() + requests[0].shortcut.script.start_up_s + 1
@@ -119,7 +121,9 @@ class ForkedProcesses:
                 self._fresh.announce(request)
                 parent.start_run(request, self._fresh.timeout_s(request), takes_turns=True)
             turns += _take_turns(parents[:: -1 if len(passes) % 2 else 1])
-            passes.append(list(map(Parent.result, parents, requests)))
+            passes.append([parent.result(request, "turns") for parent, request in zip(parents, requests, strict=True)])
+            if any(run.capture.others_worked for run in passes[-1]):
+                return None
         facts = {"conditions": (before, self._machine.read()), "processes": len(passes)}
         return [passes[0][side].model_copy(update={"values": _median_pass(passes, side), **facts}) for side in (0, 1)]
 

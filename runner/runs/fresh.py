@@ -21,6 +21,7 @@ from runner.sandboxes.machine import Machine
 from runner.sandboxes.sandbox import Exit, Launch, run_to_end
 
 _PROFILER_PATIENCE = 3  # a profiled run may take this many times the limit of a timed one
+_MAY_BE_THE_PROBE = ("run_crashed", "run_timeout", "run_lacks_module", "run_lost")
 _PROBE_MODES = {"first": "cold", "seeded": "cold", "code": "fingerprint"}
 
 
@@ -33,6 +34,8 @@ class Setup:
     extras: Manifest = field(default_factory=dict)  # the repro's files, and the one version of each benchmark script
     held: Manifest | None = None  # the files of a second repository, in which the repro runs
     held_roots: tuple[str, ...] = ()
+    own_path: tuple[str, ...] = ()  # the user's own PYTHONPATH. A relative entry lies in the tree
+    can_fork: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,19 +52,23 @@ class FreshProcesses:
     def __init__(self, launcher: Launcher, machine: Machine, setup: Setup, tell: Tell) -> None:
         self.launcher, self.machine, self._setup, self._tell = launcher, machine, setup, tell
         self.warm: set[str] = set()  # the names of the caches that a run has filled
-        self._started = 0
+        self.probe_fault: Message | None = None  # once this is set, runs are made without the probe
+        self._started, self._own_faults = 0, set[str]()
 
     def run(self, requests: Sequence[RunRequest]) -> list[Run]:
         """Runs whose time does not count are made side by side."""
+        if self.probe_fault and not all(request.is_plain for request in requests):
+            return [Run(failure=self.probe_fault, processes=0) for _ in requests]
         if self.can_overlap(requests):
             return self._side_by_side(requests)
-        warm_ups = [self.warm_up(request) for request in requests]
-        return [
-            warm_up
-            if warm_up and warm_up.failure
-            else self._run(request).model_copy(update={"processes": 1 + bool(warm_up)})
+        had_the_probe, warm_ups = not self.probe_fault, [self.warm_up(request) for request in requests]
+        runs = [
+            warm_up if warm_up and warm_up.failure else _after(self._run(request), [warm_up])
             for request, warm_up in zip(requests, warm_ups, strict=True)
         ]
+        if had_the_probe and self.probe_fault and requests[1:]:  # the runs of a pair are made alike
+            return [_after(again, [run]) for again, run in zip(self.run(requests), runs, strict=True)]
+        return runs
 
     def can_overlap(self, requests: Sequence[RunRequest]) -> bool:
         are_two = len({request.side.key for request in requests}) == len(requests) == 2
@@ -76,7 +83,7 @@ class FreshProcesses:
                 prepared = self.prepare(request)
                 started.append((prepared, stack.enter_context(closing(self.launcher.sandbox.start(prepared.launch)))))
             runs = [self.finish(prepared, running.wait(self.launcher.budget.check)) for prepared, running in started]
-        return [self._run(request) if run.failure else run for request, run in zip(requests, runs, strict=True)]
+        return [self._once(request) if run.failure else run for request, run in zip(requests, runs, strict=True)]
 
     def warm_up(self, request: RunRequest) -> Run | None:
         """Make what a run must not pay for: the caches that a resumed job has lost, and bytecode."""
@@ -87,6 +94,20 @@ class FreshProcesses:
         return None
 
     def _run(self, request: RunRequest) -> Run:
+        """The probe is at fault if a run fails under it, works without it, and then fails under it again."""
+        run = self._once(request)
+        failure = run.failure if request.is_plain and run.has_probe else None
+        if not failure or failure.key not in _MAY_BE_THE_PROBE or str(failure) in self._own_faults:
+            return run
+        self.probe_fault = failure
+        bare, self.probe_fault = self._once(request), None
+        if bare.failure or not (again := self._once(request)).failure:
+            self._own_faults.add(str(failure))
+            return _after(run, [bare, None if bare.failure else again])
+        self.probe_fault = failure
+        return _after(bare, [run, again])
+
+    def _once(self, request: RunRequest) -> Run:
         self.announce(request)
         prepared, before = self.prepare(request), self.machine.read()
         ended = run_to_end(self.launcher.sandbox, prepared.launch, self.launcher.budget.check)
@@ -117,8 +138,12 @@ class FreshProcesses:
             *build.layers,
             *(slot.held / root for root in setup.held_roots),
         )
+        cwd, probe = slot.tree if setup.held is None else slot.held, () if self.probe_fault else (space.probe,)
         env = {
-            "PYTHONPATH": ":".join(map(str, (space.probe, *roots))),
+            "PYTHONPATH": ":".join(map(str, (*probe, *roots, *(cwd / entry for entry in setup.own_path)))),
+            "PB_PROBE": ":".join(map(str, probe)),
+            "PB_TREE": str(cwd),
+            "PB_MAY_FORK": "1" if setup.can_fork else "",
             "PB_PATH": ":".join(map(str, roots)),
             "PB_WHEEL_FOLDERS": ":".join(build.wheel_folders),
             "PB_OUT": str(slot.out),
@@ -127,22 +152,20 @@ class FreshProcesses:
             "TORCHINDUCTOR_CACHE_DIR": str(cache),
             "TRITON_CACHE_DIR": str(cache / "triton"),
             "TORCH_EXTENSIONS_DIR": str(cache / "extensions"),
-            **probe_settings(request, slot),
+            **probe_settings(request),
         }
         launch = self.launcher.launch(
             slot, failing_fast(side.variant.command or setup.command), self.timeout_s(request), env, build.layers
         )
         if request.pins:
             (slot.out / "pins").write_text(json.dumps(request.pins))
-        cwd = slot.tree if setup.held is None else slot.held
         launch = replace(
             launch, cwd=cwd, writable=(*launch.writable, cache), readable=(*launch.readable, *build.mounts)
         )
         return Prepared(request, slot, cache, launch)
 
     def timeout_s(self, request: RunRequest) -> float:
-        is_profiled = request.mode not in ("first", "seeded", "cold", "timed")
-        return self._setup.timeout_s * (_PROFILER_PATIENCE if is_profiled else 1)
+        return self._setup.timeout_s * (1 if request.is_plain else _PROFILER_PATIENCE)
 
     def _tree(self, slot: Slot) -> Tree:
         return slot.files if self._setup.held is None else slot.held_files
@@ -154,7 +177,11 @@ class FreshProcesses:
         request, slot, build = prepared.request, prepared.slot, prepared.request.side.build
         is_first = request.mode in ("first", "seeded")
         run = run_of(ended, prepared.launch, self._tree(slot), [slot.tree, *build.layers], keeps_log=is_first)
-        run = run.model_copy(update={"wrote_files": self.restore(prepared)})
+        run = run.model_copy(update={"wrote_files": self.restore(prepared), "probe_fault": self.probe_fault})
+        if is_first and not run.has_probe:
+            used = slot.compiled_sources()
+            imported = tuple(sorted({*build.packages} & {p.removesuffix(".py") for u in used for p in u.split("/")}))
+            run = run.model_copy(update={"used": used, "imported": imported})
         if run.failure and not request.needs_warm_caches:
             self.warm.discard(prepared.cache.name)
         elif not run.failure and not request.is_untimed:
@@ -165,15 +192,20 @@ class FreshProcesses:
         return run
 
 
+def _after(run: Run, others: Sequence[Run | None]) -> Run:
+    """The run, counting the processes of others that it took to get it."""
+    return run.model_copy(update={"processes": sum(one.processes for one in (run, *others) if one)})
+
+
 def cache_name(request: RunRequest) -> str:
     return digest(request.side.key, request.tuning, request.is_untimed)
 
 
-def probe_settings(request: RunRequest, slot: Slot) -> dict[str, str]:
+def probe_settings(request: RunRequest) -> dict[str, str]:
     mode, scope = request.mode, request.scope
     settings = {
         "PB_MODE": _PROBE_MODES.get(mode, mode),
-        "PB_USED_BELOW": str(slot.tree) if mode in ("first", "seeded") else "",
+        "PB_FIRST": "1" if mode in ("first", "seeded") else "",
         "PB_KERNELS": scope if mode == "kernels" else "",
         "PB_FUNCTIONS": scope if mode in ("functions", "code", "counted") else "",
         "PB_STOP_AFTER": str(request.graphs or ""),

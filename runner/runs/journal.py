@@ -17,22 +17,41 @@ from runner.runs.request import Executor, RunRequest
 from runner.runs.run import Run
 from runner.sandboxes.folders import remove
 
-_FORMAT = 2  # part of every name, so a journal of another format is measured again and never misread
-_ROUND = TypeAdapter(list[Run])
+_FORMAT = 3  # part of every name, so a journal of another format is measured again and never misread
+_ROUND, _STAMPS = TypeAdapter(list[Run]), TypeAdapter(dict[str, str])
+_NO_INPUT = ("/proc/", "/sys/", "/dev/")
+
+
+def _stamp(path: str) -> str:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 class Journal:
     """An executor that answers from the disk where it can, and otherwise asks another executor."""
 
-    def __init__(self, folder: Path, identity: object, executor: Executor) -> None:
-        """`identity` describes the machine and the environment. Runs that were made on another are thrown away."""
+    def __init__(self, folder: Path, identity: object, executor: Executor, own_folders: Sequence[Path]) -> None:
+        """Stored runs are thrown away if the `identity` of the machine and the environment has changed.
+
+        So they are if a file that they read has changed. Those in `own_folders` are known by their builds.
+        """
         self._folder, self._executor = folder / digest(_FORMAT, identity), executor
         self._asked: Counter[str] = Counter()
-        if not (seed := self._folder / "seed").exists():
+        self._ignored = (*_NO_INPUT, *(f"{own}/" for own in own_folders))
+        try:
+            self._stamps = _STAMPS.validate_json((self._folder / "inputs").read_bytes())
+            is_valid = all(_stamp(path) == stamp for path, stamp in self._stamps.items())
+        except (FileNotFoundError, ValidationError):
+            is_valid = False
+        if not is_valid:
             remove(folder)
             self._folder.mkdir(parents=True)
-            seed.write_bytes(os.urandom(16))
-        self.rng = random.Random(seed.read_bytes())
+            (self._folder / "seed").write_bytes(os.urandom(16))
+            self._stamps = {}
+        self.rng = random.Random((self._folder / "seed").read_bytes())
 
     def run(self, requests: Sequence[RunRequest]) -> list[Run]:
         """A round is kept whole, so that the two runs of a pair are never hours apart."""
@@ -40,11 +59,18 @@ class Journal:
         self._asked[key] += 1
         path = self._folder / f"{key}-{self._asked[key]}.json"
         try:
-            return _ROUND.validate_json(path.read_bytes())
+            return [run.model_copy(update={"is_reused": True}) for run in _ROUND.validate_json(path.read_bytes())]
         except (FileNotFoundError, ValidationError):  # a kill in mid-write leaves half a document
             runs = self._executor.run(requests)
-            path.write_bytes(_ROUND.dump_json(runs, exclude_defaults=True))
+            self._note_inputs(runs)
+            path.write_bytes(_ROUND.dump_json(runs, exclude_defaults=True, exclude={"__all__": {"inputs"}}))
             return runs
+
+    def _note_inputs(self, runs: Sequence[Run]) -> None:
+        new = {path for run in runs for path in run.inputs - self._stamps.keys() if not path.startswith(self._ignored)}
+        if new or not self._stamps:
+            self._stamps |= {path: _stamp(path) for path in new}
+            (self._folder / "inputs").write_bytes(_STAMPS.dump_json(self._stamps))
 
     def delete(self) -> None:
         remove(self._folder.parent)

@@ -43,6 +43,8 @@ class Launcher:
         if self.models:
             common |= {"HF_HOME": f"{self.models}/huggingface", "TORCH_HOME": f"{self.models}/torch"}
             common |= {"HF_HUB_OFFLINE": "1", "MODELS_DIR": str(self.models)}
+            # These two are written to even offline, and `models_dir` is read-only.
+            common |= {"HF_DATASETS_CACHE": f"{slot.home}/datasets", "HF_MODULES_CACHE": f"{slot.home}/modules"}
         return Launch(
             command=command,
             cwd=slot.home,

@@ -10,6 +10,7 @@ import time
 from dataclasses import asdict, replace
 
 from runner.formats.problem import Check
+from runner.formats.report import Way
 from runner.runs.fresh import Prepared, probe_settings
 from runner.runs.request import RunRequest
 from runner.runs.results import run_of
@@ -28,10 +29,6 @@ class ParentFailed(Exception):
     """The shortcut does not work for this repro. A fresh process will show whether the repro itself is at fault."""
 
 
-class TimedOut(Exception):
-    """A run took longer than its limit."""
-
-
 class Parent:
     def __init__(self, prepared: Prepared, sandbox: Sandbox, check: Check) -> None:
         """It is started at once, and is not waited for, so that both sides can start at the same time."""
@@ -46,11 +43,7 @@ class Parent:
         }
         (self._out / "parent").write_text(json.dumps(plan))
         self._orders, self._answers = map(self._fifo, ("orders", "answers"))
-        env = {
-            key: value
-            for key, value in prepared.launch.env.items()
-            if key not in probe_settings(prepared.request, prepared.slot)
-        }
+        env = {key: value for key, value in prepared.launch.env.items() if key not in probe_settings(prepared.request)}
         env |= {"PB_MODE": "timed", "PB_PARENT": "1"}
         self._running = sandbox.start(replace(prepared.launch, env=env, timeout_s=_LIFETIME_S))
         self._left_s = self._checked_s = 0.0
@@ -98,8 +91,9 @@ class Parent:
             raise ParentFailed from error
         self._left_s, self.reads, self.ended = timeout_s, 0, None
         order = {
-            "env": probe_settings(request, self.prepared.slot),
+            "env": probe_settings(request),
             "compiles_little": request.mode != "seeded",
+            "is_timed": not request.is_untimed,
             "compiles_afresh": request.is_untimed,
             "turns": asdict(self._turns) if takes_turns else None,
         }
@@ -121,9 +115,9 @@ class Parent:
         except ValueError as error:
             raise ParentFailed from error
 
-    def result(self, request: RunRequest) -> Run:
+    def result(self, request: RunRequest, way: Way) -> Run:
         """The output of a run starts with whatever the script printed before the fork."""
-        assert self.ended and request.shortcut
+        assert self.ended
         stdout, stderr = (
             files.text(self._out, name, OUTPUT_LIMIT) + files.text(self._out, f"run-{name}", OUTPUT_LIMIT)
             for name in _STREAMS
@@ -133,7 +127,7 @@ class Parent:
         run = run_of(ended, self.prepared.launch, None, own, keeps_log=request.mode == "seeded")
         if run.failure or self._has_flooded():
             raise ParentFailed
-        return run.model_copy(update={"way": request.shortcut.way})
+        return run.model_copy(update={"way": way})
 
     def _order(self, line: str) -> None:
         try:
@@ -152,7 +146,7 @@ class Parent:
                 if self._has_flooded() or is_disk_full(self._out) or (not is_there and self._running.has_ended()):
                     raise ParentFailed
             if now_s - began_s > self._left_s:
-                raise TimedOut
+                raise ParentFailed
             if is_there:
                 self._left_s -= now_s - began_s
                 try:

@@ -86,6 +86,11 @@ class RunRequest:
         )
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it is made for what the repro prints, and so can do without the probe."""
+        return self.mode in ("first", "seeded", "cold", "timed")
+
+    @property
     def is_untimed(self) -> bool:
         return self.mode in ("code", "counted")
 

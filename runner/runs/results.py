@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.builds.tree import Tree
-from runner.formats.message import Message
 from runner.formats.problem import Problem
 from runner.formats.text import tail
 from runner.metrics import values
@@ -28,17 +27,15 @@ def run_of(ended: Exit, launch: Launch, tree: Tree | None, own: list[Path], *, k
     evidence = read_evidence(launch.out, str(launch.cwd))
     failure = None if evidence.stopped else failure_of(ended, launch.timeout_s)
     failure = foreign_import(evidence.imports, own) or failure
-    if not failure and not evidence.started and re.search(r"\bpython[\d.]* +-\w*[IES]", launch.command):
-        failure = Message("run_without_probe")
     log = "\n".join(filter(None, (tail(ended.stdout, lines=15 if failure else 40), tail(ended.stderr))))
     run = Run(
         capture=evidence.capture,
         imported=tuple(sorted({name for name, _ in evidence.imports})),
-        used=evidence.used,
-        modules=evidence.modules,
+        reads=evidence.reads,
+        has_probe=evidence.started,
         failure=failure,
         log=log.replace(str(launch.probe.parent), "…") if failure or keeps_log else "",
-    )
+    ).model_copy(update=evidence.names)
     return run if failure else run.model_copy(update=_printed(ended, evidence, launch, tree))
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import signal
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pydantic import Field, ValidationError
 
+from runner.account.regions import Reads
 from runner.formats.message import Message
 from runner.formats.report import Way
 from runner.formats.stored import Frozen
@@ -35,10 +36,14 @@ _NEEDS_NETWORK = re.compile(r"huggingface\.co|LocalEntryNotFound|OfflineMode|nam
 class Run(Frozen):
     values: dict[str, Value] = Field(default_factory=dict)
     capture: Capture = Capture()
+    reads: Reads = Reads()
     conditions: tuple[Conditions, ...] = ()
     imported: tuple[str, ...] = ()  # the build's packages that it was seen to import
     used: frozenset[str] = frozenset()  # the files of the tree that it imported or opened; first runs only
     modules: frozenset[str] = frozenset()  # every top-level module that it imported; first runs only
+    sought: frozenset[str] = frozenset()  # the files of the tree that it looked for in vain; first runs only
+    unset: frozenset[str] = frozenset()  # the variables that it looked up in vain; first runs only
+    inputs: frozenset[str] = frozenset()  # the files outside the tree that it imported or read; first runs only
     sizes: dict[str, str] = Field(default_factory=dict)  # what it printed about the size of its work
     errors: frozenset[str] = frozenset()  # the exceptions whose tracebacks it printed, although it exited with 0
     not_numbers: dict[str, str] = Field(default_factory=dict)  # labels that had `nan` or `inf` for a value
@@ -47,8 +52,18 @@ class Run(Frozen):
     failure: Message | None = None
     log: str = ""
     way: Way = "fresh"
+    has_probe: bool = True
+    probe_fault: Message | None = None  # how runs failed under the probe, so that this one was made without it
+    is_reused: bool = False  # from an earlier attempt at the job
     wrote_files: bool = False  # in its working folder
     processes: int = 1  # of the repro, that were started to make it
+
+
+def is_sought(path: str, sought: Collection[str]) -> bool:
+    """A folder's path ends in a slash. In `sought`, a `*` stands for a folder's files, or for a module's ending."""
+    folder, slash, name = path.rstrip("/").rpartition("/")
+    forms = {path.rstrip("/"), f"{folder}/*", f"{folder}{slash}{name.partition('.')[0]}.*"}
+    return not forms.isdisjoint(sought) or (path.endswith("/") and any(one.startswith(path) for one in sought))
 
 
 @dataclass(frozen=True)
@@ -57,8 +72,8 @@ class Evidence:
     started: bool
     stopped: bool  # on purpose, once its code was generated
     imports: set[tuple[str, str]]  # package and origin
-    used: frozenset[str]
-    modules: frozenset[str]
+    reads: Reads
+    names: dict[str, frozenset[str]]  # by the field of a run that they belong in
 
 
 def read_evidence(out: Path, tree: str) -> Evidence:
@@ -80,13 +95,19 @@ def read_evidence(out: Path, tree: str) -> Evidence:
                     facts |= {k: v for k, v in document.items() if _weight(v) >= _weight(facts.get(k))}
     try:
         capture = Capture.model_validate({**facts, "modules": tuple(modules.values()), "missing": missing})
+        reads = Reads.model_validate(facts.get("reads", {}))
     except ValidationError:
-        capture = Capture(missing={"results": "unreadable"})
+        capture, reads = Capture(missing={"results": "unreadable"}), Reads()
     kinds = {kind for kind, _, _ in events}
     imports = {(name, origin) for kind, name, origin in events if kind == "import"}
-    used = frozenset(name.removeprefix(f"{tree}/") for kind, name, _ in events if kind == "used")
-    names = frozenset(name for kind, name, _ in events if kind == "module")
-    return Evidence(capture, "started" in kinds, "stopped" in kinds, imports, used, names)
+
+    def named(wanted: str) -> frozenset[str]:
+        return frozenset(name.removeprefix(f"{tree}/") for kind, name, _ in events if kind == wanted)
+
+    inputs = frozenset(path for path in named("used") if path.startswith("/"))
+    names = {"used": named("used") - inputs, "inputs": inputs, "modules": named("module")}
+    names |= {"sought": named("sought"), "unset": named("unset")}
+    return Evidence(capture, "started" in kinds, "stopped" in kinds, imports, reads, names)
 
 
 def _weight(fact: object) -> float:
@@ -120,6 +141,7 @@ def failure_of(ended: Exit, timeout_s: float) -> Message | None:
         signal=signal.Signals(number).name if 0 < number < 32 else None,
         error=error.strip(),
         needs_gpu=bool(_NEEDS_GPU.search(error)),
+        needs_toolkit="CUDA_HOME" in error,
         needs_network=bool(_NEEDS_NETWORK.search(text)),
     )
 

@@ -26,17 +26,19 @@ class Runs:
         self._made: dict[str, Run] = {}
         self._firsts: dict[tuple[str, int], RunRequest] = {}  # by side and tuning
         self._pins: dict[int, dict[str, Choice]] = defaultdict(dict)  # by tuning
-        self.count = 0  # processes of the repro, including those of an earlier attempt
+        self._with_decimal_comma: set[str] = set()  # the keys of metrics
+        self.count = self.reused = 0  # processes of the repro, and those of them that an earlier attempt made
+        self.probe_fault: Message | None = None
 
     def round(self, requests: Sequence[RunRequest]) -> list[Run]:
         """New runs, made close together in this order. One process prints the timings of all labelled variants."""
         runs = self._make(requests[:1]) * len(requests) if requests[0].side.picks else self._make(requests)
-        return [_checked(request, run) for request, run in zip(requests, runs, strict=True)]
+        return [self._checked(request, run) for request, run in zip(requests, runs, strict=True)]
 
     def once(self, request: RunRequest) -> Run:
         """A run whose result does not depend on when it is made, such as generated code or a profile."""
         self.prefetch([request])
-        return _checked(request, self._made[request.key])
+        return self._checked(request, self._made[request.key])
 
     def prefetch(self, requests: Sequence[RunRequest]) -> None:
         """Make in one round those of the runs that `once` does not have yet."""
@@ -62,10 +64,16 @@ class Runs:
         for request, run in zip(requests, runs, strict=True):
             self._pins[request.tuning] = run.capture.pins | self._pins[request.tuning]
             self.count += run.processes
+            self.reused += run.processes * run.is_reused
+            self.probe_fault = self.probe_fault or run.probe_fault
+            self._with_decimal_comma |= {key for key, value in run.values.items() if value.comma == "decimal"}
         return runs
 
-
-def _checked(request: RunRequest, run: Run) -> Run:
-    if run.failure:
-        raise RunFailed(request.side, run.failure, run.log)
-    return run.model_copy(update={"values": picked(run.values, picks)}) if (picks := request.side.picks) else run
+    def _checked(self, request: RunRequest, run: Run) -> Run:
+        """`1,045` is read as the same metric is written in the job's other runs."""
+        if run.failure:
+            raise RunFailed(request.side, run.failure, run.log)
+        values = {k: v.with_decimal_comma() if k in self._with_decimal_comma else v for k, v in run.values.items()}
+        if any(values[key].comma != value.comma for key, value in run.values.items()):
+            run = run.model_copy(update={"warnings": tuple(w for w in run.warnings if w.key != "ambiguous_comma")})
+        return run.model_copy(update={"values": picked(values, picks) if (picks := request.side.picks) else values})

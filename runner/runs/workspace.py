@@ -1,7 +1,8 @@
 """A job's folders. Both sides get paths of the same length, so that no path can favour one of them."""
 
+import json
 import os
-import shlex
+import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,15 +12,19 @@ from runner.builds.build import Build
 from runner.builds.git import Repository
 from runner.builds.tree import Tree
 from runner.formats.digest import digest
-from runner.sandboxes.files import regular_files
+from runner.sandboxes.files import read, regular_files
 from runner.sandboxes.folders import open_folder, remove
 
 PROBE = Path(__file__).parents[1] / "probe"
 # The command may set PYTHONPATH itself (`PYTHONPATH=. python …`), so the probe and the build are put back here.
 _SHIM = """#!/bin/sh
-case ":$PYTHONPATH:" in *:{probe}:*) ;; *) export PYTHONPATH={probe}:"${{PYTHONPATH:+$PYTHONPATH:}}$PB_PATH" ;; esac
+case ":$PYTHONPATH:" in
+*:"${{PB_PROBE:-$PB_PATH}}":*) ;;
+*) export PYTHONPATH="${{PB_PROBE:+$PB_PROBE:}}${{PYTHONPATH:+$PYTHONPATH:}}$PB_PATH" ;;
+esac
 exec "$PB_PYTHON" {arguments}"$@"
 """
+_LARGEST_LIST = 2**20
 _PROGRAMS = {"python": "", "python3": "", "pytest": "-m pytest ", "torchrun": "-m torch.distributed.run "}
 
 
@@ -31,6 +36,16 @@ def _link_files(source: Path, target: Path, names: list[str]) -> None:
                 open_folder(target / parent)
         with suppress(OSError):
             os.link(source / name, target / name, follow_symlinks=False)
+
+
+def _link_kernels(source: Path, target: Path, names: list[str]) -> None:
+    """Triton finds a kernel through a list of absolute paths, and a container sees no cache but its own."""
+    lists = [name for name in names if "/__grp__" in name]
+    _link_files(source, target, [name for name in names if name not in lists])
+    old, new = (json.dumps(f"{folder}/")[:-1].encode() for folder in (source, target))
+    for name in lists:
+        with suppress(OSError), open(target / name, "xb") as file:
+            file.write((read(source, name, _LARGEST_LIST) or b"").replace(old, new))
 
 
 class Slot:
@@ -46,6 +61,10 @@ class Slot:
         folder.mkdir(parents=True)
         for path in self.writable:
             open_folder(path)
+
+    def compiled_sources(self) -> frozenset[str]:
+        """The tree's files that Python has written bytecode for. Without the probe, that shows what was imported."""
+        return frozenset(re.sub(r"\.[^/]*$", ".py", name) for name in regular_files(self.bytecode))
 
     def empty_out(self) -> None:
         remove(self.out)
@@ -66,7 +85,7 @@ class Workspace:
             (folder / name).mkdir()
         shutil.copytree(PROBE, self.probe, ignore=shutil.ignore_patterns("__pycache__"))
         for name, arguments in _PROGRAMS.items():
-            (self.programs / name).write_text(_SHIM.format(probe=shlex.quote(str(self.probe)), arguments=arguments))
+            (self.programs / name).write_text(_SHIM.format(arguments=arguments))
             (self.programs / name).chmod(0o755)
         # A tree's bytecode stays in its slot. That of the environment serves both sides.
         for slot in self._slots:
@@ -107,14 +126,14 @@ class Workspace:
         if not cache.exists():
             open_folder(cache)
             if seeded_for and (compiled := self._compiled(seeded_for)) and compiled.exists():
-                _link_files(compiled, cache, list(regular_files(compiled)))
+                _link_kernels(compiled, cache, list(regular_files(compiled)))
         return cache
 
     def share_kernels(self, build: Build, cache: Path) -> None:
         if compiled := self._compiled(build):
             compiled.mkdir(exist_ok=True)
             names = [name for name in regular_files(cache) if name.endswith(".so") or name.startswith("triton/")]
-            _link_files(cache, compiled, names)
+            _link_kernels(cache, compiled, names)
 
     def _compiled(self, build: Build) -> Path | None:
         """Compiled kernels are keyed by their source, so they can be shared while the native code is one wheel's."""

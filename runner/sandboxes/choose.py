@@ -2,15 +2,16 @@
 
 from runner.formats.settings import RunnerSettings
 from runner.sandboxes.folders import is_abandoned
-from runner.sandboxes.local import LocalSandbox
+from runner.sandboxes.local import Author, LocalSandbox
 from runner.sandboxes.machine import Machine
 from runner.sandboxes.sandbox import Sandbox
 
 
-def open_sandbox(settings: RunnerSettings, machine: Machine, *, own_command: bool) -> Sandbox:
+def open_sandbox(settings: RunnerSettings, machine: Machine, author: Author = "stranger") -> Sandbox:
     if settings.sandbox == "local":
-        gpus = machine.gpus if settings.gpus or not own_command else ()
-        return LocalSandbox(settings.python, gpus, own_command=own_command)
+        # CUDA numbers the GPUs in another order than NVML, so they are named by their UUIDs.
+        keeps_its_own = author != "stranger" and not settings.gpus and machine.is_first_for_cuda
+        return LocalSandbox(settings.python, () if keeps_its_own else machine.uuids, author)
     from runner.sandboxes.container import DockerSandbox  # the SDK takes a while to load
 
     sandbox = DockerSandbox(settings, machine.gpus)

@@ -44,7 +44,7 @@ class DockerSandbox:
         self._site = digest(settings.host_data_dir or settings.data_dir)
         try:
             self._client = docker.from_env()
-            self._client.images.get(settings.image)
+            self.identity = digest(self._client.images.get(settings.image).id, settings.memory_limit_gb)
             self._is_rootless = "name=rootless" in (self._client.info().get("SecurityOptions") or ())
         except ImageNotFound as error:
             raise Problem("no_image", image=settings.image) from error

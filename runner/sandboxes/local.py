@@ -10,32 +10,39 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Literal
 
+from runner.formats.digest import digest
 from runner.formats.problem import Check, Problem
 from runner.sandboxes.sandbox import GRACE_S, Exit, Launch, collect
 
 _TOOLCHAIN = re.compile(r"(PATH|LANG|LC_\w+|LD_LIBRARY_PATH|CC|CXX|TZ|(CUDA|NVIDIA|OMP|MKL|OPENBLAS|TRITON)_\w+)$")
-_SECRET = re.compile(r"^PERFBOT_|^DBOS_|(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY)(_|$)|^PG[A-Z]+$")
-_OURS = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "TRITON_CACHE_DIR")
+_PERFBOTS_OWN = re.compile(r"^(PERFBOT_|DBOS_|PB_|(GITHUB|GH)_TOKEN$|PYTHON(PATH|HOME)$)")
+_SECRET = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY)(_|$)|^PG[A-Z]+$")
+# They tell one terminal window from another, and nothing else.
+_OF_THE_SESSION = re.compile(r"_$|(OLD)?PWD$|SHLVL$|(SSH|TMUX|XDG_SESSION|TERM|VSCODE|WINDOW|DBUS|PYTEST_CURRENT)")
+
+Author = Literal["stranger", "operator", "user"]  # of the command. A user typed it in this very environment
 
 
-def inherited(environ: Mapping[str, str], *, own_command: bool) -> dict[str, str]:
-    """A user's own command keeps their environment, less its secrets. A stranger's gets only the toolchain's part."""
-    kept = (key for key in environ if own_command or _TOOLCHAIN.match(key))
-    return {key: environ[key] for key in kept if key not in _OURS and not _SECRET.search(key)}
+def inherited(environ: Mapping[str, str], author: Author) -> dict[str, str]:
+    """A stranger's code gets only the toolchain's variables, and a server passes on none that is named as a secret."""
+    kept = (key for key in environ if author != "stranger" or _TOOLCHAIN.match(key))
+    return {k: environ[k] for k in kept if not _PERFBOTS_OWN.match(k) and (author == "user" or not _SECRET.search(k))}
 
 
 class LocalSandbox:
     isolated = False
 
-    def __init__(self, python: str | None, gpus: tuple[str, ...], *, own_command: bool) -> None:
+    def __init__(self, python: str | None, gpus: tuple[str, ...], author: Author) -> None:
         if not (found := shutil.which(os.path.expanduser(python or sys.executable))):
             raise Problem("no_python", python=python)
         self._python = os.path.abspath(found)
-        self._env = inherited(os.environ, own_command=own_command)
+        self._env = inherited(os.environ, author)
         self._env["PATH"] = os.path.dirname(self._python) + ":" + self._env.get("PATH", os.defpath)
         if gpus:
             self._env["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+        self.identity = digest(sorted(item for item in self._env.items() if not _OF_THE_SESSION.match(item[0])))
 
     def start(self, launch: Launch) -> "_Supervised":
         env = {**self._env, **launch.env, "PB_PYTHON": self._python, "HOME": self._env.get("HOME", launch.env["HOME"])}

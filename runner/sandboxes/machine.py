@@ -20,6 +20,7 @@ from runner.sandboxes.folders import wait_for_lock
 # Readings of a quiet machine agree within about 10%; the two speeds of a shared one lie 1.5 to 2.5 times apart.
 _SPEED_TOLERANCE = 1.3
 _THROTTLED = 0x8 | 0x20 | 0x40 | 0x80  # NVML's hardware slowdown, two thermal reasons and the power brake
+_NO_GPU = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED, pynvml.NVML_ERROR_INVALID_ARGUMENT)
 _ROCM_DEVICE = Path("/dev/kfd")
 _CORES_TO_PIN = 8  # with fewer, giving one up would change what a threaded benchmark measures
 
@@ -58,6 +59,10 @@ def _loop_us() -> float:
     return sorted(times)[1] / 1e3
 
 
+def _has_an_nvidia_card() -> bool:
+    return any(path.read_text().strip() == "0x10de" for path in Path("/sys/bus/pci/devices").glob("*/vendor"))
+
+
 def _handle(gpu: str) -> Any:
     return pynvml.nvmlDeviceGetHandleByIndex(int(gpu)) if gpu.isdigit() else pynvml.nvmlDeviceGetHandleByUUID(gpu)
 
@@ -65,14 +70,20 @@ def _handle(gpu: str) -> Any:
 class Machine:
     def __init__(self, wanted: tuple[str, ...]) -> None:
         """`wanted` are indexes or UUIDs. By default it is the first visible GPU, if there is one."""
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
+        visible = visible if re.match(r"\d|GPU-|MIG-", visible) else ""  # anything else hides them all from CUDA
         self.gpus: tuple[str, ...] = wanted or ((visible,) if visible else ())
         try:
-            pynvml.nvmlInit()
+            if self.gpus:
+                pynvml.nvmlInit()
             self._handles = [_handle(gpu) for gpu in self.gpus]
         except pynvml.NVMLError as error:
             if wanted:
                 raise Problem("no_gpu", gpus=wanted, error=str(error)) from error
+            if error.value not in _NO_GPU or (
+                error.value == pynvml.NVML_ERROR_DRIVER_NOT_LOADED and _has_an_nvidia_card()
+            ):
+                raise Problem("gpu_driver_failed", error=str(error)) from error
             self.gpus, self._handles = (), []
 
     @property
@@ -82,6 +93,16 @@ class Machine:
         cpuinfo = Path("/proc/cpuinfo")
         model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
         return f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores"
+
+    @property
+    def uuids(self) -> tuple[str, ...]:
+        return tuple(pynvml.nvmlDeviceGetUUID(handle) for handle in self._handles)
+
+    @property
+    def is_first_for_cuda(self) -> bool:
+        """CUDA puts the fastest GPU first, so only among likes is its order sure to be NVML's."""
+        count = pynvml.nvmlDeviceGetCount() if self._handles else 0
+        return len({pynvml.nvmlDeviceGetName(_handle(str(index))) for index in range(count)}) <= 1
 
     @property
     def has_only_an_amd_gpu(self) -> bool:
@@ -99,7 +120,10 @@ class Machine:
 
     def has_room_for(self, host_bytes: float, device_bytes: float) -> bool:
         available = re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())
-        free_on_gpus = [pynvml.nvmlDeviceGetMemoryInfo(handle).free for handle in self._handles]
+        try:
+            free_on_gpus = [pynvml.nvmlDeviceGetMemoryInfo(handle).free for handle in self._handles]
+        except pynvml.NVMLError:  # it shares the host's memory, or is a partition that does not tell
+            free_on_gpus, host_bytes = [], host_bytes + device_bytes
         return bool(
             available and host_bytes < int(available[1]) * 1024 and all(device_bytes < free for free in free_on_gpus)
         )
@@ -123,7 +147,7 @@ class Machine:
     def reserved(self, on_wait: Check) -> Iterator[None]:
         """Hold this machine's lock on each GPU, so that no other perfbot uses it meanwhile."""
         with ExitStack() as stack:
-            for uuid in sorted(pynvml.nvmlDeviceGetUUID(handle) for handle in self._handles):
+            for uuid in sorted(self.uuids):
                 path = Path(tempfile.gettempdir(), f"perfbot-{uuid}.lock")
                 lock = os.open(path, os.O_RDONLY | (0 if path.exists() else os.O_CREAT), 0o644)
                 stack.callback(os.close, lock)

@@ -64,6 +64,10 @@ class Sandbox(Protocol):
     def isolated(self) -> bool:
         """Whether a job is kept from the machine's files, and so from other jobs' caches."""
 
+    @property
+    def identity(self) -> str:
+        """It changes with all that the sandbox gives a run, such as its image or its variables."""
+
     def start(self, launch: Launch) -> Running: ...
 
 

@@ -12,7 +12,7 @@ from runner.formats.job import Revision, Span
 from runner.formats.message import Message
 from runner.formats.problem import Stopped
 from runner.runs.runs import RunFailed
-from runner.search import thresholds
+from runner.search import recovery, thresholds
 from runner.search.bisect import Search, Stretch
 from runner.search.change import change_of
 from runner.search.found import Confirmed, OpenRange, SearchResults
@@ -87,8 +87,11 @@ class CulpritSearch:
         shas = commits[0].parents[0], *(commit.sha for commit in commits)
         line = Line([Revision(commit=sha, pins=span.after.pins) for sha in shas], recipe, self.timing)
         if line.commit(0) != span.before.commit:  # the good end lies on a branch, so the line starts where that left it
+            has_a_gain = self._gain_on_the_branch(repository, recipe, line.revisions[0], span.before, ends)
             if not (rebased := self._slower(recipe, Span(before=line.revisions[0], after=span.after), ends)):
-                self.found.ranges.append(OpenRange(span.before, span.after, Message("open_off_line")))
+                self.found.ranges += (
+                    [] if has_a_gain else [OpenRange(span.before, span.after, Message("open_off_line"))]
+                )
                 return
             ends = rebased
         check, new = SlowEndCheck(line, ends), dict[int, Confirmed]()
@@ -117,6 +120,21 @@ class CulpritSearch:
             return [self._at_slow_end(repository, check, found, member) for member in members]
 
         self._search(line, self._weights(repository, recipe, commits), ends, record, follow_up)
+
+    def _gain_on_the_branch(
+        self, repository: Repository, recipe: Recipe, fork: Revision, good: Revision, ends: Step
+    ) -> bool:
+        """Look for a speed-up that the fast end has, and that the slow end never got."""
+        commits = repository.between(fork.commit or "", good.commit or "")
+        if not (commits and (gain := self._slower(recipe, Span(before=good, after=fork), ends))):
+            return False
+        line = Line([fork, *(Revision(commit=commit.sha, pins=good.pins) for commit in commits)], recipe, self.timing)
+        drop = recovery.narrowed(line, recovery.Recovery(0, line.last, gain))
+        commit = commits[drop.slow] if drop.fast - drop.slow == 1 else None
+        self.found.missed_gains.append(
+            Message("missed_gain", good=good.label, fork=fork.label, ratio=math.exp(gain.size.mean), commit=commit)
+        )
+        return True
 
     def _search(
         self,

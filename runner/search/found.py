@@ -59,6 +59,7 @@ class SearchResults:
     newest: list[Newest] = field(default_factory=list)
     searches: list[Searched] = field(default_factory=list)
     notes: list[Message] = field(default_factory=list)
+    missed_gains: list[Message] = field(default_factory=list)  # that only the fast end's branch has
     commits_left: int = 0  # in the range that is being searched
 
     @property

@@ -14,7 +14,6 @@ _FORKS.set_forkserver_preload(
         "bot.service.event",
         "runner.queue.worker",
         "rich.console",
-        "ruptures",
     ]
 )
 

@@ -1,82 +1,117 @@
 """Stand in for the clocks that benchmarks read, to see when a script times something and to stop them while it waits.
 
-A read counts as the script's if it comes from the repro's own code, or from a timer that the repro called.
+A read counts as the script's if it comes from the repro's own code, or from a timer that torch did not call for itself.
 """
 
 from __future__ import annotations
 
-import os
+import functools
 import sys
 import time
 
-from perfbot_probe import hooks
+from perfbot_probe import hooks, places
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-_TIMERS = ("<timeit-src>", "/timeit.py", "/torch/utils/benchmark/", "/triton/testing.py")
-_LIBRARIES = ("<frozen", "/site-packages/", "/dist-packages/", "/torch/", "/store/", "/caches/", "/perfbot_probe/")
+_TIMERS = (
+    "<timeit-src>", "<magic-timeit>", "/timeit.py", "/torch/utils/benchmark/", "/triton/testing.py",
+    "/pytest_benchmark/fixture.py", "/asv_runner/benchmarks/",
+)  # fmt: skip
+
 now_s = time.perf_counter  # never stopped
-on_read: list[Callable[[bool], None]] = []  # each is told whether the read was a CUDA event
-stopped_s = 0.0
+# Each is given the frame that reads, and the CUDA event if it is one. What they do is kept off the script's clocks.
+on_read: list[Callable[[Any, Any], None]] = []
+on_elapsed: list[Callable[[Any, Any, float], None]] = []  # each is given two events, and the seconds between them
+stopped_s = 0.0  # for which the process and its GPU stood still
+hidden_s = 0.0  # that the probe worked for, while the GPU went on
+read_at_s = 0.0  # the script's time at its latest read
 is_being_read = False  # so that a turn does not end in the middle of a read
-_is_script: dict[str, bool] = {}
+_kinds: dict[str, str] = {}
 
 
-def is_library(file: str) -> bool:
-    return file.startswith(os.path.dirname(os.__file__)) or any(part in file for part in _LIBRARIES)
+def own_s() -> float:
+    """The time as the script sees it."""
+    return now_s() - stopped_s - hidden_s
 
 
-def _note_read(frame: Any, is_event: bool) -> None:
-    if (file := frame.f_code.co_filename) not in _is_script:
-        _is_script[file] = any(part in file for part in _TIMERS) or not is_library(file)
-    if _is_script[file]:
-        for listener in on_read:
-            listener(is_event)
+def kind_of(file: str) -> str:
+    if file not in _kinds:
+        is_timer = any(part in file for part in _TIMERS)
+        _kinds[file] = "timer" if is_timer else "library" if places.is_library(file) else "own"
+    return _kinds[file]
 
 
-class _Clock:
+def _is_the_scripts(frame: Any) -> bool:
+    if (kind := kind_of(frame.f_code.co_filename)) != "timer":
+        return kind == "own"
+    while frame.f_back and (kind_of(file := frame.f_code.co_filename) == "timer" or places.is_probe(file)):
+        frame = frame.f_back
+    return not str(frame.f_globals.get("__name__")).startswith(("torch.", "triton."))
+
+
+def _note_read(frame: Any, event: Any) -> None:
+    global hidden_s, is_being_read, read_at_s
+    if frame and not is_being_read and _is_the_scripts(frame):
+        is_being_read = True
+        read_at_s = own_s()
+        try:
+            for listener in on_read:
+                listener(frame, event)
+        finally:
+            hidden_s, is_being_read = now_s() - stopped_s - read_at_s, False
+
+
+def _stand_in(real: Any, per_second: int) -> Any:
     """An object and not a function, so that it does not become a method where a class keeps it."""
 
-    def __init__(self, real: Any, per_second: int) -> None:
-        self._real, self._per_second, self.__name__ = real, per_second, real.__name__
+    def read(self: Any) -> Any:
+        _note_read(sys._getframe().f_back, None)
+        while True:  # a signal's handler may move the offset between the two lines
+            offset_s = stopped_s + hidden_s
+            value = real()
+            if offset_s == stopped_s + hidden_s:
+                return value - (offset_s if per_second == 1 else int(offset_s * per_second))
 
-    def __call__(self) -> Any:
-        global is_being_read
-        is_being_read = True
-        _note_read(sys._getframe(1), False)
-        value = self._real() - (stopped_s if self._per_second == 1 else int(stopped_s * self._per_second))
-        is_being_read = False
-        return value
+    hooks.hide_from_dynamo(read)
+    disguise = {"__call__": read, "__repr__": lambda _: repr(real), "__reduce_ex__": lambda *_: real.__name__}
+    clock = type("builtin_function_or_method", (), {**disguise, "__class__": type(real)})()
+    for name in ("__name__", "__qualname__", "__module__", "__doc__", "__self__", "__text_signature__"):
+        setattr(clock, name, getattr(real, name))
+    return clock
 
 
 def _stop_cuda_events(streams: Any) -> None:
     event = streams.Event
     real_record, real_elapsed = event.record, event.elapsed_time
 
+    @functools.wraps(real_record)
     def record(self: Any, *args: Any, **kwargs: Any) -> Any:
         global is_being_read
-        is_being_read = True
-        _note_read(sys._getframe(1), True)
-        self.perfbot_stopped_s = stopped_s
-        result = real_record(self, *args, **kwargs)
-        is_being_read = False
-        return result
+        _note_read(sys._getframe().f_back, self)
+        is_being_read, self.perfbot_stopped_s = True, stopped_s
+        try:
+            return real_record(self, *args, **kwargs)
+        finally:
+            is_being_read = False
 
-    def elapsed_time(self: Any, end: Any) -> Any:
-        waited_s = getattr(end, "perfbot_stopped_s", 0) - getattr(self, "perfbot_stopped_s", 0)
-        return real_elapsed(self, end) - waited_s * 1e3
+    @functools.wraps(real_elapsed)
+    def elapsed_time(self: Any, end_event: Any) -> Any:
+        waited_s = getattr(end_event, "perfbot_stopped_s", 0) - getattr(self, "perfbot_stopped_s", 0)
+        elapsed_ms = real_elapsed(self, end_event) - waited_s * 1e3
+        for listener in on_elapsed:
+            listener(self, end_event, elapsed_ms / 1e3)
+        return elapsed_ms
 
     event.record, event.elapsed_time = record, elapsed_time
 
 
+@functools.cache
 def install() -> None:
-    if isinstance(time.perf_counter, _Clock):
-        return
     for name in ("perf_counter", "monotonic", "time"):
-        setattr(time, name, _Clock(getattr(time, name), 1))
-        setattr(time, f"{name}_ns", _Clock(getattr(time, f"{name}_ns"), 10**9))
+        setattr(time, name, _stand_in(getattr(time, name), 1))
+        setattr(time, f"{name}_ns", _stand_in(getattr(time, f"{name}_ns"), 10**9))
+    hooks.hide_from_dynamo(_note_read)
     hooks.after_import("torch.cuda.streams", "CUDA event timing", _stop_cuda_events)
-    hooks.hide_from_dynamo(_Clock.__call__, _note_read)

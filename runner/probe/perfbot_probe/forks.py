@@ -9,7 +9,6 @@ The runner writes one line for each order, and this process answers with one:
 
 from __future__ import annotations
 
-import functools
 import gc
 import glob
 import json
@@ -20,14 +19,13 @@ import sys
 import warnings
 from contextlib import suppress
 
-from perfbot_probe import autotune, clock, generated, hooks, savings, script, timers, turns
+from perfbot_probe import autotune, clock, fork_point, generated, hooks, savings, teardown, timers, turns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-_GC_THRESHOLDS = gc.get_threshold()
 _seeded: list[bool] = []
 
 
@@ -55,6 +53,9 @@ def _become_a_run(order: dict[str, Any], reads: Any) -> None:
         savings.start_compile_workers_on_demand()
     if order["compiles_afresh"]:
         _use_an_empty_cache()
+    if order["is_timed"]:
+        gc.get_objects()  # touching them copies their pages now, and not in a collection while the clock runs
+    teardown.is_wanted = True
     if way := order["turns"]:
         timers.ask_for_s = way["ask_for_s"]
         turns.install(reads, way["turn_s"], max(os.sched_getaffinity(0)) if way["on_one_core"] else None)
@@ -69,30 +70,18 @@ def _use_an_empty_cache() -> None:
         os.symlink(name, link)
 
 
-@functools.cache
-def _collect_garbage_once() -> None:
-    """A run in turns thaws the parent's objects, and must not pay for the collections that the imports skipped."""
-    gc.unfreeze()
-    gc.collect()
-    gc.freeze()
-
-
 def _serve(preload: list[str], start_run: Callable[[], None]) -> None:
     """It returns only in a forked run, which then goes on with the script."""
     savings.do_what_every_run_would(preload)
     sys.stdout.flush()
     sys.stderr.flush()
-    gc.freeze()  # a collection in a fork would copy every page of the parent
-    gc.set_threshold(*_GC_THRESHOLDS)
     own_events = os.path.getsize(f"{hooks.OUT}/events")
     reads = memoryview(mmap.mmap(-1, 8)).cast("q")
     with open(f"{hooks.OUT}/orders") as orders, open(f"{hooks.OUT}/answers", "w", buffering=1) as answers:
         answers.write("ready\n")
         while line := orders.readline():
             os.truncate(f"{hooks.OUT}/events", own_events)
-            if (order := json.loads(line))["turns"]:
-                _collect_garbage_once()
-            reads[0], began_s = 0, clock.now_s()
+            order, reads[0], began_s = json.loads(line), 0, clock.now_s()
             if not (pid := _fork()):
                 _become_a_run(order, reads)
                 return start_run()
@@ -115,18 +104,21 @@ def install(start_run: Callable[[], None]) -> None:
         _seeded.append(True)
         return original(*args, **kwargs)
 
-    def after_import(line: int) -> bool:
+    def at_point(line: int) -> None:
         if line == plan["fork_line"]:
+            watch.stop()
             _serve(plan["preload"], start_run)
-        return bool(line == plan["fork_line"])
+
+    def refuse() -> None:
+        """This build is not safe to fork where the ends were."""
+        os._exit(1)
 
     hooks.after_import("random", "shortcuts", lambda random: hooks.wrap(random, "seed", note_seed))
     generated.install_early()
-    gc.set_threshold(0)  # collections take a quarter of the time that importing torch takes
     if plan["stops_clocks"]:
         clock.install()
         timers.install()
     if plan["fork_line"]:
-        script.watch_imports(lambda: None, after_import)
+        (watch := fork_point.Watch(at_point, refuse)).start()
     else:
         _serve([], start_run)

@@ -50,13 +50,30 @@ def after_import(module: str, feature: str, hook: Callable[[Any], None]) -> None
 
 
 def hide_from_dynamo(*functions: Any) -> None:
-    """Dynamo would try to compile any function of ours that starts while a compiled one is running."""
+    """Dynamo would try to compile any function of ours that starts while a compiled one is running, and its callees."""
 
     def hide(eval_frame: Any) -> None:
+        native = sys.modules["torch._C._dynamo.eval_frame"]
         for function in functions:
-            eval_frame.skip_code(function.__code__)
+            if hasattr(native, "set_code_exec_strategy"):
+                skip = native._FrameAction.SKIP
+                native.set_code_exec_strategy(function.__code__, native._FrameExecStrategy(skip, skip))
+            else:
+                eval_frame.skip_code(function.__code__)
 
     after_import("torch._dynamo.eval_frame", "clocks", hide)
+
+
+def on_audit(events: tuple[str, ...], listener: Callable[[str, tuple[Any, ...], Any], None]) -> None:
+    """The listener is given the event, its arguments and its frame, if any. Its errors stay out of the run."""
+    wanted = frozenset(events)
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in wanted:
+            attempt(event, listener, event, arguments, sys._getframe().f_back)
+
+    sys.addaudithook(audit)
+    hide_from_dynamo(audit)
 
 
 def cuda_if_started() -> Any:

@@ -24,14 +24,24 @@ class _Window:
     def __init__(self) -> None:
         self.profiler: Any = None
         self.closed: list[Any] = []
+        self.has_given_way = self.is_starting = False
+
+    def give_way(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        """torch has one profiler at a time, and the script's own comes first."""
+        if not self.is_starting:
+            self.close()
+            self.has_given_way = True
+        return original(*args, **kwargs)
 
     def open(self, *, host: bool) -> None:
-        if self.profiler is None and threading.current_thread() is threading.main_thread():
+        if self.profiler is None and not self.has_given_way and threading.current_thread() is threading.main_thread():
             torch = sys.modules["torch"]
             kinds = torch.profiler.ProfilerActivity
             activities = [*[kinds.CPU] * host, *[kinds.CUDA] * torch.cuda.is_initialized()]
             profiler = torch.profiler.profile(activities=activities)
+            self.is_starting = True
             profiler.start()
+            self.is_starting = False
             self.profiler = profiler
 
     def close(self) -> None:
@@ -144,6 +154,9 @@ def _skip_trials(window: _Window, autotuner: Any) -> None:
 
 def install() -> None:
     window, scope = _Window(), os.environ.get("PB_KERNELS")
+    hooks.after_import(
+        "torch.autograd.profiler", "kernel times", lambda m: hooks.wrap(m.profile, "_prepare_trace", window.give_way)
+    )
     _per_call(window) if scope == "calls" else _per_launch(window, scope == "gpu")
 
     def save() -> None:

@@ -82,7 +82,7 @@ class _Recorder:
         self.last_s = clock.now_s()
         return result
 
-    def end_region(self, is_event: bool = False, *, is_last: bool = False) -> None:
+    def end_region(self, *_: Any, is_last: bool = False) -> None:
         """Regions in which the same operators ran are one. Reads are taken to come in twos, around what is timed."""
         key = (
             bool(self.reads % 2 and not is_last),

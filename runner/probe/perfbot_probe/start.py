@@ -30,9 +30,8 @@ def _start_run() -> None:
         return
     from perfbot_probe import compiling, functions, generated, kernel_times, operators, script, usage
 
-    if tree := os.environ.get("PB_USED_BELOW"):
-        usage.install(tree)
-        script.install()
+    if os.environ.get("PB_FIRST"):
+        usage.install()
     if mode in ("cold", "fingerprint", "kernels"):
         generated.install()
     if mode == "cold":
@@ -44,6 +43,8 @@ def _start_run() -> None:
         operators.install()
     if scope := os.environ.get("PB_FUNCTIONS"):
         functions.install(scope)
+    if os.environ.get("PB_FIRST"):
+        script.install()  # last, since it would take the others' work for the script's
 
 
 def start() -> None:

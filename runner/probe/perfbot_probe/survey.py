@@ -85,7 +85,9 @@ def main(request_path: str) -> None:
         "extra": "",
     }
     missing = [name for name in request["modules"] if name not in sys.builtin_module_names and not _location(name)]
-    answer = {"distributions": versions, "packages": packages, "texts": texts, "missing": missing}
+    answer: dict[str, Any] = {"distributions": versions, "packages": packages, "texts": texts, "missing": missing}
+    library, version = platform.libc_ver()
+    answer["glibc"] = version if library == "glibc" else ""
     json.dump(
         {"python": sys.executable, "markers": markers, "requires": requires, "flavour": _flavour(), **answer},
         sys.stdout,

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import sys
 
-from perfbot_probe import clock, hooks
+from perfbot_probe import clock, hooks, places
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,13 +22,9 @@ ask_for_s = 0.0  # how long each of those calls should go on
 _first_read_s: list[float] = []
 
 
-def _own_clock_s() -> float:
-    return clock.now_s() - clock.stopped_s
-
-
-def _note_read(is_event: bool) -> None:
+def _note_read(*_: Any) -> None:
     if not _first_read_s:
-        _first_read_s.append(_own_clock_s())
+        _first_read_s.append(clock.own_s())
 
 
 def mean_answer(answers: list[Any], weights: list[float]) -> Any:
@@ -42,7 +38,7 @@ def mean_answer(answers: list[Any], weights: list[float]) -> Any:
 
 def _ask(original: Any, *args: Any, **kwargs: Any) -> Any:
     global calls, is_asking
-    if is_asking or clock.is_library(sys._getframe(2).f_code.co_filename):
+    if is_asking or places.is_library(sys._getframe(2).f_code.co_filename):
         return original(*args, **kwargs)
     calls, is_asking = calls + 1, True
     try:
@@ -59,13 +55,12 @@ def _asked_until_long_enough(ask: Callable[[], Any]) -> Any:
         answers.append(ask())
         if not _first_read_s:
             return answers[-1]
-        spans_s.append(_own_clock_s() - _first_read_s[0])  # before that read, it may have compiled the kernel
+        spans_s.append(clock.own_s() - _first_read_s[0])  # before that read, it may have compiled the kernel
     return mean_answer(answers, spans_s) if answers[1:] else answers[0]
 
 
 def _hook(testing: Any) -> None:
     clock.on_read.append(_note_read)
-    hooks.hide_from_dynamo(_note_read, _own_clock_s)
     for name in {"do_bench", "do_bench_cudagraph"} & set(vars(testing)):
         hooks.wrap(testing, name, _ask)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import time
+from time import perf_counter
 
 from perfbot_probe import hooks
 
@@ -16,11 +16,11 @@ set_up_s = [0.0]
 
 
 def as_set_up(original: Any, *args: Any, **kwargs: Any) -> Any:
-    before_s, started = set_up_s[0], time.perf_counter()
+    before_s, started = set_up_s[0], perf_counter()
     try:
         return original(*args, **kwargs)
     finally:
-        set_up_s[0] = before_s + time.perf_counter() - started
+        set_up_s[0] = before_s + perf_counter() - started
 
 
 def _real_include_path(cpp_extension: Any) -> None:

@@ -7,12 +7,12 @@ continued, so the script times its own region, in place, and prints its own labe
 from __future__ import annotations
 
 import atexit
-import gc
 import os
 import signal
 import sys
 
 from perfbot_probe import clock, hooks
+from perfbot_probe.bystanders import Bystanders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def install(reads: Any, turn_s: float, core: int | None) -> None:
 
     A turn is `turn_s` of CPU time, so a process that sleeps keeps its turn.
     """
-    pid = os.getpid()
+    pid, bystanders = os.getpid(), Bystanders()
 
     def end_turn() -> None:
         cuda = hooks.cuda_if_started()
@@ -32,6 +32,7 @@ def install(reads: Any, turn_s: float, core: int | None) -> None:
             if cuda:
                 cuda.synchronize()  # its work on the GPU belongs to this turn
             began_s = clock.now_s()
+            bystanders.look()
             os.killpg(0, signal.SIGSTOP)
             clock.stopped_s += clock.now_s() - began_s
 
@@ -44,10 +45,9 @@ def install(reads: Any, turn_s: float, core: int | None) -> None:
         if eval_frame:
             eval_frame.set_eval_frame(callback)
 
-    def on_read(is_event: bool) -> None:
+    def on_read(*_: Any) -> None:
         reads[0] += 1
         if reads[0] == 1 and os.getpid() == pid:
-            gc.unfreeze()  # the timed code pays for collections as it does in a fresh process
             if core is not None:
                 os.sched_setaffinity(0, {core})
             end_turn()
@@ -57,4 +57,4 @@ def install(reads: Any, turn_s: float, core: int | None) -> None:
     signal.siginterrupt(signal.SIGPROF, False)
     atexit.register(signal.signal, signal.SIGPROF, signal.SIG_IGN)  # Python would restore the default, which kills
     clock.on_read.append(on_read)
-    hooks.hide_from_dynamo(on_timer, on_read, end_turn)
+    hooks.hide_from_dynamo(on_timer)

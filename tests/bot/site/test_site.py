@@ -20,6 +20,7 @@ from bot.service.ticket_store import Plan, TicketStore
 from bot.settings import Settings
 from bot.site import visibility
 from runner.formats.job import Repro
+from runner.formats.problem import Problem
 from runner.formats.report import Culprit, Failure, KernelChange, Report, Searched, SuspectOutcome
 from tests.bot.replies.test_snapshots import BAD, CULPRIT, GUILTY, REPORTS, report
 from tests.support.github import REPO, SECRET, TOKEN
@@ -99,7 +100,7 @@ def test_an_old_job_is_found_among_many(site, page):
     )
     site.cancel(site.ask(None))
     for _ in range(60):
-        site.ask(Report.failed("No."))
+        site.ask(Report.failed(Problem("no_repro")))
     site.ask(None, None), site.run(site.ask(None).jobs[0], stage="Fetching"), site.ask(None)
 
     def listed():

@@ -13,6 +13,7 @@ from bot.watch.relevance import Candidate, choose
 from bot.watch.ticks import Ticks
 from bot.watch.watch_list import WatchList
 from runner.compare.statistics import Rule, judge
+from runner.formats.problem import Problem
 from runner.formats.report import Report
 
 
@@ -66,7 +67,7 @@ def test_a_fault_of_the_machine_pauses_a_benchmark_only_when_it_lasts(db):
     for commit in range(1, 8):
         ticks.plan(REPO, tick(commit))
         for due in ticks.due([REPO]):
-            ticks.take(due, Report.failed("Docker is down."))
+            ticks.take(due, Report.failed(Problem("no_engine", error="Docker is down.")))
         assert told(db) == [("paused", "a")] * (commit >= 5)
     WatchList(db, REPO).resume("a")
     assert ticks.plan(REPO, tick(9)) == 1

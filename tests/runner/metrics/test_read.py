@@ -30,7 +30,7 @@ def values(text):
 
 @pytest.mark.parametrize("path", OUTPUTS, ids=lambda path: path.stem)
 def test_each_sample_is_read_rightly_however_it_was_saved(path):
-    expected, text = json.loads(path.with_suffix(".expected.json").read_text()), decode(path.read_bytes())
+    expected, text = json.loads(path.with_suffix(".expected.json").read_text()), decode(path.read_bytes(), path)
     assert [m for m in expected["metrics"] if (m["value"], m["unit"], m["better"]) not in found(text)] == []
     assert [value for value, _, _ in found(text) if value in expected["not_metrics"]] == []
     for data in (
@@ -39,7 +39,7 @@ def test_each_sample_is_read_rightly_however_it_was_saved(path):
         text.replace("\n", "\r\n").encode(),
         text.replace(" ", "\u00a0").encode(),
     ):
-        assert list(read(decode(data))) == list(read(text))
+        assert list(read(decode(data, path))) == list(read(text))
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -133,7 +133,7 @@ def test_too_much_output_is_refused():
 
 @given(st.sampled_from(OUTPUTS), st.randoms())
 def test_names_do_not_depend_on_the_measured_digits(path, rng):
-    text = decode(path.read_bytes())
+    text = decode(path.read_bytes(), path)
     other = re.sub(r"(?<=\d\.)\d{2,}", lambda digits: "".join(rng.choices("123456789", k=len(digits[0]) + 1)), text)
     assert summarise([read(other)]).keys() == summarise([read(text)]).keys()
 

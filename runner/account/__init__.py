@@ -1,0 +1,1 @@
+"""Where the time of a timed region went, worked out from what the probe recorded."""

@@ -1,0 +1,80 @@
+"""Log the script's clock reads. The runner finds among them the stretch of the run that a printed number times."""
+
+from __future__ import annotations
+
+import functools
+import sys
+
+from perfbot_probe import clock, hooks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+MOST_READS = 20_000
+_DEEPEST, _MOST_COUNTS = 12, 300
+_ROUNDS = ("number", "loops_range", "n_repeat")  # what timeit, pytest-benchmark and Triton call their loop's length
+
+sites: list[int] = []  # of each read. A site is a line, and the chain of calls that led to it
+_times_s: list[float] = []
+_known_sites: dict[tuple[Any, ...], int] = {}
+_rounds: dict[int, int] = {}  # by read
+_elapsed: list[tuple[int, int, float]] = []  # between two reads that were CUDA events
+_counts: set[int] = set()  # the whole numbers that the script might divide a time by
+
+
+def _note_counts(frame: Any) -> None:
+    constants = [item for value in frame.f_code.co_consts for item in (value if type(value) is tuple else [value])]
+    values = (*constants, *list(frame.f_globals.values()), *(int(word) for word in sys.argv if word.isdecimal()))
+    _counts.update(value for value in values if type(value) is int and 1 < value < 2**40)
+
+
+def _rounds_of_a_timer(frames: list[Any]) -> int | None:
+    timers = (frame for frame in frames[:2] if clock.kind_of(frame.f_code.co_filename) == "timer")
+    for rounds in (frame.f_locals.get(name) for frame in timers for name in _ROUNDS):
+        if rounds and isinstance(rounds, (int, range)):
+            return len(rounds) if isinstance(rounds, range) else rounds
+    return None
+
+
+def _note(frame: Any, event: Any) -> None:
+    if len(sites) >= MOST_READS:
+        return
+    frames: list[Any] = []
+    while frame and len(frames) < _DEEPEST:
+        frames.append(frame)
+        frame = frame.f_back
+    if (key := tuple((one.f_code.co_filename, one.f_lineno, one.f_lasti) for one in frames)) not in _known_sites:
+        _known_sites[key] = len(_known_sites)
+        for own in (one for one in frames if clock.kind_of(one.f_code.co_filename) == "own"):
+            _note_counts(own)
+    if rounds := _rounds_of_a_timer(frames):
+        _rounds[len(sites)] = rounds
+    if event is not None:
+        event.perfbot_read = len(sites)
+    sites.append(_known_sites[key])
+    _times_s.append(clock.read_at_s)
+
+
+def _note_elapsed(start: Any, end: Any, seconds: float) -> None:
+    if hasattr(start, "perfbot_read") and hasattr(end, "perfbot_read") and len(_elapsed) < MOST_READS:
+        _elapsed.append((start.perfbot_read, end.perfbot_read, seconds))
+
+
+def _save() -> None:
+    if sites:
+        hooks.facts["reads"] = {
+            "sites": sites,
+            "times_s": _times_s,
+            "rounds": _rounds,
+            "elapsed": _elapsed,
+            "counts": sorted(_counts)[:_MOST_COUNTS],
+        }
+
+
+@functools.cache
+def install() -> None:
+    clock.install()
+    clock.on_read.append(_note)
+    clock.on_elapsed.append(_note_elapsed)
+    hooks.at_end("clock reads", _save)
