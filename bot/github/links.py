@@ -42,7 +42,7 @@ def fetch(link: str, github: GitHub, repo: str | None, asked: datetime | None) -
     except Unavailable as outage:
         if not (gist and outage.wait_s):
             raise
-        raise Problem("link_unreadable", link=link, error="GitHub's limit of requests is spent") from outage
+        raise Problem("link_unreadable", link=link, error="GitHub's limit for anonymous requests is spent") from outage
     except Refused as refused:
         raise Problem("link_unreadable", link=link, error=f"status {refused.status}") from refused
     return None

@@ -24,6 +24,7 @@ class Outcome:
     is_recovery: bool = False
     paused: str | None = None  # why the benchmark no longer runs
     fault: str | None = None  # why the machine could not run it this time
+    stays_open: bool = False  # what it could not judge will not pass by itself
 
 
 def after_measuring(state: State, report: Report, history: Sequence[Point], now: float) -> Outcome:
@@ -43,15 +44,16 @@ def after_measuring(state: State, report: Report, history: Sequence[Point], now:
     listed_at = number if any(report.executed.values()) else state.listed_at
     left_open = say("metric_gone", names=gone, now=[]) if gone else None
     news = {"measured": number, "faults": 0, "listed_at": listed_at, "used_at": build.commit, "not_judged": left_open}
+    news |= {"is_open_told": state.is_open_told and bool(state.not_judged)}
     state = state.model_copy(update=news)
     before = _reference(points, current, baseline.drifted) if current else _last_revision(task.tick, earlier, history)
     if not before or before == points[0].revision:
-        return Outcome(_next(state, baseline.model_copy(update={"doubts": 0})), points)
+        return Outcome(_next(state, baseline.model_copy(update={"doubts": 0})), points, stays_open=bool(gone))
     if baseline.doubts and baseline.reference:  # the near revision showed nothing, but a drift may have begun earlier
         before = baseline.reference
     tick = task.tick.model_copy(update={"revision": points[0].revision})  # `nightly` now has its version
     hint = Task(stage="compare", variant=task.variant, tick=tick, before=before, machine=points[0].machine)
-    return Outcome(_next(state, baseline, hint), points)
+    return Outcome(_next(state, baseline, hint), points, stays_open=bool(gone))
 
 
 def _not_measured(state: State, report: Report) -> Outcome:
@@ -126,7 +128,9 @@ def after_comparing(state: State, report: Report, open_steps: Sequence[OpenStep]
         is_lasting = task.stage == "compare" and bool(report.failure and report.failure.side == "before")
         if is_lasting:  # a nearer revision may still run
             baseline = Baseline(first=baseline.first) if task.before == baseline.reference else settled
-        return Outcome(_next(state.model_copy(update={"not_judged": fault}), baseline), fault=fault)
+        return Outcome(
+            _next(state.model_copy(update={"not_judged": fault}), baseline), fault=fault, stays_open=is_lasting
+        )
     if report.verdict == "inconclusive":
         state = state.model_copy(
             update={
@@ -134,7 +138,7 @@ def after_comparing(state: State, report: Report, open_steps: Sequence[OpenStep]
             }
         )
         if set(report.objections) - {"too_noisy"}:  # no number of tries would show that the machine is to blame
-            return Outcome(_next(state, baseline))
+            return Outcome(_next(state, baseline), stays_open=True)
     doubts = baseline.doubts + (_DOUBT_IF_REFUTED if report.verdict == "no_change" else _DOUBT_IF_UNCLEAR)
     if doubts < _MOST_DOUBTS:
         return Outcome(_next(state, baseline.model_copy(update={"doubts": doubts})))

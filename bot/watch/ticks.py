@@ -148,10 +148,8 @@ class Ticks:
             values |= {"executed": self._executed(row.id, report)} if report.executed else {}
         else:
             outcome = after_comparing(due.state, report, regressions.open_steps(self._db, row.id, task.variant))
-        is_newly_open = bool(outcome.state.not_judged) and not (outcome.state.tasks or due.state.is_open_told)
-        if not outcome.state.tasks:
-            told = {"is_open_told": bool(outcome.state.not_judged)}
-            outcome = replace(outcome, state=outcome.state.model_copy(update=told))
+        if is_newly_open := outcome.stays_open and not outcome.state.is_open_told:
+            outcome = replace(outcome, state=outcome.state.model_copy(update={"is_open_told": True}))
         with self._db.writing() as db:
             if not _save(db, row, outcome.state, **values):
                 return None

@@ -119,7 +119,9 @@ def _printed(first: tuple[Run, Run]) -> list[Values]:
         if all(ties) and (found := ties[0]):
             shown = {"sure": True, "better": "higher" if found.is_rate else "lower"}
             before[key], after[key] = (side[key].model_copy(update=shown) for side in (before, after))
-    results = {key for key, value in before.items() if not value.sure and after.get(key) == value}
+    has_units = any(value.unit for value in before.values())  # then a tool's setting, such as `min_time=1`, is none
+    doubtful = (key for key, value in before.items() if not value.sure or (has_units and not value.unit))
+    results = {key for key in doubtful if after.get(key) == before[key]}
     return [{key: value for key, value in side.items() if key not in results} for side in (before, after)]
 
 

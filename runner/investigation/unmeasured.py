@@ -40,9 +40,7 @@ def about_the_code(project: Project, comparison: Comparison, edited: Sequence[st
     if packages and not any(run.imported for run in comparison.first) and (product or not edited):
         yield objections.NeverImported(packages[:_MOST_NAMED])
     on_both_sides = (path for path in replaced if all(path in tree for tree in project.trees))
-    ran_another_change = any(path in _used(comparison) and path not in replaced for path in edited)
-    is_all = not (ran_another_change or any(map(is_native, edited)))
-    if programs := [path for path in on_both_sides if is_all or not project.is_only_a_benchmark(path)]:
+    if programs := [path for path in on_both_sides if not project.is_only_a_benchmark(path)]:
         yield objections.ScriptReplaced(tuple(programs[:_MOST_NAMED]))
     helpers = [
         p for p in edited if p in _used(comparison) and p not in (*product, *replaced) and not _VENDORED.search(p)

@@ -19,13 +19,22 @@ from werkzeug.serving import make_server
 REPO, SECRET, TOKEN = "example/project", "the-webhook-secret", "the-github-token"
 
 
+_FAULTS = {
+    "5xx": ({"message": "Bad gateway"}, 502),
+    "401": ({"message": "Bad credentials"}, 401),
+    "limit": ({"message": "rate limit"}, 403, {"Retry-After": "1"}),
+    "nonsense": ({}, 201),
+}
+
+
 class FakeGitHub:
     def __init__(self, history):
         self.history, self.private, self.hook = history, False, None
         self.permissions = {"maintainer": "write", "owner": "admin", "triager": "read"}
         self.issues, self.pulls, self.comments, self.checks, self.gists = {}, {}, {}, {}, {}
         self.edits, self.reactions, self.deliveries, self.calls = [], [], [], []
-        self.faults = []  # (method, path pattern, "5xx" | "limit" | "drop"), each used once
+        self.faults = []  # (method, path pattern, one of _FAULTS or "drop"), each used once
+        self.has_moved = False  # then a write under the repository's name is sent on to its number
         self._ids, self._seconds, self._lock = itertools.count(1000), itertools.count(), threading.Lock()
         self._start = datetime.now(UTC).replace(microsecond=0)
         app = flask.Flask(__name__)
@@ -125,6 +134,11 @@ class FakeGitHub:
         self.history.git("update-ref", f"refs/pull/{number}/head", head)
         return self._event("pull_request", {"action": "synchronize", "pull_request": pull}, user, deliver)
 
+    def rerun(self, check, user):
+        """For a fork's commit, GitHub lists no pull request."""
+        payload = {"action": "rerequested", "check_run": {**check, "pull_requests": []}}
+        return self._event("check_run", payload, user, False)
+
     def make_private(self, deliver=True):
         self.private = True
         return self._event("repository", {"action": "privatized"}, "owner", deliver)
@@ -163,7 +177,12 @@ class FakeGitHub:
 
     def _serve(self, path):
         request = flask.request
-        path = "/" + path.removeprefix(f"repos/{REPO}").lstrip("/")
+        if self.has_moved and request.method != "GET" and path.startswith("repos/"):
+            target = f"{self.url}/repositories/1{path.removeprefix(f'repos/{REPO}')}"
+            return {"message": "Moved Permanently"}, 307, {"Location": target}
+        if path.startswith("gists") and "Authorization" in request.headers:
+            return {"message": "Resource not accessible by integration"}, 403
+        path = "/" + path.removeprefix(f"repos/{REPO}").removeprefix("repositories/1").lstrip("/")
         self.calls.append((request.method, path))
         is_open = path.startswith(("/gists", "/app-manifests", "/users"))
         if not is_open and not re.fullmatch(rf"token {TOKEN}|Bearer ey.+", request.headers.get("Authorization", "")):
@@ -173,11 +192,7 @@ class FakeGitHub:
             if fault:
                 self.faults.remove(fault)
         if fault and fault[2] != "drop":
-            return (
-                ({"message": "Bad gateway"}, 502)
-                if fault[2] == "5xx"
-                else ({"message": "rate limit"}, 403, {"Retry-After": "1"})
-            )
+            return _FAULTS[fault[2]]
         try:
             answer = self._route(request.method, path, request.get_json(silent=True), request.args)
         except (KeyError, StopIteration, subprocess.CalledProcessError):

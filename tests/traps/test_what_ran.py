@@ -50,8 +50,8 @@ def test_a_changed_submodule_that_the_clone_lacks_is_an_objection(tmp_path):
     assert report["verdict"] == "inconclusive" and "submodule" in report["reason"]
 
 
-@pytest.mark.parametrize("name", ["preprocess.py", "attest.py", "workbench.py", "perf_counters.py", "bench.py"])
-def test_a_change_to_nothing_but_the_started_script_is_never_no_change(name):
+@pytest.mark.parametrize("name", ["preprocess.py", "attest.py", "workbench.py", "perf_counters.py"])
+def test_a_change_to_the_started_program_is_never_no_change(name):
     report = changed({}, JITTER + "print(f'latency: {j(@):.4f} ms')", 10, 20, f"python {name}", name=name)
     assert report["verdict"] == "inconclusive" and name in report["reason"]
 

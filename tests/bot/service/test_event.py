@@ -71,7 +71,7 @@ def test_a_wrong_file_or_a_missing_name_is_explained():
 
 def test_the_workflow_checks_out_nothing_and_no_expression_reaches_a_shell():
     action, workflow = (yaml.safe_load((ROOT / name).read_text()) for name in ("action.yml", "docs/perfbot.yml"))
-    steps = [*action["runs"]["steps"], *workflow["jobs"]["perfbot"]["steps"]]
+    steps = [*action["runs"]["steps"], *workflow["jobs"]["run-perfbot"]["steps"]]
     assert not any("checkout" in step.get("uses", "") or "${{" in step.get("run", "") for step in steps)
     assert [step["name"] for step in steps if "inputs.token" in str(step.get("env"))] == ["Handle the event"]
     assert {step["working-directory"] for step in action["runs"]["steps"]} == {"${{ runner.temp }}"}

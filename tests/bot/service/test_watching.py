@@ -46,7 +46,7 @@ def test_a_fixed_slowdown_that_comes_back_is_caught_by_the_check_run(service, gi
     )
     github.comment(issue, "@perfbot unwatch")
     assert service.answer(issue, 4).startswith("**No longer watching")
-    assert requests.get(f"{service.url}/watch/1").status_code == 404
+    assert "no longer watched" in requests.get(f"{service.url}/watch/1").text
 
 
 def test_the_schedule_finds_a_regression_opens_one_issue_and_tells_of_the_recovery(service, github, history, page):

@@ -4,6 +4,8 @@ import math
 import random
 from itertools import chain, repeat
 
+import pytest
+
 from benchmarks.simulation import RecordedPairs, SimulatedHistory
 from runner.compare.shortcuts import shortcuts_for
 from runner.kernels.capture import Capture, Script
@@ -26,23 +28,38 @@ class Logged(SimulatedHistory):
         return super().run(requests)
 
 
-def test_only_the_side_whose_fresh_run_disagrees_is_run_afresh_again():
-    history = Logged(3, [0, math.log(2)])
-    found = history.compare()
-    assert (found.verdict, found.series[0].way) == ("slower", "turns")
-    assert [side for side, parent in history.timed if parent is None] == [1]
+def test_one_fresh_pair_bears_out_a_clear_change_and_two_a_small_one():
+    for ratio, fresh_runs in ((3, 2), (1.1, 4), (1, 4)):
+        history = Logged(ratio, [0, 0])
+        series = history.compare().series[0]
+        assert (series.way, series.is_borne_out) == ("turns", True)
+        assert sum(parent is None for _, parent in history.timed) == fresh_runs
+
+
+class Hiding(Logged):
+    """Its shortcut runs the fast side's code on both sides."""
+
+    def _run(self, request, noise, conditions):
+        hidden = self._levels[int(request.side.build.key, 16)] if request.shortcut else 0
+        return super()._run(request, noise - hidden + self._rng.gauss(0, 0.01), conditions)
+
+
+@pytest.mark.parametrize("ratio", [1.08, 1.15, 3])
+def test_a_slowdown_that_a_shortcut_hides_is_found_by_the_fresh_runs(ratio):
+    found = Hiding(ratio, [0, 0]).compare()
+    assert (found.verdict, found.series[0].way, found.series[0].gave_up) == ("slower", "fresh", "turns")
 
 
 def test_a_change_that_proves_too_small_for_shared_parents_keeps_one_pair_of_each():
     history = Logged(1.04, [0, math.log(1.15)])
     series = history.compare().series[0]
-    parents = [parent for side, parent in history.timed if side == 0]
+    parents = [parent for side, parent in history.timed if side == 0 and parent is not None]
     assert not series.shares_parents and parents[:4] == [0, 0, 1, 1]
     assert parents == sorted(parents) and len(set(parents)) == len(series.pairs)
 
 
 def test_the_progress_says_why_a_result_is_measured_again():
-    small, unlike_fresh = Logged(1.04, [0, math.log(1.15)]), Logged(2, [0, 0, 1, 1, 1, 1, 0, 0, 1])
+    small, unlike_fresh = Logged(1.04, [0, math.log(1.15)]), Hiding(2, [0, 0])
     assert (small.compare().series[0].way, unlike_fresh.compare().series[0].way) == ("turns", "fresh")
     assert any("a new parent process for each pair" in line for line in small.told)
     assert any("again in fresh processes" in line for line in unlike_fresh.told)

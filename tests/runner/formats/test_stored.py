@@ -24,7 +24,7 @@ from tests.support.projects import SAMPLES, History, lib
 @pytest.mark.parametrize(("name", "kind"), [("job", Job), ("report", Report), ("request", Request)])
 def test_what_format_1_stored_opens_whole(name, kind):
     stored = json.loads((SAMPLES / "format1" / f"{name}.json").read_text())
-    assert kind.load(stored).model_dump(mode="json", exclude_unset=True) == stored
+    assert kind.load(stored).model_dump(mode="json", exclude_unset=True) | {"format": 1} == stored
     with pytest.raises(Problem, match="Upgrade perfbot"):
         kind.load({**stored, "format": 99})
 
@@ -38,7 +38,7 @@ def test_a_stored_report_still_shows_all_its_findings():
 def test_a_job_that_an_older_runner_would_misread_has_a_format_that_it_refuses():
     stored = json.loads((SAMPLES / "format1/job.json").read_text())
     job = Job.load(stored).model_copy(update={"variants": (Variant(command="a"), Variant(command="b"))})
-    assert (Job.load(stored).document()["format"], Job.load(job.document())) == (1, job)
+    assert Job.load(job.document()) == job
     with pytest.raises(Problem, match="Upgrade perfbot"):
         upgraded(job.document(), 1, {})
     with pytest.raises(Problem, match="`later_key`"):
@@ -120,12 +120,12 @@ def test_a_database_of_format_1_is_upgraded_with_nothing_lost(kind, request):
 def test_an_upgrade_that_fails_changes_nothing_and_a_newer_database_is_refused(monkeypatch):
     before = contents(engine := format_1_database())
     with monkeypatch.context() as newer:
-        newer.setattr(migrations, "FORMAT", 3)
-        newer.setitem(migrations.MIGRATIONS, 2, lambda db: db.exec_driver_sql("not SQL"))
+        newer.setattr(migrations, "FORMAT", 4)
+        newer.setitem(migrations.MIGRATIONS, 3, lambda db: db.exec_driver_sql("not SQL"))
         with pytest.raises(sa.exc.OperationalError):
             migrations.migrate(engine)
         assert contents(engine) == before
-        newer.setitem(migrations.MIGRATIONS, 2, lambda db: None)
+        newer.setitem(migrations.MIGRATIONS, 3, lambda db: None)
         migrations.migrate(engine)
     with pytest.raises(Problem, match="Upgrade perfbot"):
         migrations.migrate(engine)

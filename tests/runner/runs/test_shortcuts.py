@@ -8,7 +8,8 @@ from tests.support.projects import History, is_running, lib
 
 # Importing `slow_start` stands for importing torch, and notes each process that does.
 START = "import os, time\ntime.sleep(0.6)\nPID = os.getpid()\nopen({log!r}, 'a').write('start\\n')\n"
-HEAD = "import os, random, sys, time\nimport slow_start\nimport lib\n"
+LIBRARY = "site-packages/slow_start.py"
+HEAD = "import os, random, sys, time\nsys.path.append('site-packages')\nimport slow_start\nimport lib\n"
 TIMED = """cpu, began = time.process_time(), time.perf_counter()
 while time.process_time() < cpu + 0.06:
     pass
@@ -21,18 +22,18 @@ IS_FORKED = "os.getpid() != slow_start.PID"
 @pytest.fixture
 def make(tmp_path):
     def job(script, after=None, **more):
-        files = {"bench.py": script, "slow_start.py": START.format(log=str(tmp_path / "starts")), **lib(10)}
+        files = {"bench.py": script, LIBRARY: START.format(log=str(tmp_path / "starts")), **lib(10)}
         history = History(tmp_path / "project", files)
         return history.job(history.first, history.commit(after or lib(20)), **more)
 
     return job
 
 
-def test_a_slow_start_is_paid_for_by_the_first_runs_and_the_parents_alone(make, settings, tmp_path):
+def test_a_slow_start_is_paid_for_by_the_first_runs_the_parents_and_one_fresh_pair(make, settings, tmp_path):
     report = run_job(make(HEAD + PRINT), settings)
     assert (report.verdict, report.method.way) == ("slower", "forked")
     assert report.metrics[0].ratio == pytest.approx(2, rel=0.02)
-    assert len((tmp_path / "starts").read_text().split()) == 4 < report.runs
+    assert len((tmp_path / "starts").read_text().split()) <= report.runs - 8  # four pairs are forks
 
 
 def test_in_turns_the_sides_overlap_and_their_clocks_leave_out_the_wait(make, settings, tmp_path):
@@ -71,7 +72,7 @@ def test_in_turns_each_call_of_tritons_timer_is_asked_again_and_answers_with_the
         f"print({IS_FORKED}, first_asks, len(asks) - first_asks, high / middle, file=open('{tmp_path}/asks', 'a'))\n"
         "print(f'latency: {plain:.4f} ms')\n"
     )
-    files = {"bench.py": script, "slow_start.py": START.format(log="/dev/null"), "triton/testing.py": TIMER, **lib(10)}
+    files = {"bench.py": script, LIBRARY: START.format(log="/dev/null"), "triton/testing.py": TIMER, **lib(10)}
     history = History(tmp_path / "project", files)
     report = run_job(history.job(history.first, history.commit(lib(20)), search=False), settings)
     assert (report.verdict, report.method.way) == ("slower", "turns")
@@ -116,17 +117,15 @@ def test_a_fork_that_leaves_out_another_printed_time_is_given_up(make, settings)
 
 
 def test_a_slower_import_is_not_hidden_by_a_fork(make, settings):
-    report = run_job(
-        make("import slow_start\nimport lib\n", lib(10, "import time\ntime.sleep(1)\n"), search=False), settings
-    )
+    report = run_job(make(HEAD, lib(10, "import time\ntime.sleep(1)\n"), search=False), settings)
     assert (report.verdict, report.method.way) == ("slower", "fresh")
 
 
-def test_the_timeout_holds_in_turns_and_no_process_is_left(make, settings, tmp_path):
+def test_a_fork_that_hangs_gives_way_to_fresh_processes_and_none_is_left(make, settings, tmp_path):
     script = HEAD + TIMED + f"while {IS_FORKED}:\n    pass\n" + PRINT
     job = make(script, command=f"python bench.py {tmp_path}/marker", timeout_s=2)
     report = run_job(job, settings)
-    assert report.verdict == "failed" and "2 s" in report.failure.message
+    assert (report.verdict, report.method.way) == ("slower", "fresh")
     assert not is_running(f"{tmp_path}/marker")
 
 
