@@ -59,7 +59,7 @@ def layout_of(paths: Collection[str], scripts: Collection[str] = ()) -> Layout:
         is_expected = is_top and (parents[0] in ("libs", "packages", "projects") or not has_plain_layout)
         if is_expected and name.isidentifier() and not _NOT_THE_PRODUCT & {name, *parents} and parents[0] != "src":
             packages.setdefault(name, place)
-    return Layout(packages)
+    return Layout(dict(sorted(packages.items())))
 
 
 def package_name(pyproject: bytes, setup: bytes, repository: str) -> str:

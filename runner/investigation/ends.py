@@ -109,8 +109,9 @@ class EndsComparer:
         return self.recipes.nearest_wheel(self._fit_of, version)
 
     def _fit_of(self, build: Build) -> FitCheck:
-        name = self.project.import_name
-        return check_fit(self.runs, self.recipes.packages.added_to(build), name) if name else FitCheck(Fit.WORKS)
+        if not (name := self.project.import_name) or name not in build.packages:  # an older commit may not have it yet
+            return FitCheck(Fit.WORKS)
+        return check_fit(self.runs, self.recipes.packages.added_to(build), name)
 
     def _recipes_for(self, span: Span, wheel_version: str | None, by_wheels_first: bool) -> Iterator[Recipe]:
         if span == NO_REVISION:

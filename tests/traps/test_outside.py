@@ -223,11 +223,9 @@ def test_the_timings_order_two_commits_where_the_wording_does_not(tmp_path):
     history = project({"bench.py": BENCH, **cost(10)})
     history.fill(2)
     guilty, end = history.commit(cost(20)), history.fill(2)[-1]
-    (path := tmp_path / "thread.md").write_text(
-        f"{end[:9]} lags behind {history.first[:9]}.\n```sh\npython bench.py\n```"
-    )
+    (path := tmp_path / "thread.md").write_text(f"{end} lags behind {history.first}.\n```sh\npython bench.py\n```")
     report = perfbot_json("repro", path, "--repo", history.path, "--sandbox", "local")
-    assert [culprit["commit"] for culprit in report["culprits"]] == [guilty]
+    assert [culprit["commit"] for culprit in report["culprits"]] == [guilty], report["notes"]
 
 
 def test_a_main_line_is_freed_with_its_job(history, tmp_path):

@@ -88,7 +88,9 @@ def test_several_suites_are_named_and_the_worst_is_the_heading(site, page):
     assert page.locator("meta[http-equiv=refresh]").count() == 1
     site.cancel(asked)
     page.goto(asked.url)
-    assert page.inner_text("h1").startswith("1 of 2 jobs were cancelled.") and "The label was removed." in page.inner_text("#part-1")
+    assert page.inner_text("h1").startswith(
+        "1 of 2 jobs were cancelled."
+    ) and "The label was removed." in page.inner_text("#part-1")
     assert page.locator("meta[http-equiv=refresh]").count() == 0
     page.goto(site.ask(REPORTS["failed"]()).url)
     assert "did not run" in page.inner_text("h1") and "timm" in page.inner_text("section")
