@@ -1,15 +1,12 @@
-"""Text as people and programs save it: any common encoding and line end, perhaps with a terminal's colours."""
+"""Text as people and programs save it: any form of Unicode and any line end, perhaps with a terminal's colours."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from charset_normalizer import from_bytes
-
 from runner.formats.problem import Problem
 
-# An open guess reads `µs` as a Chinese character, and any even number of bytes as UTF-16.
-_NARROW, _WIDE = ["utf_8", "utf_16", "cp1252"], ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\)|[()][A-Z0-9])")
 _SPACES = re.compile("[\u00a0\u2002-\u200a\u202f\u3000]")
 _INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
@@ -33,14 +30,15 @@ _SHORTEST_SECRET = 6  # anything shorter would also blank ordinary words
 
 
 def decode(data: bytes, name: object) -> str:
-    """The text of a user's file, which `name` stands for in a message."""
-    found = from_bytes(data, cp_isolation=_WIDE if b"\0" in data[:8] else _NARROW, threshold=1).best()
-    as_utf_8 = data.decode(errors="surrogateescape") if found is None or found.encoding == "cp1252" else ""
-    # Windows-1252 takes nearly any bytes, but would garble a file that is UTF-8 except for a stray one.
-    if found is None or not _SURROGATES.sub("", as_utf_8).isascii():
-        offset = len(_SURROGATES.split(as_utf_8, maxsplit=1)[0].encode())
-        raise Problem("not_text", name=name, offset=offset, byte=f"0x{data[offset : offset + 1].hex()}")
-    return str(found)
+    """The text of a user's file, which `name` stands for in a message. It may be in any form of Unicode.
+
+    Older encodings are refused, since they take nearly any bytes and so would garble UTF-8 that has a stray one.
+    """
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        offset = error.start + len(data) - len(error.object)  # the codec does not count a byte order mark
+        raise Problem("not_text", name=name, offset=offset, byte=f"0x{data[offset]:02x}") from None
 
 
 def secrets_among(variables: Mapping[str, str]) -> list[str]:
