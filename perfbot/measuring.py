@@ -44,7 +44,7 @@ class Output:
             raise Problem("cannot_write", path=self.html)
 
     def show(self, report: Report, text: str, place: Place) -> None:
-        print(report.model_dump_json(indent=2) if self.as_json else text.rstrip())
+        print(report.model_dump_json(indent=2, exclude={"exhibits"}) if self.as_json else text.rstrip())
         if self.html:
             from bot.replies.page import report_page
 

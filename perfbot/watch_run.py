@@ -88,7 +88,7 @@ def _told(news: Sequence[Row], opened: Opened) -> tuple[Document, list[str]]:
     ]
     document: Document = {
         "regressions": [
-            one.report.model_dump(mode="json")
+            one.report.model_dump(mode="json", exclude={"exhibits"})
             | {"regression": one.id, "benchmarks": [step.name for step in one.steps], "threads": one.threads}
             for one in found
         ],

@@ -57,7 +57,7 @@ def by(ratio: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{_COUNTS[count] if 0 <= count < len(_COUNTS) else f'{count:,}'} {noun}{'' if count == 1 else 's'}"
+    return f"{_COUNTS[int(count)] if 0 <= count < len(_COUNTS) else f'{count:,.0f}'} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(words: list[str]) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import jinja2
 
 import templates
-from bot.replies import safety
+from bot.replies import accounts, safety
 from bot.replies.view import Place, view_of
 from runner.formats.events import Progress
 from runner.formats.report import Diff, KernelChange, Report
@@ -37,7 +37,7 @@ def grouped(kernels: Sequence[KernelChange], rows: int, diff_lines: int) -> tupl
     ordered = sorted(groups.values(), key=lambda members: -abs(sum(member.lost_us for member in members)))
     shown = []
     for members in ordered[:rows]:
-        lines = [line[:200] for line in members[0].diff.split("\n") if line and members[0].graph != "eager"]
+        lines = [line[:200] for line in members[0].diff.split("\n") if line]
         kept = (
             lines[: min(diff_lines, _LINES_PER_DIFF if len(ordered) > 1 else diff_lines)]
             if diff_lines >= min(len(lines), 12)
@@ -57,6 +57,7 @@ def _environment() -> jinja2.Environment:
     env.filters.update(prose=safety.prose, literal=safety.literal, fenced=safety.fenced)
     env.filters.update(code=lambda value, limit=160: safety.inert(templates.code(value, limit)))
     env.filters.update(cell=lambda value, limit=100: safety.cell(templates.code(value, limit)))
+    env.globals.update(table_of=accounts.table_of)
     return env
 
 

@@ -14,7 +14,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 import templates
-from bot.replies import charts
+from bot.replies import accounts, charts
 from bot.replies.view import Place, view_of
 from runner.formats.report import Diff, KernelChange, Report
 
@@ -74,6 +74,7 @@ def _environment() -> jinja2.Environment:
     env.filters.update(runs_chart=charts.runs_chart, search_chart=charts.search_chart, charted=charts.charted_kernels)
     env.filters.update(moment=lambda seconds: datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M UTC"))
     env.globals.update(light_syntax=_colours("default"), dark_syntax=_colours("github-dark"), root=None)
+    env.globals.update(table_of=accounts.table_of, boxes_of=accounts.boxes_of, trace_address=accounts.trace_address)
     return env
 
 

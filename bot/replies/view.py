@@ -12,6 +12,7 @@ from typing import Literal
 from urllib.parse import quote
 
 import templates
+from runner.formats.accounts import MemoryAccount, TimeAccount
 from runner.formats.report import BuildUsed, Culprit, Measurement, Metric, Report, Slowdown
 from runner.formats.text import without_login
 from templates import say
@@ -39,6 +40,7 @@ class Place:
 class Paragraph:
     text: str
     label: str = ""
+    accounts: tuple[TimeAccount | MemoryAccount, ...] = ()  # which stand below it as tables
 
 
 @dataclass(frozen=True)
@@ -170,7 +172,8 @@ def _paragraphs(report: Report) -> Iterator[Paragraph]:
     if report.fixes and report.metrics:
         yield Paragraph(_won_back(report, report.fixes), say("label_fixes"))
     if report.cause:
-        yield Paragraph(say("why", cause=report.cause), say("label_where" if report.measurements else "label_why"))
+        label, accounts = "label_where" if report.measurements else "label_why", (report.account, report.memory)
+        yield Paragraph(say("why", cause=report.cause), say(label), tuple(filter(None, accounts)))
     elif report.verdict == "no_change" and any(kernel.status != "same" for kernel in report.kernels):
         yield Paragraph(say("changed_at_no_cost"))
     several_slower = sum(metric.role == "decides" and metric.verdict == "slower" for metric in report.metrics) > 1

@@ -102,6 +102,43 @@ class Tie:
         return whole / self.seconds(number) * share * sum(span.rounds for span in self.spans(reads))
 
 
+@dataclass(frozen=True)
+class Window:
+    """Tells a run which of its spans to trace, while it cannot yet know how many there will be.
+
+    A row of spans ends where the script reads a clock at another site between two of them.
+    """
+
+    start: int  # sites
+    end: int
+    ends_once: bool  # a span holds one read of its second site
+    row: int  # of the first span
+    skip: int  # the spans before it in that row
+    last_row: int
+    take: int
+
+
+def window_of(tie: Tie, reads: Reads) -> Window:
+    """It leaves out a first span that the printed number does not rest on, since that may be a warm-up."""
+    region, spans = tie.region, regions_of(reads)[tie.region]
+    spans = spans[tie.statistic not in ("mean", "total") and len(spans) > 2 :]
+    ends_once = all(reads.sites[span.start + 1 : span.end + 1].count(region.end) == 1 for span in spans)
+    places, row, in_row, is_in_a_span, row_has_ended = {}, -1, 0, False, True
+    for at, site in enumerate(reads.sites):
+        if site == region.end and is_in_a_span:
+            is_in_a_span = not ends_once
+        elif site != region.start and not is_in_a_span:
+            row_has_ended = True
+        if site == region.start:
+            row, in_row = (row + 1, 0) if row_has_ended else (row, in_row + 1)
+            places[at], is_in_a_span, row_has_ended = (row, in_row), True, False
+    (row, skip), (last_row, last) = places[spans[0].start], places[spans[-1].start]
+    fills_its_rows = (last_row, last + 1) not in places.values()  # whose lengths may then differ from run to run
+    return Window(
+        region.start, region.end, ends_once, row, skip, last_row, _MOST_READS if fills_its_rows else len(spans)
+    )
+
+
 def _host_spans(reads: Reads) -> Iterator[tuple[Region, list[Span]]]:
     """A span ends at the last read of its second site before its first site is read again."""
     by_site: dict[int, list[int]] = defaultdict(list)

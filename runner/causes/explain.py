@@ -1,206 +1,155 @@
-"""Find the cause of a measured change, making the profiled runs that the question needs and no others."""
+"""Find the cause of a measured change, or where one side's time goes, with the runs that this needs and no others."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
-from runner.causes import thresholds
-from runner.causes.finding import Finding
-from runner.causes.host import Growth, dynamo_cause, grown_functions, grown_phase, share_of
-from runner.causes.kernels import could_be_timed, held_up_side, kernel_cause, kernel_times
-from runner.causes.launches import relaunched
-from runner.causes.operators import listed, operator_cause, operator_changes, timed_operators
+from runner.account.account import Account, Records, account_of
+from runner.account.charge import Charge
+from runner.causes import dynamo, record, thresholds
+from runner.causes.finding import Explanation, Finding
+from runner.causes.flaws import flaws_of
+from runner.causes.from_accounts import NOTHING, Measured, explained, memory_explained
+from runner.causes.kernels import timed_cause
 from runner.compare.comparison import Comparison
-from runner.compare.measure import kernel_scope, profile_both, profile_request, with_profiles
+from runner.compare.measure import subjects_of, with_profiles
+from runner.compare.recorded import Subject
 from runner.formats.message import Message
-from runner.formats.report import KernelChange
-from runner.formats.units import in_us
-from runner.kernels.capture import Function
-from runner.kernels.changes import Change, changes_between
-from runner.metrics.values import PEAK_MEMORY, PROCESS_TIME
+from runner.formats.units import dimension, factor, in_us
+from runner.kernels.capture import Capture
+from runner.kernels.changes import changes_between
+from runner.kernels.libraries import short_name
+from runner.metrics.values import COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCESS_TIME
 from runner.runs.runs import RunFailed, Runs
 
-
-@dataclass(frozen=True)
-class Explanation:
-    kernels: tuple[KernelChange, ...]
-    finding: Finding | None = None
-    profile: tuple[Function, ...] = ()  # of the slow side's Python, which also hints at the culprit
-    grown: frozenset[tuple[str, str]] = frozenset()  # the file and the name of each function that the time was lost in
+Labels = tuple[str, str] | None
 
 
 def unexplained(comparison: Comparison) -> Explanation:
     """What can be shown without any further run."""
-    return Explanation(_shown(changes_between(*comparison.captures)))
+    return Explanation(tuple(change.shown for change in changes_between(*comparison.captures)))
 
 
-def explain(runs: Runs, comparison: Comparison, edited: Collection[str]) -> Explanation:
-    """`edited` are the files that differ between the sides."""
-    if _is_about_compiling(comparison):
-        dynamo = _dynamo_finding(comparison)
-        return replace(unexplained(comparison), finding=dynamo) if dynamo else _in_python(runs, comparison, edited)
-    if not (comparison.on_gpu or any(run.capture.used_torch for run in comparison.first)):
-        return _in_python(runs, comparison, edited)
-    is_eager = not any(
-        run.capture.modules or run.capture.handwritten or run.capture.compile_s for run in comparison.first
-    )
-    by_operators = _in_operators(runs, comparison, edited) if is_eager else None
-    if by_operators and (by_operators.finding or not comparison.on_gpu):  # on a CPU, the operators are the kernels
-        return (
-            by_operators
-            if by_operators.finding
-            else replace(_in_python(runs, comparison, edited), kernels=by_operators.kernels)
-        )
-    comparison = _with_steady_profiles(runs, comparison)
-    return next(filter(None, _in_kernels(runs, comparison)), None) or _in_python(runs, comparison, edited)
+def _pair(found: Sequence[Account]) -> tuple[Account, Account]:
+    return found[0] if found[1:] else NOTHING, found[-1]
 
 
-def _in_operators(runs: Runs, comparison: Comparison, edited: Collection[str]) -> Explanation | None:
-    try:
-        profiles = profile_both(runs, comparison, "operators")
-    except RunFailed:
+def from_records(
+    records: Sequence[Records], captures: Sequence[Capture], levels_us: Sequence[float], labels: Labels
+) -> Explanation:
+    """Each sequence has one item for a single side, or else two."""
+    measured = Measured(levels_us[0] if levels_us[1:] else 0, levels_us[-1], labels)
+    code = captures[0] if captures[1:] else Capture(), captures[-1]
+    return explained(_pair([account_of(one) for one in records]), code, measured)
+
+
+def _of_time(
+    runs: Runs, subjects: Sequence[Subject], levels: Sequence[float], labels: Labels, *, once: bool = False
+) -> Explanation | None:
+    if subjects[0].key in (PROCESS_TIME, COMPILE_TIME):
+        subjects = record.of_the_process(subjects)
+    with suppress(RunFailed):  # the timings stand without it
+        if records := record.records_of(runs, subjects, levels, once=once):
+            captures = [subject.first.capture for subject in subjects]
+            return from_records(records, captures, record.levels_us(records, levels), labels)
+    return None
+
+
+def _of_memory(runs: Runs, subjects: Sequence[Subject], levels: Sequence[float], labels: Labels) -> Explanation | None:
+    if not (peaks := record.peaks_of(runs, subjects)):
         return None
-    quick, slow = (timed_operators(profiles[side].capture.regions) for side in _quick_and_slow(comparison))
-    if not (changes := operator_changes(quick, slow, by_line=True)):
+    before, after = ([0, *levels][at] * factor(subjects[0].unit, "B") for at in (-2, -1))
+    on_gpu = subjects[0].first.capture.peak_device_bytes is not None
+    return memory_explained(_pair(peaks), Measured(before, after, labels), on_gpu=on_gpu)
+
+
+def _finder(unit: str | None) -> Callable[..., Explanation | None]:
+    return _of_memory if dimension(unit)[0] == "memory" else _of_time
+
+
+def _with_words(found: Explanation, first: Sequence[Message], last: Sequence[Message]) -> Explanation:
+    """Whatever Dynamo did anew comes first, and gives the kind."""
+    own = found.finding
+    if not (own or first):
+        return found
+    message = Message("sentences", parts=[*first, *([own.message] if own else []), *last])
+    return replace(
+        found, finding=Finding(own.kind if own and not first else "compile", message, own.share if own else None)
+    )
+
+
+def explain_alone(runs: Runs, subject: Subject, level: float) -> Explanation:
+    found, capture = _finder(subject.unit)(runs, [subject], [level], None) or Explanation(), subject.first.capture
+    is_compiling = found.finding and found.finding.kind == "compile"
+    phase = dynamo.grown_phase(Capture(), capture) if is_compiling else None
+    return _with_words(found, [], [*filter(None, [phase]), *dynamo.graph_breaks(capture)])
+
+
+def _by_kernel_times(runs: Runs, comparison: Comparison) -> Explanation | None:
+    """For the metric that is their sum."""
+    captures = with_profiles(runs, comparison).captures
+    if not all(profiles := [capture.profile for capture in captures]):
         return None
-    finding = operator_cause(changes, comparison.size, edited)
-    callers = {(file, function) for file, _, function in changes[0].either.stack} if finding else set()
-    return Explanation(listed(changes, slower=comparison.size > 0), finding, grown=frozenset(callers))
+    lanes = ([Charge("kernel", short_name(k.name), (), k.us, k.launches) for k in p.kernels] for p in profiles if p)
+    before, after = (Account(1, device=lane, round="call") for lane in lanes)
+    metric = comparison.metrics[DEVICE_TIME]
+    return explained((before, after), captures, Measured(metric.before, metric.after))
 
 
-def _shown(changes: list[Change]) -> tuple[KernelChange, ...]:
-    return tuple(change.shown for change in changes)
-
-
-def _is_about_compiling(comparison: Comparison) -> bool:
-    return comparison.deciding[comparison.lead].plan.mode == "cold"
-
-
-def _quick_and_slow(comparison: Comparison) -> tuple[int, int]:
-    return (0, 1) if comparison.size > 0 else (1, 0)
-
-
-def _dynamo_finding(comparison: Comparison) -> Finding | None:
-    quick, slow = (comparison.captures[side] for side in _quick_and_slow(comparison))
-    return dynamo_cause(quick, slow, slower=comparison.size > 0)
-
-
-def _with_steady_profiles(runs: Runs, comparison: Comparison) -> Comparison:
-    """Profile a side again while it looks held up, and keep its quickest profile: load only ever adds time."""
-    comparison = with_profiles(runs, comparison)
-    for _ in range(thresholds.MOST_PROFILES_AGAIN):
-        changes = changes_between(*comparison.captures)
-        side = held_up_side(comparison.captures, changes, comparison.metrics[comparison.lead])
-        if side is None or not comparison.profiled:
-            break
-        try:
-            (again,) = runs.round([profile_request(comparison, side, "kernels", kernel_scope(comparison))])
-        except RunFailed:
-            break
-        other = replace(
-            comparison, profiled=(comparison.profiled[0], again) if side else (again, comparison.profiled[1])
-        )
-        if 0 < kernel_times(changes_between(*other.captures))[side] < kernel_times(changes)[side]:
-            comparison = other
-    return comparison
-
-
-def _in_kernels(runs: Runs, comparison: Comparison) -> Iterator[Explanation | None]:
-    """Each way in which the kernels or the graphs may account for the change, the cheapest first."""
-    changes, dynamo = changes_between(*comparison.captures), _dynamo_finding(comparison)
-    yield None if dynamo else _more_launches(comparison, _shown(changes))
-    # Another graph brings kernels of its own, so beside one only those on both sides can be a cause by themselves.
-    own = [change for change in changes if not dynamo or len(change.before) == len(change.after)]
-    finding = kernel_cause(
-        own, comparison.captures, comparison.metrics[comparison.lead], comparison.metrics.get(PEAK_MEMORY)
-    )
-    if dynamo and finding:
-        finding = Finding(dynamo.kind, Message("sentences", parts=[dynamo.message, finding.message]))
-    yield Explanation(_shown(changes), finding or dynamo) if finding or dynamo else None
-    yield _outside_the_graphs(runs, comparison, changes)
-
-
-def _more_launches(comparison: Comparison, kernels: tuple[KernelChange, ...]) -> Explanation | None:
-    quick, slow = (comparison.captures[side].profile for side in _quick_and_slow(comparison))
-    ratio, slower = comparison.metrics[comparison.lead].cost_ratio, comparison.size > 0
-    if not (quick and slow and (found := relaunched(quick, slow, max(ratio, 1 / ratio)))):
+def _without_a_region(runs: Runs, comparison: Comparison, labels: Labels) -> Explanation | None:
+    """A number from a clock that the probe cannot see may still be the whole process's time, or that of its graphs."""
+    lead, whole = comparison.metrics[comparison.lead], comparison.metrics.get(PROCESS_TIME)
+    levels = [in_us(level, lead.unit) / 1e6 for level in (lead.before, lead.after)]
+    if comparison.plan.is_one_process:
         return None
-    findings = {(more.name,): (str(Message("found_launches", factor=more.factor, slower=slower)),) for more in found}
-    marked = [
-        kernel.model_copy(update={"status": "changed", "findings": findings[kernel.after]})
-        if kernel.status == "same" and kernel.after in findings
-        else kernel
-        for kernel in kernels
-    ]
-    marked.sort(key=lambda kernel: kernel.after not in findings)
-    share = min(sum(more.share for more in found[:3]), 1)
-    return Explanation(
-        tuple(marked), Finding("kernels", Message("cause_launches", found=found[:3], slower=slower, share=share), share)
-    )
-
-
-def _outside_the_graphs(runs: Runs, comparison: Comparison, changes: list[Change]) -> Explanation | None:
-    """A changed hand-written kernel may have a loop of its own, which the times so far leave out or drown."""
-    edited = (change for change in changes if change.shown.status != "same")
-    names = tuple(kernel.name for change in edited for kernel in (*change.before, *change.after) if kernel.resources)
-    if not names or comparison.plan.handwritten:
+    if whole and math.isclose(levels[1] - levels[0], whole.after - whole.before, rel_tol=thresholds.FAIR_PART):
+        return _of_time(runs, record.of_the_process(subjects_of(comparison, comparison.lead)), levels, labels)
+    changes = changes_between(*with_profiles(runs, comparison).captures) if comparison.plan.per_call else []
+    before_us, after_us = (sum(getattr(c.shown, side) or 0 for c in changes) for side in ("before_us", "after_us"))
+    if not (before_us and after_us) or math.log(after_us / before_us) / comparison.size < thresholds.HALF:
         return None
-    main = replace(comparison.series[0], plan=replace(comparison.plan, handwritten=names))
-    captures = replace(with_profiles(runs, comparison, per_call=False), series=(main,)).captures
-    changes, lead = changes_between(*captures), comparison.metrics[comparison.lead]
-    finding = (
-        kernel_cause(changes, captures, lead, comparison.metrics.get(PEAK_MEMORY))
-        if could_be_timed(changes, lead)
-        else None
-    )
-    return Explanation(_shown(changes), finding) if finding else None
+    return Explanation(tuple(change.shown for change in changes), timed_cause(changes, per_call=True))
 
 
-def _python_profiles(
-    runs: Runs, comparison: Comparison, edited: Collection[str]
-) -> tuple[tuple[Function, ...], list[Growth]]:
-    """The slow side's functions and those that grew, over the narrowest scope that holds the timed code."""
-    lead, (quick, slow) = comparison.metrics[comparison.lead], _quick_and_slow(comparison)
-    scopes = (
-        ["process"]
-        if comparison.lead == PROCESS_TIME
-        else ["calls", "script"]
-        if comparison.plan.per_call
-        else ["script"]
-    )
-    if _is_about_compiling(comparison) and all(run.capture.compile_s for run in comparison.first):
-        scopes = ["compile"]
-    for scope in scopes:
-        try:
-            captures = [run.capture for run in profile_both(runs, comparison, "functions", scope)]
-        except RunFailed:
-            break
-        if captures[slow].functions:
-            lost_s = in_us(abs(lead.after - lead.before), lead.unit) / 1e6
-            return captures[slow].functions, grown_functions(captures[quick], captures[slow], edited, lost_s)
-    return (), []
+def _with_memory(runs: Runs, comparison: Comparison, found: Explanation, labels: Labels) -> Explanation:
+    peak = comparison.metrics.get(PEAK_MEMORY)
+    if found.memory or not peak or abs(peak.after - peak.before) < thresholds.LEAST_MEMORY_MIB:
+        return found
+    if abs(math.log(peak.ratio)) < thresholds.MEMORY_MOVED:
+        return found
+    own = _of_memory(runs, subjects_of(comparison, PEAK_MEMORY), (peak.before, peak.after), labels)
+    return replace(found, memory=own.memory) if own else found
 
 
-def _in_python(runs: Runs, comparison: Comparison, edited: Collection[str]) -> Explanation:
-    profile, grown = _python_profiles(runs, comparison, edited)
-    changes, (quick, slow), slower = (
-        changes_between(*comparison.captures),
-        _quick_and_slow(comparison),
-        comparison.size > 0,
-    )
-    times = found if all(found := kernel_times(changes)) else None
-    phase = grown_phase(comparison.captures[quick], comparison.captures[slow])
-    if _is_about_compiling(comparison) and (phase or grown):
-        finding = Finding(
-            "compile",
-            Message("cause_compile", phase=phase, grown=grown, slower=slower),
-            share_of(grown) if grown else None,
-        )
-    elif grown:
-        moved = bool(times and times[slow] > (1 + thresholds.MOVED[comparison.on_gpu]) * times[quick])
-        finding = Finding(
-            "host", Message("cause_host", grown=grown, slower=slower, times=times, moved=moved), share_of(grown)
-        )
+def explain(runs: Runs, comparison: Comparison) -> Explanation:
+    lead, slow = comparison.metrics[comparison.lead], int(comparison.size > 0)
+    labels = (comparison.sides[0].label, comparison.sides[1].label) if comparison.compares_variants else None
+    if comparison.lead == DEVICE_TIME:
+        found = _by_kernel_times(runs, comparison)
+    elif (finder := _finder(lead.unit)) is _of_memory:
+        found = finder(runs, subjects_of(comparison, comparison.lead), (lead.before, lead.after), labels)
     else:
-        changed = sum(change.shown.status != "same" for change in changes)
-        finding = Finding("unknown", Message("cause_unknown", changed=changed, times=times))
-    return Explanation(_shown(changes), finding, profile, frozenset((g.file, g.name.rpartition(".")[2]) for g in grown))
+        subjects, levels = subjects_of(comparison, comparison.lead), (lead.before, lead.after)
+        found = _of_time(runs, subjects, levels, labels, once=comparison.plan.device_bound)
+        found = found or _without_a_region(runs, comparison, labels)
+    found = _with_memory(runs, comparison, found or unexplained(comparison), labels)
+    return _with_remarks(comparison, found, slow)
+
+
+def _with_remarks(comparison: Comparison, found: Explanation, slow: int) -> Explanation:
+    quick_run, slow_run = comparison.first[1 - slow].capture, comparison.first[slow].capture
+    if comparison.compares_variants:
+        for side, flaw in flaws_of(comparison):
+            # Compiling adds time, and a missing synchronize hides some. Either way, the times mean something else.
+            if (side == slow) == (flaw.kind == "compile"):
+                return replace(found, finding=flaw)
+    kind = found.finding.kind if found.finding else None
+    new = None if comparison.plan.is_one_process else dynamo.new_graphs(quick_run, slow_run, slower=bool(slow))
+    phase = dynamo.grown_phase(quick_run, slow_run) if kind == "compile" and not new else None
+    is_compiled = comparison.plan.is_one_process and "compil" in comparison.sides[slow].label
+    last = [*filter(None, [phase]), *(dynamo.graph_breaks(slow_run) if is_compiled else ())]
+    found = _with_words(found, [new] if new else [], last)
+    changed = sum(kernel.status != "same" for kernel in found.kernels)
+    unknown = Finding("unknown", Message("cause_unknown", changed=changed, account=found.account))
+    return found if found.finding else replace(found, finding=unknown)

@@ -1,9 +1,11 @@
-"""A cause, before it is put into words."""
+"""A cause before it is put into words, and all that was found along with it."""
 
 from dataclasses import dataclass
 
+from runner.formats.accounts import Exhibits, MemoryAccount, TimeAccount
 from runner.formats.message import Message
-from runner.formats.report import Cause, CauseKind
+from runner.formats.report import Cause, CauseKind, KernelChange
+from runner.kernels.capture import Function
 
 
 @dataclass(frozen=True)
@@ -14,3 +16,14 @@ class Finding:
 
     def as_cause(self) -> Cause:
         return Cause(kind=self.kind, summary=str(self.message), share=self.share)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    kernels: tuple[KernelChange, ...] = ()
+    finding: Finding | None = None
+    account: TimeAccount | None = None
+    memory: MemoryAccount | None = None
+    exhibits: Exhibits | None = None
+    executed: tuple[Function, ...] = ()  # by the slow side in the timed region. They hint at the culprit
+    grown: frozenset[tuple[str, str]] = frozenset()  # the file and the name of each function that the time was lost in

@@ -15,6 +15,8 @@ def _times_the_compiler(comparison: Comparison, side: int) -> bool:
     first, series, lead = comparison.first[side], comparison.deciding[comparison.lead], comparison.lead
     cold, warm = cost(first, lead, series.plan.metrics[lead]), max(pair[side] for pair in series.costs(lead))
     is_inside = first.capture.script.timed_compile_s > thresholds.FAIR_PART * first.capture.script.timed_s
+    if any(event.read % 2 for event in first.capture.recompiles):  # one more call to warm up would not help
+        return False
     return series.plan.mode == "timed" and is_inside and cold is not None and cold > warm + thresholds.COLD_RUN_SLOWER
 
 

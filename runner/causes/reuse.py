@@ -1,7 +1,7 @@
 """Decide whether the cause of one comparison is also that of another, which then needs no profiles of its own."""
 
 from runner.causes import thresholds
-from runner.causes.explain import Explanation
+from runner.causes.finding import Explanation
 from runner.compare.comparison import Comparison
 from runner.kernels.fingerprint import run_the_same_kernels
 

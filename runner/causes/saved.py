@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from runner.causes.finding import Finding
-from runner.causes.kernels import kernel_cause, untimed_cause
+from runner.causes.kernels import timed_cause, untimed_cause
 from runner.formats.message import Message
 from runner.formats.problem import Problem
 from runner.formats.report import Diff
@@ -18,6 +18,8 @@ from runner.kernels.kernel import Kernel
 from runner.kernels.modules import kernels_of
 
 _LARGEST_FILE = 64 * 2**20
+_CACHE_FLUSH = "FillFunctor<int>"  # Triton's do_bench empties the L2 cache by zeroing a buffer of ints
+_RARE = 0.05  # of the busiest kernel's launches; rarer ones belong to the script's set-up
 
 
 class _Launches(BaseModel):
@@ -38,15 +40,17 @@ def _per_call(rows: list[_Launches], kernels: list[Kernel]) -> Profile:
     static = {name: kernel.launches for kernel in kernels for name in (re.sub(r"_\d+$", "", kernel.name), kernel.name)}
     counts = [row.launches / static[row.name] for row in rows if static.get(row.name)]
     if not counts:
-        times = [KernelTime(name=row.name, us=row.median_us, launches=row.launches) for row in rows]
-        return Profile(per_call=False, on_gpu=True, kernels=tuple(times))
+        rows = [row for row in rows if _CACHE_FLUSH not in row.name]
+        least = max(3, _RARE * max((row.launches for row in rows), default=0))
+        times = [KernelTime(name=r.name, us=r.median_us, launches=r.launches) for r in rows if r.launches >= least]
+        return Profile(per_call=False, kernels=tuple(times))
     calls, has_libraries, times = min(counts), any(kernel.language == "library" for kernel in kernels), []
     for row in rows:
         each = static.get(row.name) or round(row.launches / calls)
-        is_whole = has_libraries and abs(row.launches - each * calls) < 1 and "FillFunctor<int>" not in row.name
+        is_whole = has_libraries and abs(row.launches - each * calls) < 1 and _CACHE_FLUSH not in row.name
         if each and (row.name in static or is_whole):
             times.append(KernelTime(name=row.name, us=row.median_us * each, launches=each))
-    return Profile(per_call=True, on_gpu=True, kernels=tuple(times))
+    return Profile(kernels=tuple(times))
 
 
 def load(path: Path) -> Capture:
@@ -75,5 +79,5 @@ def diff(before: Capture, after: Capture) -> Diff:
     cause = untimed_cause(changes)
     if before.profile and after.profile:
         at_no_cost = cause and Finding("unknown", Message("cause_no_cost"))
-        cause = kernel_cause(changes, (before, after), None, None) or at_no_cost
+        cause = timed_cause(changes, per_call=after.profile.per_call) or at_no_cost
     return Diff(kernels=tuple(change.shown for change in changes), cause=cause.as_cause() if cause else None)

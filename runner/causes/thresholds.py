@@ -3,32 +3,33 @@
 import math
 
 # Shares of a change.
-WORTH_NAMING = 0.15  # for a kernel or a function to be named beside the first
-FAIR_PART = 0.25  # for the kernels to be called its cause
+SMALL = 0.03  # for a shift to get an entry of its own
+WORTH_NAMING = 0.15  # for it to be named in a sentence
+FAIR_PART = 0.25
+LARGE = 0.3  # for an operator to stand apart from its line, or a line from the one that calls it
 HALF = 0.5
 MOST = 0.6
+MOST_SHIFTS = 20
 
+# For a time alone to name something, as a share of that time: beside other evidence, and where there is none.
+MOVED, MOVED_ALONE = 0.25, 0.04
 DEVICE_NOISE = 0.025  # an unchanged kernel's time on a GPU repeats to about 1%
-MOVED = {True: 0.05, False: 0.25}  # for a change of kernel time to be more than noise, on a GPU and on a CPU
-HELD_UP = 2  # times the printed loss: an unchanged kernel that lost this on a CPU was held up by the machine
-MOST_PROFILES_AGAIN = 3
-ONE_CALL = (0.7, 3)  # a printed time between these multiples of a call's kernel time is the time of one call
-PRINTED_LOST_MORE = 1.25  # times what the kernels lost, for the difference to count as unexplained
+BUSY, OVERFULL = 0.7, 1.3  # of a printed time, for the GPU's work to set its pace
 
-MORE_OFTEN = 1.15  # launches; above what a script's warm-up rounds can make of the counts
-ONE_LOOP = 0.8  # of the time from the first launch of either of two kernels to the last, if they share a loop
+# A recording is made again while its sides differ by other than the timed runs did, by this share of the change.
+DISTURBED = 0.15
+MOST_RECORDINGS = 4  # and one fewer of fresh processes, which cost more
 
-MORE_CALLS = 1.5  # for a function to answer for what it calls
-LEAST_GROWTH, LOOP_GROWTH = 0.03, 0.15  # of the profiled time, and of the time in a loop
-IN_A_LOOP = 20  # calls
-LIKE_COST = math.log(2)  # between a function that vanished and a new one that is taken for it
-LEAST_PROFILE_S = 0.005  # a shorter profile is mostly chance
-ENOUGH_TO_SCALE = 15  # unchanged functions, to tell the machine's speed from
+MORE_OFTEN = 1.03  # counts are exact, but for their division by a rounded number
+WHOLE_COUNT = 0.02
+IN_A_LOOP = 3  # times in a round
+LIKE_TEXT, MOST_EDITS = (
+    0.6,
+    40,
+)  # for a new line to be an edit of an old one, and the lines of a function that are tried
+IMPORTS_SHOWN = 3  # of a chain, from the module that is named
 
-
+MEMORY_MOVED, LEAST_MEMORY_MIB = math.log(1.1), 16  # for a peak to get an account without deciding anything
 COLD_RUN_SLOWER = math.log(1.1)  # than every warm one, for a printed time to depend on the compiler
 READS_CHECKED = 200  # of the clock, after each of which the probe asks whether the GPU is still working
-
-
-RECORDING_S = 10e-6  # at most, of the gap before each recorded operator
 SAME_SIZE = 0.25  # of a change, in logs: how far another may lie from it and still have the same cause

@@ -5,17 +5,15 @@ import math
 from dataclasses import dataclass, replace
 
 from runner.compare import evidence, thresholds
-from runner.compare.device_share import DeviceShare, device_share
+from runner.compare.device_share import DeviceShare, DeviceWork, device_share
 from runner.compare.objections import HiddenByTheHost, NotRetuned, Objection, TooNoisy, measured_verdict, verdict_of
 from runner.compare.plan import Plan
 from runner.compare.series import Pair, Series
 from runner.formats.report import Metric, Verdict
-from runner.formats.units import in_us
-from runner.kernels import loops
 from runner.kernels.capture import Capture
-from runner.kernels.fingerprint import tuned_kernels_differ
+from runner.kernels.fingerprint import run_the_same_kernels, tuned_kernels_differ
 from runner.metrics.roles import is_about_compiling
-from runner.metrics.values import BUILT_IN, COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCESS_TIME
+from runner.metrics.values import COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCESS_TIME
 from runner.runs.request import Side
 
 
@@ -23,7 +21,8 @@ from runner.runs.request import Side
 class Comparison:
     first: Pair  # each side's first run, with the code that it generated
     series: tuple[Series, ...]  # the main one comes first
-    profiled: Pair | None = None
+    profiled: Pair | None = None  # with the kernels of each call of a graph timed
+    device_work: tuple[DeviceWork, ...] = ()  # of each side, where one printed metric decides
     about_builds: tuple[Objection, ...] = ()  # objections that the runs themselves cannot show
 
     @property
@@ -139,15 +138,14 @@ class Comparison:
             run.capture.model_copy(update={"profile": profile})
             for run, profile in zip(self.first, profiles, strict=True)
         )
-        return loops.around(before, after, self.plan.handwritten)
+        return before, after
 
     @functools.cached_property
     def device_share(self) -> DeviceShare | None:
-        """Only for one printed metric: of several, it is not known which loop gave which."""
-        printed = self.profiled[0].values.get(self.lead) if self.profiled and self.deciding else None
-        if not printed or self.plan.deciding != [self.lead] or self.lead in BUILT_IN:
+        if not (self.device_work and self.deciding and self.plan.deciding == [self.lead]):
             return None
-        return device_share(self.captures, self.metrics[self.lead], in_us(printed.value, printed.unit))
+        has_other_code = not run_the_same_kernels(*self.captures)
+        return device_share(self.device_work, self.metrics[self.lead], has_other_code=has_other_code)
 
     @property
     def is_host_bound(self) -> bool:

@@ -7,8 +7,9 @@ from typing import Literal
 
 from runner.compare import thresholds
 from runner.compare.comparison import Comparison
-from runner.compare.device_share import is_device_bound
+from runner.compare.device_share import DeviceWork
 from runner.compare.plan import Asked, MissingMetric, Plan, plan_for
+from runner.compare.recorded import Subject
 from runner.compare.series import Pair, Series, settle
 from runner.compare.shortcuts import settle_further, settle_quickly, shortcuts_for
 from runner.formats.events import Stage
@@ -18,7 +19,7 @@ from runner.formats.report import Role
 from runner.metrics import labels
 from runner.metrics.roles import is_about_compiling
 from runner.metrics.values import BUILT_IN, COMPILE_TIME, DEVICE_TIME, PROCESS_TIME
-from runner.runs.request import Mode, RunRequest, Side
+from runner.runs.request import RunRequest, Side
 from runner.runs.run import Run
 from runner.runs.runs import RunFailed, Runs
 
@@ -100,13 +101,12 @@ def _measured(runs: Runs, found: Comparison, asked: Asked) -> Comparison:
     main series pauses for it. Last, a mean that its median may have hidden gets fresh runs of its own.
     """
     plan = found.plan
-    if (
-        found.on_gpu
-        and plan.mode == "timed"
-        and not plan.is_one_process
-        and (profiled := (found := with_profiles(runs, found)).profiled)
-    ):
-        plan = replace(plan, device_bound=all(is_device_bound(run, key) for run in profiled for key in plan.deciding))
+    if found.on_gpu and plan.mode == "timed" and not plan.is_one_process:
+        found = _with_device_work(runs, with_profiles(runs, found) if plan.per_call else found)
+        firsts = (run.values[plan.deciding[0]].to(plan.metrics[plan.deciding[0]].unit) for run in found.first)
+        plan = replace(
+            plan, device_bound=bool(found.device_work) and all(map(DeviceWork.fills, found.device_work, firsts))
+        )
     asides = [] if asked.metric else _worth_a_series(found, plan)
     plan = replace(plan, family=plan.family + sum(aside.purpose == "alarm" for aside in asides))
     glimpse = Series(found.sides, plan, pairs=(found.first,))
@@ -153,38 +153,39 @@ def _with_aside(runs: Runs, found: Comparison, plan: Plan) -> Comparison:
     return found
 
 
-def profile_request(found: Comparison, side: int, mode: Mode, scope: str = "") -> RunRequest:
-    """A profile is forked too, where the timed runs are and the part that it covers lies after the fork."""
+def subjects_of(found: Comparison, key: str) -> tuple[Subject, Subject]:
+    """They are recorded in the way that they were timed, or are about to be."""
+    series = found.deciding.get(key, found.series[0])
+    plan, shortcuts = series.plan, series.shortcuts if series.pairs else shortcuts_for(found.first, series.plan)
+    before, after = (
+        Subject(side, first, key, plan.metrics[key].unit, series.tuning, shortcut, is_cold=plan.mode == "cold")
+        for side, first, shortcut in zip(found.sides, found.first, shortcuts or (None, None), strict=True)
+    )
+    return before, after
+
+
+def _with_device_work(runs: Runs, found: Comparison) -> Comparison:
+    key, *others = found.plan.deciding
+    subjects = () if others or key in BUILT_IN else subjects_of(found, key)
+    ties = [subject.tie(subject.first) for subject in subjects]
+    with suppress(Stopped):
+        if subjects and all(ties):
+            work = [DeviceWork.of(one.traced(runs, tie, one.first)) for one, tie in zip(subjects, ties, strict=True)]
+            return replace(found, device_work=tuple(filter(None, work)) if all(work) else ())
+    return found
+
+
+def with_profiles(runs: Runs, found: Comparison) -> Comparison:
+    """Add each side's kernel times for a call of its graphs. The timings stand without them."""
     main = found.series[0]
-    shortcuts = main.shortcuts if main.pairs else shortcuts_for(found.first, found.plan)
-    is_forked = (
-        shortcuts and scope not in ("process", "compile") and (mode != "operators" or shortcuts[side].way == "turns")
-    )
-    return RunRequest(
-        found.sides[side], mode, main.tuning, scope, shortcut=shortcuts[side] if shortcuts and is_forked else None
-    )
-
-
-def profile_both(runs: Runs, found: Comparison, mode: Mode, scope: str = "") -> Pair:
-    requests = [profile_request(found, side, mode, scope) for side in (0, 1)]
-    runs.prefetch(requests)
-    return runs.once(requests[0]), runs.once(requests[1])
-
-
-def kernel_scope(found: Comparison, *, per_call: bool = True) -> str:
-    return "calls" if per_call and found.plan.per_call else "gpu" if found.on_gpu else "cpu"
-
-
-def with_profiles(runs: Runs, found: Comparison, *, per_call: bool = True) -> Comparison:
-    """Add one profiled run of each side. The timings stand without them, so a failure only leaves them out."""
-    try:
-        return (
-            found
-            if found.profiled and per_call
-            else replace(found, profiled=profile_both(runs, found, "kernels", kernel_scope(found, per_call=per_call)))
-        )
-    except (RunFailed, Stopped):
-        return found
+    shortcuts = (main.shortcuts if main.pairs else shortcuts_for(found.first, found.plan)) or (None, None)
+    requests = [
+        RunRequest(s, "kernels", main.tuning, shortcut=cut) for s, cut in zip(found.sides, shortcuts, strict=True)
+    ]
+    with suppress(RunFailed, Stopped):
+        runs.prefetch(requests)
+        return replace(found, profiled=(runs.once(requests[0]), runs.once(requests[1])))
+    return found
 
 
 def with_second_tuning(runs: Runs, found: Comparison) -> Comparison:

@@ -67,7 +67,6 @@ class Plan:
     is_one_process: bool = False  # the sides are two labelled timings of one run
     one_sided: tuple[str, ...] = ()  # the names of those that would have decided, had both sides printed them
     guarded: tuple[str, ...] = ()  # the keys of printed speeds that do not decide, but must not get slower unnoticed
-    handwritten: tuple[str, ...] = ()  # the kernels that the deciding metrics time, outside any graph
     device_bound: bool = False  # the first profiles showed that the GPU's work fills every deciding time
 
     @property
@@ -82,7 +81,7 @@ class Plan:
     @property
     def scope(self) -> str:
         is_whole = PROCESS_TIME in self.deciding or self.times_from_outside
-        return "calls" if self.mode == "kernels" else "process" if is_whole else ""
+        return "process" if is_whole and self.mode != "kernels" else ""
 
     def only(self, key: str) -> "Plan":
         """The plan for a series in which this metric alone decides."""
@@ -164,9 +163,10 @@ def plan_for(first: tuple[Run, Run], asked: Asked) -> Plan:
         raise Problem("metric_is_zero", name=metrics[chosen[0]].name)
     if asked.better:
         metrics |= {key: metrics[key].model_copy(update={"better": asked.better, "sure": True}) for key in deciding}
-    handwritten = tuple(sorted({name for run in first for name in run.capture.handwritten}))
-    handwritten = handwritten if all(_names_triton(metrics[key]) for key in deciding) else ()
-    if handwritten and has_graphs:  # the graphs are a control, so their device time must not decide either
+    times_handwritten = any(run.capture.handwritten for run in first) and all(
+        _names_triton(metrics[k]) for k in deciding
+    )
+    if times_handwritten and has_graphs:  # the graphs are a control, so their device time must not decide either
         del metrics[DEVICE_TIME]
     one_sided = [either[key].name for key, role in roles.items() if role == "decides" and key not in deciding]
     one_sided += [name for run in first for name in run.not_numbers]
@@ -181,7 +181,6 @@ def plan_for(first: tuple[Run, Run], asked: Asked) -> Plan:
         times_from_outside=not asked.can_fork and not any(run.reads.sites for run in first),
         one_sided=() if asked.metric or deciding == [COMPILE_TIME] else tuple(dict.fromkeys(one_sided)),
         guarded=() if asked.metric else _guarded({key: metrics[key] for key in metrics if key in roles}, roles),
-        handwritten=handwritten,
     )
 
 

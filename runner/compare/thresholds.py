@@ -19,7 +19,6 @@ THOUSANDFOLD = math.log(200)  # give or take a real change: what a dot between t
 HOST_BOUND = 0.5  # a benchmark whose GPU works for less than this share of the printed time mostly times the host
 DEVICE_BOUND = 0.1  # how far the GPU's work may lie from a printed time that it fills
 SHOULD_SHOW = 0.1  # extra work on the GPU of this share of the printed time is twice what `no_change` allows
-ONE_ROUND = 2  # periods; a longer printed time is the sum of several rounds, or belongs to another loop
 # For the GPU's work to count as having risen: with other kernels, and with the same ones, whose inputs may be random.
 RISEN, RISEN_UNCHANGED = 1.05, 1.5
 

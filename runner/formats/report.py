@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
+from runner.formats.accounts import Exhibits, MemoryAccount, TimeAccount
 from runner.formats.faults import Fault, kind_of
 from runner.formats.job import Better, Question, Repro
 from runner.formats.problem import Problem, SideName, StopReason
@@ -215,6 +216,9 @@ class Report(Frozen):
     measurements: tuple[Measurement, ...] = ()
     kernels: tuple[KernelChange, ...] = ()
     cause: Cause | None = None
+    account: TimeAccount | None = None
+    memory: MemoryAccount | None = None
+    exhibits: Exhibits | None = None
     culprits: tuple[Culprit, ...] = ()
     dependencies: tuple[Dependency, ...] = ()
     first_slow_version: str | None = None

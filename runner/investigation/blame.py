@@ -8,9 +8,9 @@ from runner.builds.build import Recipe
 from runner.builds.layout import is_native
 from runner.builds.nearest_wheel import NearestWheel
 from runner.builds.wheel import Wheels
-from runner.causes.explain import Explanation, explain
+from runner.causes.explain import explain
+from runner.causes.finding import Explanation
 from runner.causes.reuse import also_explains
-from runner.causes.variants import explain_variants
 from runner.compare.comparison import Comparison
 from runner.compare.measure import Failed, with_second_tuning
 from runner.formats.events import Stage
@@ -61,15 +61,11 @@ class Blame:
     comparer: EndsComparer
     findings: Findings
 
-    def explain(self, comparison: Comparison, edited: tuple[str, ...]) -> Explanation:
+    def explain(self, comparison: Comparison) -> Explanation:
         runs = self.comparer.runs
         runs.tell(Stage(Message("explaining")))
         with runs.budget.stage("cause"):
-            return (
-                explain_variants(runs, comparison)
-                if comparison.compares_variants
-                else explain(runs, comparison, edited)
-            )
+            return explain(runs, comparison)
 
     def is_one_commit(self, ends: ComparedSpan) -> bool:
         repository, after = self.comparer.project.repository, ends.span.after.commit
@@ -209,7 +205,7 @@ class Blame:
             if also_explains(explanation, ends.comparison, culprit.comparison):
                 own = explanation
             else:
-                own = self.explain(culprit.comparison, tuple(culprit.change.texts))
+                own = self.explain(culprit.comparison)
             self.findings.explanations[culprit.commit.sha] = own
             self._is_from_dependencies(search, culprit.step)
             self.findings.found.on_change()
@@ -228,7 +224,7 @@ class Blame:
     def _hints(self, comparison: Comparison, explanation: Explanation) -> Hints:
         return Hints(
             used=comparison.first[0].used | comparison.first[1].used,
-            profile=explanation.profile,
+            profile=explanation.executed,
             grown=explanation.grown,
             suspects=[suspect.after.commit or "" for suspect in self.comparer.job.suspects],
             blames_python=bool(explanation.grown),

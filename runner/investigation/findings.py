@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from runner.causes.explain import Explanation, unexplained
+from runner.causes.explain import unexplained
+from runner.causes.finding import Explanation
 from runner.causes.flaws import flaws_of
 from runner.compare import evidence
 from runner.compare.comparison import Comparison
@@ -80,7 +81,7 @@ def report_of(findings: Findings, runs: int, method: Method | None, stopped: Sto
     return Report(
         verdict=comparison.verdict,
         metrics=_metrics(comparison),
-        kernels=explanation.kernels,
+        **_parts_of(explanation if comparison.verdict != "inconclusive" else Explanation(explanation.kernels)),
         cause=_cause(explanation, explained, comparison),
         culprits=tuple(map(_culprit, culprits)),
         dependencies=tuple(found.dependencies),
@@ -107,7 +108,7 @@ def _of_one_side(alone: OneSide, notes: list[Message], method: Method, common: d
         verdict="measured",
         measurements=alone.measurements,
         executed=alone.executed,
-        kernels=alone.explanation.kernels,
+        **_parts_of(alone.explanation),
         cause=finding.as_cause() if finding else None,
         builds=_builds((alone.side, alone.side))[1:],
         notes=_sentences([*notes, *alone.first.warnings, *[Message("timing_the_process", bare=bare)] * is_the_process]),
@@ -115,6 +116,10 @@ def _of_one_side(alone: OneSide, notes: list[Message], method: Method, common: d
         method=method.model_copy(update={"cold": alone.plan.mode == "cold"}),
         **common,
     )
+
+
+def _parts_of(found: Explanation) -> dict[str, Any]:
+    return {"kernels": found.kernels, "account": found.account, "memory": found.memory, "exhibits": found.exhibits}
 
 
 def _sentences(messages: list[Message]) -> tuple[str, ...]:

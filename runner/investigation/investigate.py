@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from runner.builds.versions import parsed
-from runner.causes.explain import Explanation
+from runner.causes.finding import Explanation
 from runner.compare.measure import Failed
 from runner.compare.objections import NotAllTested
 from runner.formats.job import Revision, Span, Suspect
@@ -165,7 +165,7 @@ class Investigation:
 
     def _explanation(self, span: Span) -> Explanation:
         if span not in self._explained:
-            self._explained[span] = self._blame.explain(self._compared[span].comparison, self._compared[span].edited)
+            self._explained[span] = self._blame.explain(self._compared[span].comparison)
             self._choose_main()
         return self._explained[span]
 

@@ -1,10 +1,13 @@
 """A capture: a run's generated code, autotune choices and profile, as the probe reports them."""
 
+from collections.abc import Sequence
+
 from pydantic import Field
 
 from runner.formats.stored import Frozen
 
 Choice = dict[str, int | float | bool | str | None]
+Facts = dict[str, str | float]  # by a name in plain words
 
 
 class Origin(Frozen):
@@ -24,36 +27,34 @@ class Tuning(Frozen):
     candidates: tuple[str, ...] = ()
 
 
-class Handwritten(Frozen):
-    source: str
+class Compiled(Frozen):
+    """What Triton made of a kernel. Only a traced run has its code, and only a hand-written kernel its source."""
+
+    source: str = ""
+    arguments: dict[str, str] = Field(default_factory=dict)  # the type or the constant value of each
+    warps: int | None = None
+    stages: int | None = None
     registers: int | None = None
     spills: int | None = None
     shared_bytes: int | None = None
+    ptx: str = ""
+    ttgir: str = ""
 
 
 class KernelTime(Frozen):
+    """A library's kernels stand under the name of their operator."""
+
     name: str
-    us: float  # per call, or per launch where there are no calls
+    us: float
     launches: float
     graph: str | None = None  # a module's key
-    parts: tuple[str, ...] = ()  # the device kernels behind a library's operator
-    during_us: tuple[float, float] = (0, 0)  # from its first launch to the end of its last, where there are no calls
-
-
-class Loop(Frozen):
-    """The typical round on the GPU, from one launch of a kernel, or one call of a graph, to the next."""
-
-    kernel: str  # or the graph's key
-    period_us: float
-    us: dict[str, float]  # by device kernel
+    line: str | None = None  # that launched it
+    facts: Facts = Field(default_factory=dict)
 
 
 class Profile(Frozen):
-    per_call: bool
-    on_gpu: bool
     kernels: tuple[KernelTime, ...]
-    period_us: float | None = None  # from one call to the next, under the profiler
-    loops: tuple[Loop, ...] = ()
+    per_call: bool = True  # or else per launch
 
     @property
     def total_us(self) -> float | None:
@@ -61,38 +62,22 @@ class Profile(Frozen):
 
 
 class Event(Frozen):
-    """A graph break or a recompile."""
+    """A graph break, or a compile. A recompile's reason is the guard that failed, and a first compile has none."""
 
     where: str
     reason: str
+    read: int = 0  # how often the script had read its clock by then
 
 
 class Function(Frozen):
     file: str
     name: str
-    line: int
-    calls: int
-    own_s: float
-    total_s: float
+    calls: int = 0
 
 
-class Operator(Frozen):
-    """All the calls of one operator from one line."""
-
-    name: str
-    stack: tuple[tuple[str, int, str], ...]  # the file, line and function of each caller, innermost first
-    shapes: str  # those that took the most time
-    calls: int
-    own_s: float
-    gap_s: float  # in Python, since the operator before it
-    bytes: int  # of its results
-
-
-class Region(Frozen):
-    """What ran between two of the script's clock reads."""
-
-    is_timed: bool
-    operators: tuple[Operator, ...]
+class Operators(Frozen):
+    calls: int = 0
+    bytes: int = 0  # of their results
 
 
 class Script(Frozen):
@@ -112,21 +97,42 @@ class Script(Frozen):
 class Capture(Frozen):
     modules: tuple[Module, ...] = ()
     tunings: dict[str, dict[str, Tuning]] = Field(default_factory=dict)  # by module, then kernel
-    handwritten: dict[str, Handwritten] = Field(default_factory=dict)
+    handwritten: dict[str, Compiled] = Field(default_factory=dict)
     profile: Profile | None = None
     compile_s: float | None = None
     compiled_by_inductor: bool = False
     tuned_templates: int = 0  # the choices that max-autotune made, which are not pinned
     phases_s: dict[str, float] = Field(default_factory=dict)
     graph_breaks: tuple[Event, ...] = ()
-    recompiles: tuple[Event, ...] = ()
+    compiles: tuple[Event, ...] = ()
     functions: tuple[Function, ...] = ()
     profiled_calls: int = 0
     main_file: str | None = None  # of the script whose functions were profiled
-    regions: tuple[Region, ...] = ()
+    operators: Operators = Operators()
     script: Script = Script()
     others_worked: bool = False  # other threads or child processes, while a run in turns was timing
-    used_torch: bool = False
     peak_device_bytes: int | None = None
     pins: dict[str, Choice] = Field(default_factory=dict)
     missing: dict[str, str] = Field(default_factory=dict)  # features whose hook did not fit, and why
+
+    @property
+    def recompiles(self) -> tuple[Event, ...]:
+        return tuple(event for event in self.compiles if event.reason)
+
+
+def combined(processes: Sequence[Capture]) -> Capture:
+    """Times, counts and tables add up. Of the rest, the process with most to say about each thing did the work."""
+    if not processes[1:]:
+        return processes[0] if processes else Capture()
+    fields: dict[str, object] = {}
+    for name in set().union(*(one.model_fields_set for one in processes)):
+        values = [getattr(one, name) for one in processes if name in one.model_fields_set]
+        if name in ("compile_s", "tuned_templates"):
+            fields[name] = sum(filter(None, values))
+        elif name in ("tunings", "handwritten", "pins"):
+            fields[name] = {key: value for table in values for key, value in table.items()}
+        elif name == "script":
+            fields[name] = max(values, key=lambda script: script.clock_reads)
+        else:
+            fields[name] = max(values, key=lambda value: value if isinstance(value, int) else len(repr(value)))
+    return Capture.model_validate(fields)

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from runner.formats.report import KernelChange, Status
 from runner.kernels.capture import Capture
+from runner.kernels.facts import changed_facts
 from runner.kernels.findings import findings, is_resized, moved_bytes
 from runner.kernels.inventory import inventory
 from runner.kernels.kernel import TEMPORARY, Kernel
 from runner.kernels.match import match
 
 _LONGEST_SOURCE, _LONGEST_DIFF = 3000, 400  # lines; diffing is quadratic at its worst
-_MOST_GROUPS_TRIED = 50
+_MOST_GROUPS_TRIED, _MOST_FACTS = 50, 16
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Change:
     def is_resized(self) -> bool:
         return is_resized(self.before, self.after)
 
+    @property
+    def is_of_libraries(self) -> bool:
+        return all(kernel.language == "library" for kernel in (*self.before, *self.after))
+
 
 def _status(before: Sequence[Kernel], after: Sequence[Kernel]) -> Status:
     if not before or not after:
@@ -37,15 +42,18 @@ def _status(before: Sequence[Kernel], after: Sequence[Kernel]) -> Status:
         return "split" if len(after) > len(before) else "fused"
     if len(before) + len(after) > 2:
         return "changed"
-    if old.key == new.key and old.launches == new.launches and old.resources == new.resources:
-        return "retuned" if old.tuning and new.tuning and old.tuning.choice != new.tuning.choice else "same"
+    if old.key == new.key and old.launches == new.launches:
+        is_retuned = old.tuning and new.tuning and old.tuning.choice != new.tuning.choice
+        return "retuned" if is_retuned else "changed" if changed_facts(old.facts, new.facts) else "same"
     nests = new.traits.loop_nests - old.traits.loop_nests
     nests = 0 if nests == len(new.traits.copies) - len(old.traits.copies) else nests  # a copy is no part of the work
     return "split" if nests > 0 else "fused" if nests < 0 else "changed"
 
 
 def _lines(kernels: Sequence[Kernel]) -> list[str]:
-    return [line for kernel in kernels for line in kernel.source.split("\n")][:_LONGEST_SOURCE]
+    """A library's kernel has no source but the call of it, if that."""
+    sources = (kernel.source for kernel in kernels if kernel.source != kernel.name)
+    return [line for source in sources for line in source.split("\n")][:_LONGEST_SOURCE]
 
 
 def diff_of(before: Sequence[Kernel], after: Sequence[Kernel]) -> str:
@@ -68,6 +76,11 @@ def diff_of(before: Sequence[Kernel], after: Sequence[Kernel]) -> str:
             out += [] if tag == "equal" else [f"+{line}" for line in new[j1:j2]]
     if len(out) > _LONGEST_DIFF:
         out[_LONGEST_DIFF:] = [f"@@ {len(out) - _LONGEST_DIFF} more lines @@"]
+    if len(before) == len(after) == 1 and (facts := changed_facts(before[0].facts, after[0].facts)):
+        out.append("@@ how it was compiled and launched @@")
+        for fact in facts[:_MOST_FACTS]:
+            sides = (("-", fact.before), ("+", fact.after))
+            out += [f"{mark}# {fact.name}: {value}" for mark, value in sides if value is not None]
     return "\n".join(out) if len(out) > 2 else ""
 
 
@@ -84,7 +97,7 @@ def changes_between(before: Capture, after: Capture) -> list[Change]:
         status, both = _status(old, new), [*new, *old]
         if status == "same" and both[0].language == "library" and both[0].us is None:
             continue
-        diff = "" if status in ("same", "retuned") else diff_of(old, new)
+        diff = "" if status == "same" else diff_of(old, new)
         shown = KernelChange(
             status=status,
             before=tuple(kernel.name for kernel in old),

@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from runner.formats.message import Message
 from runner.kernels.capture import Choice
+from runner.kernels.facts import changed_facts
 from runner.kernels.kernel import Kernel, Traits
+
+_MOST_FACTS = 4
 
 
 def total(kernels: Sequence[Kernel], part: Callable[[Traits], int | None]) -> int | None:
@@ -54,6 +57,12 @@ def findings(before: Sequence[Kernel], after: Sequence[Kernel]) -> Iterator[Mess
             yield Message("found_written", extra=written[1] - written[0])
     if len(before) == len(after) == 1 and old.tuning and new.tuning and old.tuning.choice != new.tuning.choice:
         yield Message("found_choice", before=choice_text(old.tuning.choice), after=choice_text(new.tuning.choice))
+    elif len(before) == len(after) == 1:
+        yield from _fact_findings(old, new)
+
+
+def _fact_findings(old: Kernel, new: Kernel) -> Iterator[Message]:
+    return (Message("found_fact", fact=fact) for fact in changed_facts(old.facts, new.facts)[:_MOST_FACTS])
 
 
 def _library_findings(
@@ -69,6 +78,8 @@ def _library_findings(
         yield Message("found_count", what="calls", before=launches[0], after=launches[1])
     elif before[0].key != after[0].key:
         yield Message("found_other_library_kernel")
+    if len(libraries[0]) == len(libraries[1]) == 1:
+        yield from _fact_findings(libraries[0][0], libraries[1][0])
 
 
 def _body_findings(old: Kernel, new: Kernel) -> Iterator[Message]:
@@ -92,10 +103,6 @@ def _body_findings(old: Kernel, new: Kernel) -> Iterator[Message]:
     counts = [("launches per call", old.launches, new.launches)]
     if a.loop_nests == b.loop_nests:
         counts += [("loads", a.loads, b.loads), ("stores", a.stores, b.stores)]
-    if old.resources and new.resources and None not in (old.resources.registers, new.resources.registers):
-        x, y = old.resources, new.resources
-        if old.key != new.key or x != y:
-            yield Message("found_resources", before=x, after=y, is_same=x == y.model_copy(update={"source": x.source}))
     for what, was, now in counts:
         if was != now:
             yield Message("found_count", what=what, before=was, after=now)

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from runner.kernels.capture import Handwritten, Tuning
+from runner.kernels.capture import Facts, Tuning
 
 Language = Literal["triton", "cpp", "library"]
 TEMPORARY = re.compile(r"(?<![A-Za-z0-9])tmp(?:_acc)?\d+")
@@ -50,7 +50,7 @@ class Kernel:
     launches: int = 1  # in one call
     source_line: str | None = None
     tuning: Tuning | None = None
-    resources: Handwritten | None = None
+    facts: Facts = field(default_factory=dict)  # about how it was compiled and launched, and on what
     us: float | None = None
 
     @functools.cached_property

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from runner.kernels import cpp_source, triton_source
 from runner.kernels.capture import Module, Origin
-from runner.kernels.kernel import Kernel, Language, Traits, item_bytes
+from runner.kernels.kernel import Kernel, Language, Traits
 
 _DEFINITION = re.compile(
     r"^(\w+) = async_compile\.(triton|cpp)\w*\([^\n]*?'''(.*?)(?:'''|\Z)", re.MULTILINE | re.DOTALL
@@ -109,9 +109,3 @@ def kernels_of(module: Module) -> list[Kernel]:
             source = "\n".join(f"{call}  # {count}×" for call, count in sorted(use.calls.items()))
             kernels.append(Kernel(name, "library", source, Traits(), graph, frozenset(use.nodes), use.launches))
     return kernels
-
-
-def allocated_bytes(module: Module) -> int:
-    """Of the buffers that one call allocates, where their sizes are fixed."""
-    buffers = re.findall(r"= empty_strided\w*\(\(([^)]*)\), \([^)]*\), torch\.(\w+)", module.text)
-    return sum((_items(shape) or 0) * item_bytes(dtype) for shape, dtype in buffers)

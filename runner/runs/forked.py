@@ -57,7 +57,7 @@ class ForkedProcesses:
         return [runs[0].model_copy(update={"processes": runs[0].processes + len(warm_ups)}), *runs[1:]]
 
     def _from(self, parents: Sequence[Parent], requests: Sequence[RunRequest]) -> list[Run]:
-        wants_turns = all(r.shortcut and r.shortcut.way == "turns" and r.mode == "timed" for r in requests)
+        wants_turns = all(r.shortcut and r.shortcut.way == "turns" and r.mode in ("timed", "sampled") for r in requests)
         if wants_turns and requests[1:] and self._can_take_turns:
             if runs := self._in_turns(parents, requests):
                 return runs
@@ -73,9 +73,9 @@ class ForkedProcesses:
         if (parent := self._parents.get(request.side.key)) and parent.can_make(request):
             self._fresh.launcher.workspace.slot_for(request.side.key)  # which now counts as recently used
         else:
-            timed = replace(request, mode="timed")
+            timed = replace(request, mode="timed", recorder=None)
             prepared = self._fresh.prepare(
-                timed if cache_name(timed) in self._fresh.warm else replace(request, mode="seeded")
+                timed if cache_name(timed) in self._fresh.warm else replace(timed, mode="seeded")
             )
             launcher = self._fresh.launcher
             parent = self._parents[request.side.key] = Parent(prepared, launcher.sandbox, launcher.budget.check)

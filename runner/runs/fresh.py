@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from runner.builds.build import Manifest
@@ -88,9 +88,11 @@ class FreshProcesses:
     def warm_up(self, request: RunRequest) -> Run | None:
         """Make what a run must not pay for: the caches that a resumed job has lost, and bytecode."""
         lacks_caches = request.needs_warm_caches and cache_name(request) not in self.warm
-        pays_for_bytecode = request.mode == "cold" or (request.mode == "timed" and request.scope == "process")
+        pays_for_bytecode = request.mode == "cold" or (
+            request.mode in ("timed", "sampled") and request.scope == "process"
+        )
         if lacks_caches or (pays_for_bytecode and not self.launcher.workspace.has_bytecode(request.side.key)):
-            return self._run(replace(request, mode="seeded", scope=""))
+            return self._run(replace(request, mode="seeded", scope="", recorder=None))
         return None
 
     def _run(self, request: RunRequest) -> Run:
@@ -206,8 +208,8 @@ def probe_settings(request: RunRequest) -> dict[str, str]:
     settings = {
         "PB_MODE": _PROBE_MODES.get(mode, mode),
         "PB_FIRST": "1" if mode in ("first", "seeded") else "",
-        "PB_KERNELS": scope if mode == "kernels" else "",
-        "PB_FUNCTIONS": scope if mode in ("functions", "code", "counted") else "",
+        "PB_SCOPE": scope,
+        "PB_RECORDER": json.dumps(asdict(request.recorder)) if request.recorder else "",
         "PB_STOP_AFTER": str(request.graphs or ""),
         "PB_WHOLE_PROCESS": "1" if scope == "process" else "",
     }

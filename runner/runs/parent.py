@@ -39,7 +39,7 @@ class Parent:
         plan = {
             "fork_line": shortcut.script.fork_line,
             "preload": shortcut.script.preload,
-            "stops_clocks": shortcut.way == "turns",
+            "stops_clocks": shortcut.way == "turns" or shortcut.watches_clocks,
         }
         (self._out / "parent").write_text(json.dumps(plan))
         self._orders, self._answers = map(self._fifo, ("orders", "answers"))
@@ -90,12 +90,15 @@ class Parent:
         except OSError as error:
             raise ParentFailed from error
         self._left_s, self.reads, self.ended = timeout_s, 0, None
+        turns = (
+            replace(self._turns, ask_for_s=0) if request.recorder else self._turns
+        )  # a mean of answers has no region
         order = {
             "env": probe_settings(request),
             "compiles_little": request.mode != "seeded",
             "is_timed": not request.is_untimed,
             "compiles_afresh": request.is_untimed,
-            "turns": asdict(self._turns) if takes_turns else None,
+            "turns": asdict(turns) if takes_turns else None,
         }
         self._order(json.dumps(order))
 

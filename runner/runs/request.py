@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from runner.account.regions import Window
 from runner.builds.build import Build
 from runner.formats.digest import digest
 from runner.formats.job import Variant
@@ -15,9 +16,10 @@ Mode = Literal[
     "seeded",  # the same, but it may reuse kernels that other builds compiled, so its compile time does not count
     "cold",  # timed with empty caches
     "timed",  # timed with warm caches
-    "kernels",  # under torch's profiler
-    "functions",  # under Python's profiler
-    "operators",  # with each operator recorded
+    "kernels",  # with the kernels of each call of a graph timed
+    "sampled",  # with its stack sampled
+    "traced",  # with the lines, operators and kernels of one region traced
+    "memory",  # with the lines that take memory logged
     "code",  # ended as soon as its code is generated
     "counted",  # with its Python calls and operators counted
 ]
@@ -56,6 +58,19 @@ class Shortcut:
     turns: Turns
     host_bytes: float  # that a run needs
     device_bytes: float
+    watches_clocks: bool = False  # even where it takes no turns
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """What a run that is recorded for an account is told."""
+
+    on_gpu: bool = False
+    is_cold: bool = False  # its caches are empty
+    is_whole: bool = False  # the whole process is timed
+    rare_clocks: bool = False  # the script reads none of the usual ones
+    window: Window | None = None  # of a traced run
+    limit_s: float = 0  # of its tracing
 
 
 @dataclass(frozen=True)
@@ -66,6 +81,7 @@ class RunRequest:
     mode: Mode
     tuning: int = 0  # which of the job's independent autotunings it uses
     scope: str = ""  # the part of the run that is profiled or timed; the probe lists the scopes
+    recorder: Recorder | None = None
     graphs: int = 0  # for mode `code`: how many graphs to wait for
     shortcut: Shortcut | None = None
     parent: int | None = None  # runs with the same number are forked from one process; None takes any
@@ -79,6 +95,7 @@ class RunRequest:
             self.mode,
             self.tuning,
             self.scope,
+            repr(self.recorder),
             self.graphs,
             self.shortcut and self.shortcut.way,
             self.parent,
@@ -96,7 +113,7 @@ class RunRequest:
 
     @property
     def needs_warm_caches(self) -> bool:
-        return self.mode in ("timed", "kernels", "operators") or (self.mode == "functions" and self.scope != "compile")
+        return not self.recorder.is_cold if self.recorder else self.mode in ("timed", "kernels")
 
 
 class Executor(Protocol):

@@ -31,7 +31,7 @@ def run_of(ended: Exit, launch: Launch, tree: Tree | None, own: list[Path], *, k
     run = Run(
         capture=evidence.capture,
         imported=tuple(sorted({name for name, _ in evidence.imports})),
-        reads=evidence.reads,
+        recordings=evidence.recordings,
         has_probe=evidence.started,
         failure=failure,
         log=log.replace(str(launch.probe.parent), "…") if failure or keeps_log else "",

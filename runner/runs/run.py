@@ -5,18 +5,18 @@ import os
 import re
 import signal
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
+from runner.account.recording import Recording
 from runner.account.regions import Reads
 from runner.formats.message import Message
 from runner.formats.report import Way
 from runner.formats.stored import Frozen
-from runner.kernels.capture import Capture, Module
+from runner.kernels.capture import Capture, Module, combined
 from runner.metrics.values import Value
 from runner.sandboxes import files
 from runner.sandboxes.machine import Conditions
@@ -36,7 +36,7 @@ _NEEDS_NETWORK = re.compile(r"huggingface\.co|LocalEntryNotFound|OfflineMode|nam
 class Run(Frozen):
     values: dict[str, Value] = Field(default_factory=dict)
     capture: Capture = Capture()
-    reads: Reads = Reads()
+    recordings: tuple[Recording, ...] = ()  # one for each process, and first the one that read its clock most
     conditions: tuple[Conditions, ...] = ()
     imported: tuple[str, ...] = ()  # the build's packages that it was seen to import
     used: frozenset[str] = frozenset()  # the files of the tree that it imported or opened; first runs only
@@ -58,6 +58,10 @@ class Run(Frozen):
     wrote_files: bool = False  # in its working folder
     processes: int = 1  # of the repro, that were started to make it
 
+    @property
+    def reads(self) -> Reads:
+        return self.recordings[0].reads if self.recordings else Reads()
+
 
 def is_sought(path: str, sought: Collection[str]) -> bool:
     """A folder's path ends in a slash. In `sought`, a `*` stands for a folder's files, or for a module's ending."""
@@ -72,7 +76,7 @@ class Evidence:
     started: bool
     stopped: bool  # on purpose, once its code was generated
     imports: set[tuple[str, str]]  # package and origin
-    reads: Reads
+    recordings: tuple[Recording, ...]
     names: dict[str, frozenset[str]]  # by the field of a run that they belong in
 
 
@@ -82,22 +86,23 @@ def read_evidence(out: Path, tree: str) -> Evidence:
     events = [(*line.split("\t"), "", "")[:3] for line in lines]
     missing = {name[:80]: detail[:200] for kind, name, detail in events[:10_000] if kind == "missing"}
     modules: dict[str, Module] = {}
-    facts: dict[str, object] = {}
+    captures: list[Capture] = []
+    recordings: list[Recording] = []
     room = _LARGEST_CAPTURE
     for name in sorted(os.listdir(out)):  # no subfolder, which a live process could swap for a link
         if name.startswith(("module-", "process-")) and (data := files.read(out, name, min(_LARGEST_FILE, room))):
             room -= len(data)
-            with suppress(ValueError, RecursionError, AttributeError, TypeError):
+            try:
                 document = json.loads(data.replace(f"{tree}/".encode(), b""))
                 if name.startswith("module-"):
                     modules.setdefault(document["key"], Module.model_validate(document))
-                else:  # of several processes, the one with the most to say about each thing did the work
-                    facts |= {k: v for k, v in document.items() if _weight(v) >= _weight(facts.get(k))}
-    try:
-        capture = Capture.model_validate({**facts, "modules": tuple(modules.values()), "missing": missing})
-        reads = Reads.model_validate(facts.get("reads", {}))
-    except ValidationError:
-        capture, reads = Capture(missing={"results": "unreadable"}), Reads()
+                else:
+                    captures.append(Capture.model_validate(document))
+                    recordings += [Recording.model_validate(document["recording"])] if "recording" in document else []
+            except (ValueError, RecursionError, LookupError, TypeError):
+                missing["results"] = "unreadable"
+    capture = combined(captures).model_copy(update={"modules": tuple(modules.values()), "missing": missing})
+    recordings.sort(key=lambda one: (-len(one.reads.sites), -len(one.nodes)))
     kinds = {kind for kind, _, _ in events}
     imports = {(name, origin) for kind, name, origin in events if kind == "import"}
 
@@ -107,11 +112,7 @@ def read_evidence(out: Path, tree: str) -> Evidence:
     inputs = frozenset(path for path in named("used") if path.startswith("/"))
     names = {"used": named("used") - inputs, "inputs": inputs, "modules": named("module")}
     names |= {"sought": named("sought"), "unset": named("unset")}
-    return Evidence(capture, "started" in kinds, "stopped" in kinds, imports, reads, names)
-
-
-def _weight(fact: object) -> float:
-    return fact if isinstance(fact, int | float) else len(fact) if isinstance(fact, list | dict) else 0
+    return Evidence(capture, "started" in kinds, "stopped" in kinds, imports, tuple(recordings), names)
 
 
 def errors_in(text: str) -> frozenset[str]:

@@ -67,11 +67,10 @@ def counts_of(capture: Capture) -> dict[str, float]:
     """For each call of a graph, or of the script's busiest function, since a loop may run for a fixed time."""
     own = [function.calls for function in capture.functions if function.file == capture.main_file]
     rounds = capture.profiled_calls or max(own, default=1)
-    operators = [operator for region in capture.regions for operator in region.operators]
     totals = {
         "Python calls": sum(function.calls for function in capture.functions),
-        "operators": sum(operator.calls for operator in operators),
-        "bytes allocated": sum(operator.bytes for operator in operators),
+        "operators": capture.operators.calls,
+        "bytes allocated": capture.operators.bytes,
     }
     return {name: total / rounds for name, total in totals.items() if total}
 

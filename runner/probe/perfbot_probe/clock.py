@@ -28,7 +28,7 @@ on_elapsed: list[Callable[[Any, Any, float], None]] = []  # each is given two ev
 stopped_s = 0.0  # for which the process and its GPU stood still
 hidden_s = 0.0  # that the probe worked for, while the GPU went on
 read_at_s = 0.0  # the script's time at its latest read
-is_being_read = False  # so that a turn does not end in the middle of a read
+is_busy = False  # the clock is being read or moved, so a signal's handler has to leave it alone
 _kinds: dict[str, str] = {}
 
 
@@ -53,15 +53,15 @@ def _is_the_scripts(frame: Any) -> bool:
 
 
 def _note_read(frame: Any, event: Any) -> None:
-    global hidden_s, is_being_read, read_at_s
-    if frame and not is_being_read and _is_the_scripts(frame):
-        is_being_read = True
+    global hidden_s, is_busy, read_at_s
+    if frame and not is_busy and _is_the_scripts(frame):
+        is_busy = True
         read_at_s = own_s()
         try:
             for listener in on_read:
                 listener(frame, event)
         finally:
-            hidden_s, is_being_read = now_s() - stopped_s - read_at_s, False
+            hidden_s, is_busy = now_s() - stopped_s - read_at_s, False
 
 
 def _stand_in(real: Any, per_second: int) -> Any:
@@ -89,13 +89,13 @@ def _stop_cuda_events(streams: Any) -> None:
 
     @functools.wraps(real_record)
     def record(self: Any, *args: Any, **kwargs: Any) -> Any:
-        global is_being_read
+        global is_busy
         _note_read(sys._getframe().f_back, self)
-        is_being_read, self.perfbot_stopped_s = True, stopped_s
+        is_busy, self.perfbot_stopped_s = True, stopped_s
         try:
             return real_record(self, *args, **kwargs)
         finally:
-            is_being_read = False
+            is_busy = False
 
     @functools.wraps(real_elapsed)
     def elapsed_time(self: Any, end_event: Any) -> Any:
@@ -115,3 +115,22 @@ def install() -> None:
         setattr(time, f"{name}_ns", _stand_in(getattr(time, f"{name}_ns"), 10**9))
     hooks.hide_from_dynamo(_note_read)
     hooks.after_import("torch.cuda.streams", "CUDA event timing", _stop_cuda_events)
+
+
+def install_rare_ones() -> None:
+    """Only a recording replaces these, to find the timed region, since that reaches into a built-in class."""
+    import ctypes
+    import datetime
+    import gc
+
+    real_now = datetime.datetime.__dict__["now"]
+
+    def now(cls: Any, tz: Any = None) -> Any:
+        _note_read(sys._getframe().f_back, None)
+        return real_now(cls, tz) - datetime.timedelta(seconds=stopped_s + hidden_s)
+
+    gc.get_referents(datetime.datetime.__dict__)[0]["now"] = classmethod(now)
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(datetime.datetime))
+    hooks.hide_from_dynamo(now)
+    for name in ("process_time", "thread_time"):
+        setattr(time, name, _stand_in(getattr(time, name), 1))

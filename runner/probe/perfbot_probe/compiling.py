@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
-from typing import Any
 
-from perfbot_probe import clock, hooks, toolchain
+from perfbot_probe import clock, hooks, reads, toolchain
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
 
 # Dynamo's entry, and Inductor's own for a backward graph, which is compiled later.
 _ENTRIES = (("torch._dynamo.convert_frame", "_compile"), ("torch._inductor.compile_fx", "_compile_fx_inner"))
-_MOST_REASONS = 50
+_MOST_REASONS, _MOST_COMPILES = 50, 500
 
 
 def watch(feature: str, on_start: Callable[[], None], on_end: Callable[[], None]) -> None:
@@ -66,22 +69,28 @@ def _dynamo_findings() -> None:
         for found in utils.graph_break_reasons[:_MOST_REASONS]
         if found.user_stack
     ]
-    hooks.facts["recompiles"] = [
-        {"where": f"{code.co_filename}:{code.co_firstlineno}", "reason": _first_line(reason)}
-        for code, reasons in utils.guard_failures.items()
-        for reason in reasons
-    ][:_MOST_REASONS]
+
+
+def _failed_guards() -> list[tuple[str, str]]:
+    failures = getattr(sys.modules.get("torch._dynamo.utils"), "guard_failures", {})
+    return [(f"{code.co_filename}:{code.co_firstlineno}", str(one)) for code in failures for one in failures[code]]
 
 
 def install() -> None:
-    started_s = 0.0
+    started_s, seen = 0.0, set[tuple[str, str]]()
 
     def start() -> None:
         nonlocal started_s
         started_s = _clock_s()
 
     def end() -> None:
+        """A recompile fails a guard of each earlier version. The first is the one that ran most recently."""
         hooks.facts["compile_s"] = hooks.facts.get("compile_s", 0) + _clock_s() - started_s
+        new = [failure for failure in _failed_guards() if failure not in seen]
+        seen.update(new)
+        where, reason = new[0] if new else ("", "")
+        if len(compiles := hooks.facts.setdefault("compiles", [])) < _MOST_COMPILES:
+            compiles.append({"read": len(reads.sites), "where": where, "reason": _first_line(reason)})
 
     watch("compile time", start, end)
     hooks.wrap(SourceFileLoader, "source_to_code", toolchain.as_set_up)  # only the first side would pay for bytecode

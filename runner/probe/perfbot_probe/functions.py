@@ -1,4 +1,4 @@
-"""Profile Python functions over one scope of the run.
+"""Count the calls of Python functions over one scope of the run.
 
 calls: from the first warm call of a compiled graph on, less any compiling. compile: only the compiling.
 script: all but imports and the start of CUDA. process: everything.
@@ -19,7 +19,7 @@ _MOST_FUNCTIONS = 20_000
 
 
 def install(scope: str) -> None:
-    profile = cProfile.Profile(builtins=False)  # so a native call's time counts for the function that made it
+    profile = cProfile.Profile(builtins=False)
     calls: dict[int, int] = {}
     running = False
 
@@ -55,10 +55,7 @@ def install(scope: str) -> None:
             {
                 "file": code.co_filename,
                 "name": getattr(code, "co_qualname", code.co_name),
-                "line": code.co_firstlineno,
                 "calls": entry.callcount,
-                "own_s": entry.inlinetime,
-                "total_s": entry.totaltime,
             }
             for entry in entries[:_MOST_FUNCTIONS]
             if not isinstance(code := entry.code, str) and "perfbot_probe" not in code.co_filename

@@ -1,4 +1,4 @@
-"""Capture the modules that Inductor generates, the lines they came from, and hand-written Triton kernels."""
+"""Capture the modules that Inductor generates, the lines they came from, and the autotuner's choices."""
 
 from __future__ import annotations
 
@@ -53,34 +53,19 @@ def _load(original: Any, key: str, path: str, *args: Any, **kwargs: Any) -> Any:
     return module
 
 
+def tuners() -> list[tuple[str, str, Any]]:
+    """What launches each generated Triton kernel, after its module's key and its name."""
+    every = ((key, name, value) for key, module in modules.items() if module for name, value in vars(module).items())
+    return [found for found in every if type(found[2]).__name__.endswith("Autotuner")]
+
+
 def _choices() -> None:
-    for key, module in modules.items():
-        for name, tuner in vars(module).items() if module else ():
-            if type(tuner).__name__.endswith("Autotuner") and len(tuner.launchers) == 1:
-                hooks.facts.setdefault("tunings", {}).setdefault(key, {})[name] = {
-                    "choice": autotune.choice_of(tuner.launchers[0].config),
-                    "candidates": getattr(tuner, "perfbot_candidates", []),
-                }
-
-
-def _triton_kernel(kernel: Any) -> None:
-    function = kernel.src.fn
-    # A kernel from one of Inductor's worker processes comes without its Python function.
-    if function.fn and not (function.fn.__module__ or "").startswith("torch._inductor.runtime"):
-        hooks.facts.setdefault("handwritten", {})[kernel.name] = {
-            "source": function.src,
-            "registers": kernel.n_regs,
-            "spills": kernel.n_spills,
-            "shared_bytes": kernel.metadata.shared,
-        }
-
-
-def _loaded_on_device(original: Any, kernel: Any) -> Any:
-    is_new = kernel.module is None
-    result = original(kernel)
-    if is_new and not re.match(r"triton_([a-z]{3}_fused|$)", kernel.name):
-        hooks.attempt("hand-written Triton", _triton_kernel, kernel)
-    return result
+    for key, name, tuner in tuners():
+        if len(tuner.launchers) == 1:
+            hooks.facts.setdefault("tunings", {}).setdefault(key, {})[name] = {
+                "choice": autotune.choice_of(tuner.launchers[0].config),
+                "candidates": getattr(tuner, "perfbot_candidates", []),
+            }
 
 
 @functools.cache
@@ -95,10 +80,5 @@ def install() -> None:
         "torch._inductor.codecache",
         "generated code",
         lambda codecache: hooks.wrap(codecache.PyCodeCache, "load_by_key_path", _load),
-    )
-    hooks.after_import(
-        "triton.compiler.compiler",
-        "hand-written Triton",
-        lambda compiler: hooks.wrap(compiler.CompiledKernel, "_init_handles", _loaded_on_device),
     )
     hooks.at_end("autotune choices", _choices)

@@ -1,79 +1,71 @@
-"""Time each kernel with torch's profiler: per call of a compiled graph, or per launch where there is none."""
+"""Time each kernel for one call of its compiled graph. Their sum is the metric `device time per call`."""
 
 from __future__ import annotations
 
-import json
-import os
-import sys
-import tempfile
-import threading
-from collections import Counter
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from statistics import median
 from typing import Any
 
-from perfbot_probe import clock, compiling, generated, hooks, trace
+from perfbot_probe import clock, compiling, generated, hooks, profiler
 from perfbot_probe.functions import WARM_UP_CALLS
 
+Event = dict[str, Any]
+CALL = "perfbot call "
+_ON_DEVICE, _LAUNCHES = ("kernel", "gpu_memcpy", "gpu_memset"), ("cuda_runtime", "cuda_driver")
 # The first calls under the profiler can be slow ones, so a quick graph gets many. The trace stays small all the same.
 _LEAST_CALLS, _MOST_CALLS, _ENOUGH_S = 30, 1000, 0.3
-_EAGER_LIMIT_S = 20  # of a script without graphs; its trace grows by megabytes a second
 
 
-class _Window:
-    """One stretch of profiling. It opens and closes on the main thread, as the profiler demands."""
+class _Outermost:
+    def __init__(self, events: list[Event]) -> None:
+        self.events: list[Event] = []
+        for event in sorted(events, key=lambda event: (event["ts"], -event["dur"])):
+            if not self.events or event["ts"] >= self.events[-1]["ts"] + self.events[-1]["dur"]:
+                self.events.append(event)
+        self._starts = [event["ts"] for event in self.events]
 
-    def __init__(self) -> None:
-        self.profiler: Any = None
-        self.closed: list[Any] = []
-        self.has_given_way = self.is_starting = False
-
-    def give_way(self, original: Any, *args: Any, **kwargs: Any) -> Any:
-        """torch has one profiler at a time, and the script's own comes first."""
-        if not self.is_starting:
-            self.close()
-            self.has_given_way = True
-        return original(*args, **kwargs)
-
-    def open(self, *, host: bool) -> None:
-        if self.profiler is None and not self.has_given_way and threading.current_thread() is threading.main_thread():
-            torch = sys.modules["torch"]
-            kinds = torch.profiler.ProfilerActivity
-            activities = [*[kinds.CPU] * host, *[kinds.CUDA] * torch.cuda.is_initialized()]
-            profiler = torch.profiler.profile(activities=activities)
-            self.is_starting = True
-            profiler.start()
-            self.is_starting = False
-            self.profiler = profiler
-
-    def close(self) -> None:
-        if self.profiler is not None and threading.current_thread() is threading.main_thread():
-            profiler, self.profiler = self.profiler, None
-            profiler.stop()
-            with tempfile.TemporaryDirectory() as folder:
-                profiler.export_chrome_trace(path := os.path.join(folder, "trace.json"))
-                with open(path, errors="replace") as file:
-                    self.closed.append(json.load(file, strict=False)["traceEvents"])
+    def around(self, time_us: float) -> Event | None:
+        at = bisect_right(self._starts, time_us) - 1
+        return self.events[at] if at >= 0 and time_us <= self._starts[at] + self.events[at]["dur"] else None
 
 
-def _span(name: str) -> Any:
-    return sys.modules["torch"]._C._profiler._RecordFunctionFast(name)
+def _launched(events: list[Event], calls: _Outermost) -> list[tuple[Event, str, Event]]:
+    """Each kernel with its call, and the name to file it under: a library's kernel goes under its operator."""
+    named = (e for e in events if e.get("cat") == "cpu_op" and ("::" in e["name"] or e["name"].startswith("cpp_")))
+    operators = _Outermost([e for e in named if (call := calls.around(e["ts"])) and e["ts"] > call["ts"]])
+    if not (on_device := [event for event in events if event.get("cat") in _ON_DEVICE]):
+        return [(call, e["name"], e) for e in operators.events if (call := calls.around(e["ts"]))]
+    launch_us = {e["args"].get("correlation"): e["ts"] for e in events if e.get("cat") in _LAUNCHES and "args" in e}
+    found = []
+    for event in on_device:
+        if (at_us := launch_us.get(event["args"].get("correlation"))) is not None and (call := calls.around(at_us)):
+            found.append((call, (operators.around(at_us) or event)["name"], event))
+    return found
 
 
-def _mark_cpp_kernels(module: Any) -> None:
-    """The profiler does not see generated C++ kernels by itself."""
+def per_call(traces: list[list[Event]]) -> list[dict[str, Any]]:
+    times: dict[tuple[str, str], dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    counts: Counter[str] = Counter()
+    for events in traces:
+        calls = _Outermost([e for e in events if e["name"].startswith(CALL) and e.get("cat") == "cpu_op"])
+        counts.update(call["name"][len(CALL) :] for call in calls.events)
+        for call, name, event in _launched(events, calls):
+            times[call["name"][len(CALL) :], name][id(call)].append(event["dur"])
+    return [
+        {
+            "graph": graph,
+            "name": name[:2000],
+            "launches": median(map(len, by_call.values())),
+            "us": median(map(sum, by_call.values())),
+        }
+        for (graph, name), by_call in times.items()
+        if len(by_call) * 2 > counts[graph]
+    ]
 
-    def marked(name: str, kernel: Any) -> Any:
-        def run(*args: Any) -> Any:
-            with _span(name):
-                return kernel(*args)
 
-        return run
-
-    for name, value in list(vars(module).items()) if module else ():
-        if name.startswith("cpp_") and callable(value):
-            setattr(module, name, marked(name, value))
-
-
-def _per_call(window: _Window) -> None:
+def install() -> None:
+    window = profiler.Profiler()
     calls: Counter[str] = Counter()
     profiled: Counter[str] = Counter()
     first_s: dict[str, float] = {}
@@ -88,83 +80,22 @@ def _per_call(window: _Window) -> None:
         key = graph.cache_key
         calls[key] += 1
         if calls[key] == 1:
-            hooks.attempt("kernel times", _mark_cpp_kernels, generated.modules.get(key))
+            hooks.attempt("kernel times", profiler.mark_cpp_kernels, generated.modules.get(key))
         if calls[key] <= WARM_UP_CALLS:
             return original(graph, *args)
-        if window.profiler and (all(map(has_enough, (key, *in_window))) or profiled[key] > 2 * _MOST_CALLS):
+        if window.is_open and (all(map(has_enough, (key, *in_window))) or profiled[key] > 2 * _MOST_CALLS):
             hooks.attempt("kernel times", window.close)
-        if not window.profiler and not has_enough(key):
+        if not window.is_open and not has_enough(key):
             in_window.clear()
-            hooks.attempt("kernel times", lambda: window.open(host=True))
-        if not window.profiler:
+            hooks.attempt("kernel times", lambda: window.open(on_gpu=bool(hooks.cuda_if_started())))
+        if not window.is_open:
             return original(graph, *args)
         profiled[key] += 1
         first_s.setdefault(key, clock.now_s())
         in_window.add(key)
-        with _span(trace.CALL + key):
+        with profiler.span(CALL + key):
             return original(graph, *args)
 
     compiling.watch("kernel times", window.close, lambda: None)
     compiling.around_graph_calls("kernel times", call_graph)
-
-
-def _per_launch(window: _Window, on_gpu: bool) -> None:
-    def start(torch: Any) -> None:
-        if on_gpu:
-            hooks.wrap(torch.cuda, "_lazy_init", initialise)
-            return
-        import signal
-
-        window.open(host=True)
-        signal.signal(signal.SIGALRM, lambda *_: hooks.attempt("kernel times", window.close))
-        signal.alarm(_EAGER_LIMIT_S)
-
-    def initialise(original: Any) -> None:
-        was_ready = sys.modules["torch"].cuda.is_initialized()
-        original()
-        if not was_ready and sys.modules["torch"].cuda.is_initialized():
-            hooks.attempt("kernel times", lambda: window.open(host=False))
-
-    hooks.after_import("torch", "kernel times", start)
-    if on_gpu:
-        hooks.after_import("triton.runtime.autotuner", "kernel times", lambda module: _skip_trials(window, module))
-
-
-def _skip_trials(window: _Window, autotuner: Any) -> None:
-    """`triton.autotune` launches every candidate under the kernel's one name, and far more often than the script."""
-    is_paused = False
-
-    def trial(original: Any, *args: Any, **kwargs: Any) -> Any:
-        nonlocal is_paused
-        is_paused = is_paused or window.profiler is not None
-        hooks.attempt("kernel times", window.close)
-        return original(*args, **kwargs)
-
-    def launch(original: Any, *args: Any, **kwargs: Any) -> Any:
-        nonlocal is_paused
-        result = original(*args, **kwargs)
-        if is_paused:
-            is_paused = False
-            hooks.attempt("kernel times", lambda: window.open(host=False))
-        return result
-
-    hooks.wrap(autotuner.Autotuner, "_bench", trial)
-    hooks.wrap(autotuner.Autotuner, "run", launch)
-
-
-def install() -> None:
-    window, scope = _Window(), os.environ.get("PB_KERNELS")
-    hooks.after_import(
-        "torch.autograd.profiler", "kernel times", lambda m: hooks.wrap(m.profile, "_prepare_trace", window.give_way)
-    )
-    _per_call(window) if scope == "calls" else _per_launch(window, scope == "gpu")
-
-    def save() -> None:
-        window.close()
-        if window.closed:
-            handwritten = hooks.facts.get("handwritten", ())
-            hooks.facts["profile"] = (
-                trace.per_call(window.closed) if scope == "calls" else trace.per_launch(window.closed, handwritten)
-            )
-
-    hooks.at_end("kernel times", save)
+    hooks.at_end("kernel times", lambda: hooks.facts.update(profile={"kernels": per_call(window.traces())}))

@@ -63,7 +63,7 @@ def _note_elapsed(start: Any, end: Any, seconds: float) -> None:
 
 def _save() -> None:
     if sites:
-        hooks.facts["reads"] = {
+        hooks.facts.setdefault("recording", {})["reads"] = {
             "sites": sites,
             "times_s": _times_s,
             "rounds": _rounds,

@@ -23,26 +23,51 @@ def _results_in_the_working_folder(dynamo: Any) -> None:
     dynamo.config.base_dir = os.getcwd()
 
 
+def _module(name: str) -> Any:
+    """Each is imported only if it is needed, since what the probe has imported costs the script no time."""
+    return __import__(f"perfbot_probe.{name}", fromlist=[name])
+
+
+def _record(
+    mode: str, *, on_gpu: bool, is_whole: bool, rare_clocks: bool, window: Any, limit_s: float, **_: Any
+) -> None:
+    if rare_clocks:
+        _module("clock").install_rare_ones()
+    if mode == "memory":
+        _module("memory").install(on_gpu=on_gpu)
+    elif mode == "sampled":
+        _module("samples").install(is_whole=is_whole)
+    else:
+        _module("timeline").install(window, limit_s, on_gpu=on_gpu)
+
+
+def _install_recorders(mode: str, scope: str) -> None:
+    if mode in ("cold", "fingerprint", "kernels", "traced"):
+        _module("generated").install()
+    if mode in ("cold", "fingerprint"):
+        _module("triton_kernels").watch_loading()
+    if mode in ("cold", "sampled"):
+        _module("compiling").install()
+    if mode == "counted" and scope == "script":
+        _module("operators").install()
+    if mode in ("counted", "fingerprint") and scope:
+        _module("functions").install(scope)
+    if mode == "kernels":
+        _module("kernel_times").install()
+    if mode in ("memory", "sampled", "traced"):
+        _record(mode, **__import__("json").loads(os.environ["PB_RECORDER"]))
+
+
 def _start_run() -> None:
     mode = os.environ["PB_MODE"]
     hooks.at_end("peak memory", _peak_device_memory)
     if mode == "timed":
         return
-    from perfbot_probe import compiling, functions, generated, kernel_times, operators, script, usage
+    from perfbot_probe import script, usage
 
     if os.environ.get("PB_FIRST"):
         usage.install()
-    if mode in ("cold", "fingerprint", "kernels"):
-        generated.install()
-    if mode == "cold":
-        compiling.install()
-        hooks.after_import("torch", "kernel times", lambda torch: hooks.facts.update(used_torch=hasattr(torch, "_C")))
-    if mode == "kernels":
-        kernel_times.install()
-    if mode == "operators" or (mode == "counted" and os.environ.get("PB_FUNCTIONS") == "script"):
-        operators.install()
-    if scope := os.environ.get("PB_FUNCTIONS"):
-        functions.install(scope)
+    hooks.attempt("profiles", _install_recorders, mode, os.environ.get("PB_SCOPE", ""))
     if os.environ.get("PB_FIRST"):
         script.install()  # last, since it would take the others' work for the script's
 

@@ -39,8 +39,10 @@ def install(reads: Any, turn_s: float, core: int | None) -> None:
     def on_timer(number: int, frame: Any) -> None:
         eval_frame = sys.modules.get("torch._C._dynamo.eval_frame")
         callback = eval_frame.set_eval_frame(None) if eval_frame else None
-        if not clock.is_being_read:
+        if not clock.is_busy:
+            clock.is_busy = True
             end_turn()
+            clock.is_busy = False
         signal.setitimer(signal.ITIMER_PROF, turn_s)
         if eval_frame:
             eval_frame.set_eval_frame(callback)

@@ -1,0 +1,140 @@
+"""Group the charges of two accounts into shifts. Each charge goes into one, so the shifts add up as the accounts do.
+
+A charge goes into the narrowest group whose change is large: its own operator or kernel, then its line, then the line
+that called it anew. What is left over is grouped again with a lower bar.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+from runner.account.charge import Charge, total
+from runner.account.recording import Place
+from runner.causes import thresholds
+from runner.causes.lines import Lines
+
+Sides = tuple[Sequence[Charge], Sequence[Charge]]
+Grouping = Callable[[int, Charge], tuple[Hashable, Place | None] | None]
+
+
+@dataclass(frozen=True)
+class Shift:
+    sides: Sides
+    place: Place | None = None
+    is_one_thing: bool = True  # as against all that a line does
+    module: str = ""  # that is imported
+    group: int | None = None  # of generated kernels that changed alike
+
+    @property
+    def lost(self) -> float:
+        return total(self.sides[1]) - total(self.sides[0])
+
+    @property
+    def larger(self) -> Sequence[Charge]:
+        """The side that spends more."""
+        return self.sides[self.lost > 0 or not self.sides[0]]
+
+
+def modules_of(charge: Charge) -> list[str]:
+    return [place.function for place in charge.path if place.role == "import"]
+
+
+def _replaced_kernels(sides: Sides, groups: Mapping[str, int]) -> dict[tuple[str, str], str]:
+    """Within one operator, the costliest kernel that is gone is taken to have become the costliest new one."""
+    costs: list[dict[tuple[str, str], float]] = [defaultdict(float), defaultdict(float)]
+    for side, charges in enumerate(sides):
+        for one in charges:
+            costs[side][one.operator, one.name] += one.cost if one.kind == "kernel" and one.name not in groups else 0
+    gone, new = (
+        {key[0]: key[1] for key in sorted(own, key=own.__getitem__) if own[key] and key not in other}
+        for own, other in (costs, costs[::-1])
+    )
+    return {(operator, name): new[operator] for operator, name in gone.items() if operator in new}
+
+
+class _Groupings:
+    def __init__(self, sides: Sides, lines: Lines, groups: Mapping[str, int], *, are_versions: bool) -> None:
+        self._lines, self._groups, self._are_versions = lines, groups, are_versions
+        self._replaced = _replaced_kernels(sides, groups)
+        self._imported = [{name for charge in charges for name in modules_of(charge)} for charges in sides]
+
+    def _key(self, side: int, place: Place | None) -> Hashable:
+        return self._lines.key(side, place) if place else None
+
+    def _import(self, side: int, charge: Charge) -> tuple[Hashable, Place | None]:
+        """The first module of the chain that only this side imports, or else the last that own code asked for."""
+        marks = [at for at, place in enumerate(charge.path) if place.role == "import"]
+        asked = [at for at in marks if at and charge.path[at - 1].role == "own"] or marks
+        new = [at for at in marks if charge.path[at].function not in self._imported[1 - side]]
+        at = new[0] if new and self._imported[1 - side] else asked[-1]
+        place = next((place for place in reversed(charge.path[:at]) if place.role == "own"), None)
+        return ("import", charge.path[at].function), place
+
+    def thing(self, side: int, charge: Charge) -> tuple[Hashable, Place | None]:
+        if charge.kind == "import" and modules_of(charge):
+            return self._import(side, charge)
+        if (group := self._groups.get(charge.name, self._groups.get(charge.operator))) is not None:
+            return ("group", group), charge.place
+        if charge.kind in ("kernel", "copy"):
+            name = charge.name if side else self._replaced.get((charge.operator, charge.name), charge.name)
+            return (charge.kind, name, charge.operator), charge.place
+        place = charge.place if charge.name else self._lines.spot(side, charge)
+        is_anywhere = charge.name and not self._are_versions
+        return (charge.kind, charge.name, None if is_anywhere else self._key(side, place)), place
+
+    def line(self, side: int, charge: Charge) -> tuple[Hashable, Place | None] | None:
+        """Generated kernels all come from the line that calls their graph, which says nothing."""
+        is_generated = charge.kind == "kernel" and not charge.operator
+        place = None if charge.kind == "import" or is_generated else self._lines.spot(side, charge)
+        return (("line", self._key(side, place)), place) if place else None
+
+    def operator(self, side: int, charge: Charge) -> tuple[Hashable, Place | None] | None:
+        return ((charge.kind, charge.operator or charge.name), charge.place) if charge.name else None
+
+    def origin(self, side: int, charge: Charge) -> tuple[Hashable, Place | None] | None:
+        place = self._lines.origin(side, charge) if self.line(side, charge) else None
+        return (("line", self._key(side, place)), place) if place else None
+
+
+def _grouped(sides: Sides, grouping: Grouping) -> tuple[dict[Hashable, Shift], Sides]:
+    """The groups, and the charges that belong in none. A group stands where its costliest charge does."""
+    members: dict[Hashable, tuple[list[Charge], list[Charge]]] = defaultdict(lambda: ([], []))
+    places: dict[Hashable, tuple[float, Place | None]] = {}
+    left: tuple[list[Charge], list[Charge]] = ([], [])
+    for side, charges in enumerate(sides):
+        for charge in charges:
+            key, place = grouping(side, charge) or (None, None)
+            (left if key is None else members[key])[side].append(charge)
+            places[key] = max(
+                places.get(key, (-1e99, None)), (charge.cost + side * 1e30, place), key=lambda pair: pair[0]
+            )
+    return {key: _shift(key, own, places[key][1]) for key, own in members.items()}, left
+
+
+def _shift(key: Hashable, sides: Sides, place: Place | None) -> Shift:
+    assert isinstance(key, tuple)
+    kind, name = key[:2]
+    return Shift(sides, place, kind != "line", name if kind == "import" else "", name if kind == "group" else None)
+
+
+def shifts_between(
+    sides: Sides, lines: Lines, groups: Mapping[str, int], whole: float, *, are_versions: bool
+) -> list[Shift]:
+    """The largest loss comes first. `whole` is the measured difference, and `groups` is by the kernel's name."""
+    by, large, small = _Groupings(sides, lines, groups, are_versions=are_versions), thresholds.LARGE, thresholds.SMALL
+    rounds: list[tuple[Grouping, float]] = [
+        (by.thing, large), (by.line, large), (by.operator, large), (by.origin, thresholds.WORTH_NAMING),
+        (by.thing, small), (by.line, small), (by.operator, small),
+    ]  # fmt: skip
+    found: list[Shift] = []
+    for grouping, least in rounds:
+        shifts, left = _grouped(sides, grouping)
+        ordered = sorted(shifts.values(), key=lambda shift: -abs(shift.lost))
+        kept = [one for one in ordered[: thresholds.MOST_SHIFTS - len(found)] if abs(one.lost) >= least * abs(whole)]
+        found += kept
+        before, after = (
+            [*left[side], *(c for one in ordered[len(kept) :] for c in one.sides[side])] for side in (0, 1)
+        )
+        sides = before, after
+    rest = [Shift(sides, is_one_thing=False)] if any(map(total, sides)) else []
+    return sorted([*found, *rest], key=lambda shift: -shift.lost)

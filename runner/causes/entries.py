@@ -1,0 +1,141 @@
+"""Describe a shift as an entry of the report: what it is, where, how often, and the facts that changed."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from runner.account.account import Account
+from runner.account.charge import Charge, total
+from runner.account.recording import short_path
+from runner.account.traced import THE_GPU
+from runner.causes import thresholds
+from runner.causes.difference import Shift, Sides, modules_of
+from runner.causes.lines import Lines
+from runner.formats.accounts import Entry, Kind
+from runner.formats.message import Message
+from runner.kernels.capture import Facts
+from runner.kernels.facts import changed_facts
+
+WAITS = "waits for the GPU"
+_BY_CHANCE = ("most of it in", "thread")  # facts that come from timings or from counters, and so do not repeat
+_MOST_FACTS = 24
+
+
+def telling_facts(sides: Sides) -> tuple[Facts, Facts]:
+    """Of each side, the facts of its costliest charge among those whose facts the other side has nowhere."""
+
+    def key(charge: Charge) -> tuple[object, ...]:
+        return tuple(item for item in charge.facts.items() if item[0] not in _BY_CHANCE)
+
+    keys = [set(map(key, charges)) for charges in sides]
+    own = [[charge for charge in sides[side] if key(charge) not in keys[1 - side]] for side in (0, 1)]
+    if not any(own):
+        same = max(sides[1], key=lambda charge: charge.cost).facts if sides[1] else {}
+        return dict(same), dict(same)
+    before, after = (max(own[n] or sides[n], key=lambda charge: charge.cost, default=None) for n in (0, 1))
+    return dict(before.facts) if before else {}, dict(after.facts) if after else {}
+
+
+def calls_of(charges: Sequence[Charge]) -> float | None:
+    return tidy_count(sum(charge.calls or 0 for charge in charges))
+
+
+def tidy_count(count: float | None) -> float | None:
+    """A count for one round comes from a division by a printed number, which was rounded."""
+    if not count:
+        return None
+    return round(count) if abs(round(count) - count) < thresholds.WHOLE_COUNT * count else float(f"{count:.3g}")
+
+
+def _mostly(shift: Shift, part: Callable[[Charge], object]) -> object | None:
+    """The part that holds most of a shift's change, if one does."""
+    lost: Counter[object] = Counter()
+    for sign, charges in zip((-1, 1), shift.sides, strict=True):
+        for charge in charges:
+            lost[part(charge)] += sign * charge.cost / (shift.lost or 1)  # type: ignore[assignment]
+    return next((key for key, share in lost.most_common(1) if share >= thresholds.MOST), None)
+
+
+@dataclass(frozen=True)
+class Describer:
+    accounts: tuple[Account, Account]
+    lines: Lines
+
+    def entry(self, shift: Shift) -> Entry:
+        place, first = shift.place, max(shift.larger, key=lambda charge: abs(charge.cost))
+        if not (place or shift.is_one_thing):
+            return Entry(kind="other", name=str(Message("entry_other")))
+        facts = telling_facts(shift.sides) if shift.is_one_thing else (Facts(), Facts())
+        kind, name = first.kind if shift.is_one_thing else self._kind_of_a_line(shift), first.name
+        calls = calls_of(shift.sides[0]), calls_of(shift.sides[1])
+        if shift.module:
+            name = shift.module
+        elif not (shift.is_one_thing and name):
+            name = (place and (place.text or place.function)) or next(iter(first.inside), str(Message(f"entry_{kind}")))
+            counts = self.lines.counts(self._key(shift)) if place and kind != "overlap" else (None, None)
+            calls = tidy_count(counts[0]), tidy_count(counts[1])
+        for side in (0, 1):
+            facts[side].update(self._more_facts(shift, side, kind) if shift.sides[side] or side else {})
+        is_unpaired = not all(shift.sides)
+        return Entry(
+            kind=kind,
+            name=name,
+            file=short_path(place.file) if place else None,
+            line=place.line if place else None,
+            before_calls=calls[0],
+            after_calls=calls[1],
+            facts=tuple(f for f in changed_facts(*facts) if is_unpaired or f.name != "thread")[:_MOST_FACTS],
+        )
+
+    def _key(self, shift: Shift) -> tuple[str, str, str]:
+        assert shift.place
+        return self.lines.key(int(bool(shift.sides[1])), shift.place)
+
+    def _kind_of_a_line(self, shift: Shift) -> Kind:
+        """A wait's own span is short. Its cost is that all the rest of its line no longer overlaps with the GPU."""
+        if len({calls_of([c for c in charges if c.name == THE_GPU]) for charges in shift.sides}) > 1:
+            return "wait"
+        kind = _mostly(shift, lambda charge: charge.kind)
+        return kind if kind in ("compile", "thread", "child", "wait", "memory", "kernel", "operator") else "python"
+
+    def _more_facts(self, shift: Shift, side: int, kind: Kind) -> Facts:
+        account, charges, facts = self.accounts[side], shift.sides[side], Facts()
+        if kind == "compile":
+            guards = [event.reason for event in account.compiles if event.reason]
+            facts |= {"compiles": len(account.compiles)} | ({"failed guard": guards[0]} if guards else {})
+        elif shift.module and charges:
+            chain = modules_of(max(charges, key=lambda charge: charge.cost))
+            facts["imports"] = " → ".join(chain[: chain.index(shift.module) + thresholds.IMPORTS_SHOWN])
+        elif kind == "copy" or not (shift.is_one_thing and kind == "kernel"):
+            facts |= self._of_its_lines(account, charges)
+        if charges is shift.larger and not shift.module and (part := self._main_part(shift)):
+            facts["most of it in"] = part
+        return facts
+
+    def _of_its_lines(self, account: Account, charges: Sequence[Charge]) -> Facts:
+        own = {charge.line for charge in charges}
+        there = [charge for charge in (*account.host, *account.device) if charge.line in own and charge.calls]
+        counts = {
+            WAITS: calls_of([charge for charge in there if charge.name == THE_GPU]),
+            "copies": calls_of([charge for charge in there if charge.kind == "copy"]),
+            "launches": calls_of([c for c in account.device if c.line in own and c.kind == "kernel"]),
+        }
+        return {name: count or 0 for name, count in counts.items()} if account.device else {}
+
+    def _main_part(self, shift: Shift) -> str:
+        """The operator, the library's function or the deeper line that holds most of a line's change."""
+
+        def part(charge: Charge) -> str:
+            is_deeper = charge.place and shift.place and charge.place.function != shift.place.function
+            if is_deeper and not (shift.is_one_thing or "<" in charge.place.function):  # type: ignore[union-attr]
+                path = [place.function for place in charge.path if place.role == "own"]
+                at = path.index(shift.place.function) if shift.place.function in path else len(path) - 2  # type: ignore[union-attr]
+                return path[min(at + 1, len(path) - 1)]
+            return "" if shift.is_one_thing and charge.name else charge.name or next(iter(charge.inside), "")
+
+        return str(_mostly(shift, part) or "")
+
+
+def amounts_of(shift: Shift) -> tuple[float | None, float | None]:
+    before, after = (total(charges) if charges else None for charges in shift.sides)
+    return before, after

@@ -1,0 +1,86 @@
+"""Which line of one side is which of the other's, and which lines run more often than they did."""
+
+import difflib
+import functools
+from collections import defaultdict
+
+from runner.account.account import Account
+from runner.account.charge import Charge
+from runner.account.recording import Line, Place, line_of
+from runner.causes import thresholds
+
+
+def _places(account: Account) -> dict[Line, Place]:
+    seen = (place for charge in (*account.host, *account.device) for place in charge.path if place.role == "own")
+    return {line_of(place): place for place in (*(account.counts or ()), *seen)}
+
+
+def _edits(before: dict[Line, Place], after: dict[Line, Place]) -> dict[Line, Line]:
+    """From a line that is gone to the new one in its function that is most like it."""
+    new: dict[tuple[str, str], list[Line]] = defaultdict(list)
+    for line in after.keys() - before.keys():
+        new[line[:2]].append(line)
+    likeness = [
+        (difflib.SequenceMatcher(None, old[2], now[2]).ratio() + 0.5 * (before[old].line == after[now].line), old, now)
+        for old in before.keys() - after.keys()
+        for now in sorted(new[old[:2]])[: thresholds.MOST_EDITS]
+    ]
+    found: dict[Line, Line] = {}
+    for ratio, old, now in sorted(likeness, reverse=True):
+        if ratio >= thresholds.LIKE_TEXT and old not in found and now not in found.values():
+            found[old] = now
+    return found
+
+
+class Lines:
+    def __init__(self, accounts: tuple[Account, Account], *, are_versions: bool) -> None:
+        """Only two versions of one program have edits. Two variants differ from their first line on."""
+        self._places, self._are_versions = [_places(account) for account in accounts], are_versions
+        self._edits = _edits(*self._places) if are_versions else {}
+        self._functions = [{line[:2] for line in places} for places in self._places]
+        self._has_counts = all(account.counts is not None or not account.host for account in accounts)
+        self._counts: list[dict[Line, float]] = [defaultdict(float), defaultdict(float)]
+        for side, account in enumerate(accounts):
+            for place, count in (account.counts or {}).items():
+                self._counts[side][self.key(side, place)] = max(self._counts[side][self.key(side, place)], count)
+        self._loops = {
+            (side, place.file, place.line): place
+            for side, places in enumerate(self._places)
+            for place in places.values()
+            if place.loop == place.line
+        }
+        self.is_recounted = functools.cache(self._is_recounted)
+
+    def key(self, side: int, place: Place) -> Line:
+        return line_of(place) if side else self._edits.get(line_of(place), line_of(place))
+
+    def counts(self, key: Line) -> tuple[float | None, float | None]:
+        """How often it runs in a round."""
+        return self._counts[0].get(key) or None, self._counts[1].get(key) or None
+
+    def is_edited(self, key: Line) -> bool:
+        return self._are_versions and (
+            key in self._edits.values() or (key in self._places[0]) != (key in self._places[1])
+        )
+
+    def _is_recounted(self, key: Line) -> bool:
+        before, after = (count or 0 for count in self.counts(key))
+        return self._has_counts and max(before, after) > thresholds.MORE_OFTEN * min(before, after)
+
+    def spot(self, side: int, charge: Charge) -> Place | None:
+        """The charge's own line, or the loop that makes that line run more often than the line before the loop."""
+        if not (place := charge.place) or not self.is_recounted(key := self.key(side, place)):
+            return place
+        loop = self._loops.get((side, place.file, place.loop))
+        is_hot = (self.counts(key)[side] or 0) > thresholds.IN_A_LOOP
+        return loop if loop and is_hot and self.is_recounted(self.key(side, loop)) else place
+
+    def origin(self, side: int, charge: Charge) -> Place | None:
+        """The outermost line that runs more often, or that calls a function which the other side does not."""
+        path = [place for place in charge.path if place.role == "own"]
+        for at, place in enumerate(path if self._are_versions else ()):
+            if at and line_of(place)[:2] not in self._functions[1 - side]:
+                return path[at - 1]
+            if self.is_recounted(self.key(side, place)):
+                return place
+        return charge.place
