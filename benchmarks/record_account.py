@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from unittest import mock
 
-from perfbot.__main__ import main as perfbot
+from perfbot.cli import main as perfbot
 from runner.account.account import Records
 from runner.causes import explain
 from runner.causes.finding import Explanation

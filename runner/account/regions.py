@@ -23,6 +23,7 @@ _NEARBY_SITES = 6  # a timing has few other reads inside it, unless it starts at
 _CLOCK_ERROR_S, _LEAST_ERROR = 2e-6, 0.001  # between a logged time and the one that the script got
 # How far a number may lie from a statistic below, since a script may drop its warm-up or take another quantile.
 _NEARLY, _NEARLY_IF_CUT = 0.03, 0.15
+_BRIEF = 0.05  # the doubt in a span that is no longer than the clock's error, and so fits any number
 _TELLING = 8  # times its rounding; a number that moved this much between runs shows which region moved with it
 
 
@@ -234,6 +235,7 @@ def tie(runs: Sequence[tuple[Reads, Value]]) -> Tie | None:
         rarity = 1e-4 * (order + (region.parts > 1) + (region.burst is not None)) + 1e-5 * abs(
             region.end - region.start
         )
+        rarity += _BRIEF * min(max(errors), 1)
         for is_rate, unit_s in _readings(values[0]):
             tried = Tie(region, name, is_rate, unit_s)
             # A timer's total is its loop's length times its time for each round.

@@ -116,10 +116,15 @@ def _with_memory(runs: Runs, comparison: Comparison, found: Explanation, labels:
     peak = comparison.metrics.get(PEAK_MEMORY)
     if found.memory or not peak or abs(peak.after - peak.before) < thresholds.LEAST_MEMORY_MIB:
         return found
-    if abs(math.log(peak.ratio)) < thresholds.MEMORY_MOVED:
+    is_of_a_compile = not (comparison.on_gpu or peak.interval) and any(
+        run.capture.compile_s for run in comparison.first
+    )
+    if abs(math.log(peak.ratio)) < thresholds.MEMORY_MOVED or is_of_a_compile:
         return found
     own = _of_memory(runs, subjects_of(comparison, PEAK_MEMORY), (peak.before, peak.after), labels)
-    return replace(found, memory=own.memory) if own else found
+    memory = own.memory if own else None
+    is_telling = memory and abs(memory.unexplained_bytes) < thresholds.HALF * abs(memory.measured_bytes)
+    return replace(found, memory=memory) if is_telling else found
 
 
 def explain(runs: Runs, comparison: Comparison) -> Explanation:

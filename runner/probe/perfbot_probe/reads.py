@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 
 from perfbot_probe import clock, hooks
@@ -30,7 +31,7 @@ def _note_counts(frame: Any) -> None:
 
 
 def _rounds_of_a_timer(frames: list[Any]) -> int | None:
-    timers = (frame for frame in frames[:2] if clock.kind_of(frame.f_code.co_filename) == "timer")
+    timers = itertools.takewhile(lambda frame: clock.kind_of(frame.f_code.co_filename) == "timer", frames[:3])
     for rounds in (frame.f_locals.get(name) for frame in timers for name in _ROUNDS):
         if rounds and isinstance(rounds, (int, range)):
             return len(rounds) if isinstance(rounds, range) else rounds

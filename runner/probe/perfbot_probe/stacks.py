@@ -7,7 +7,7 @@ import linecache
 import opcode
 import re
 
-from perfbot_probe import places
+from perfbot_probe import clock, places
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def is_entering(frame: Any) -> bool:
 
 @functools.cache
 def is_own(file: str) -> bool:
-    return places.is_under_test(file) or not (places.is_library(file) or file.startswith(("<timeit", "<magic")))
+    return clock.kind_of(file) != "timer" and (places.is_under_test(file) or not places.is_library(file))
 
 
 @functools.cache

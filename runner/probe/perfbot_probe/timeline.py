@@ -51,6 +51,9 @@ class _Timeline:
             self._alarm.set(_LOOK_EVERY_S)
         self.is_inside = True
         self._tracer.start(frame)
+        self._left_s = (
+            clock.read_at_s + clock.stopped_s if clock.is_busy else self._left_s
+        )  # as the read will hide this
 
     def leave(self) -> None:
         self._tracer.stop()
@@ -67,7 +70,7 @@ class _Timeline:
             self._steps.clear()
             hooks.attempt("operators", lambda: self._profiler.open(on_gpu=self._on_gpu, shapes=True))
             self._mark()
-        self._detail_from_s = self._left_s = clock.now_s()
+        self._detail_from_s = clock.now_s()
         triton_kernels.is_watching = True
 
     def on_compile(self, *, is_compiling: bool) -> None:
@@ -83,8 +86,7 @@ class _Timeline:
 
     def _step(self, node: int, begins: bool) -> None:
         now_s, steps = clock.now_s(), self._steps
-        if steps:
-            steps[-1][2] = now_s - self._left_s
+        self._end_step(now_s)
         if node not in self._seen:
             self._seen.add(node)
             self._newest = len(steps)
@@ -93,7 +95,11 @@ class _Timeline:
             self._end_detail()
         else:
             steps.append([now_s, node, 0.0, begins])
-            self._left_s = clock.now_s()
+            self._left_s = clock.now_s() - clock.hidden_s
+
+    def _end_step(self, now_s: float) -> None:
+        if self._steps:
+            self._steps[-1][2] = max(now_s - clock.hidden_s - self._left_s, 0)
 
     def _end_detail(self) -> None:
         if self._tracer.on_step:
@@ -107,8 +113,7 @@ class _Timeline:
         now_s = clock.now_s()
         is_full = len(self._steps) + self._tracer.calls > _MOST_STEPS or now_s - self._detail_from_s > _LONGEST_DETAIL_S
         if self._tracer.on_step and is_full and not clock.is_busy:
-            if self._steps:
-                self._steps[-1][2] = now_s - self._left_s
+            self._end_step(now_s)
             self.facts["ends_in_a_line"] = self.is_inside
             self._end_detail()
         elif now_s - self._began_s > self._limit_s and not clock.is_busy:
