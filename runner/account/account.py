@@ -68,7 +68,8 @@ def traced_of(records: Records) -> Traced | None:
     counted = sum(span.rounds for span in spans if trace.first_read <= span.start and span.end <= trace.last_read)
     if not counted or run.number <= 0:
         return None
-    return Traced(recording, trace, counted * tie.rounds(reads, run.number) / sum(s.rounds for s in tie.spans(reads)))
+    steady = records.sampled if records.sampled and tie.is_by_a_count else run  # tracing makes the spans uneven
+    return Traced(recording, trace, counted * tie.divisor(steady.recordings[0].reads, steady.number))
 
 
 def _host_of_a_process(records: Records, run: Recorded) -> list[Charge]:
@@ -94,10 +95,10 @@ def _host_of_a_region(tie: Tie, run: Recorded, spans: Sequence[Span], traced: Tr
     return found
 
 
-def device_lane(traced: Traced, round_us: float) -> list[Charge]:
+def device_lane(traced: Traced, round_us: float, between_events_us: float) -> list[Charge]:
     """The profiler leaves kernels as they are, and lengthens the GPU's waits for the host. That is taken out of them.
 
-    `round_us` is a round's time without the profiler.
+    `round_us` is a round's time without the profiler. Where events time it, `between_events_us` is its traced time.
     """
     launches = device.launches_of(traced)
     work, gaps = device.work_of(traced, launches), device.gaps_of(traced, launches)
@@ -107,6 +108,8 @@ def device_lane(traced: Traced, round_us: float) -> list[Charge]:
         return [replace(one, cost=one.cost * round_us / extent_us) for one in (*work, *gaps) if is_usable]
     own = [gap for gap in gaps if gap.name == device.BETWEEN_KERNELS]
     for_the_host = [gap for gap in gaps if gap.name != device.BETWEEN_KERNELS]
+    if (ends_us := between_events_us - total(work) - total(gaps)) > 0:
+        for_the_host.append(Charge("idle", device.AT_THE_ENDS, (), ends_us))
     left = min(max(round_us - total(work) - total(own), 0) / (total(for_the_host) or 1), 1)
     return [*work, *own, *(replace(gap, cost=gap.cost * left) for gap in for_the_host)]
 
@@ -125,5 +128,6 @@ def account_of(records: Records) -> Account:
         on_host = _host_of_a_process(records, run)
     if not traced:
         return Account(round_us, on_host, round=kind, compiles=compiles)
-    lanes = host.with_operators(on_host, traced), device_lane(traced, round_us)
+    between_events_us = wall_us(records, records.traced) if tie and tie.region.of_events and records.traced else 0
+    lanes = host.with_operators(on_host, traced), device_lane(traced, round_us, between_events_us)
     return Account(round_us, *lanes, traced.counts, kind, compiles, traced)

@@ -16,6 +16,7 @@ from runner.kernels.libraries import facts_in, short_name
 from runner.kernels.ptx import facts_of
 
 AFTER_A_WAIT, FOR_A_LAUNCH, BETWEEN_KERNELS = "idle after a wait", "idle until the next launch", "gaps between kernels"
+AT_THE_ENDS = "idle before the first kernel and after the last"
 _PLACES = {"H": "the host", "D": "the GPU", "P": "another GPU"}
 _WIDEST_ACCESS_BYTES = 16
 

@@ -1,5 +1,6 @@
 """The host's lane: samples give each line's time, and the trace splits that among the line's operators."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,11 +11,12 @@ from runner.account.sampled import charge_of
 from runner.account.traced import Traced
 
 _HEAVY_US = 3  # for one visit of a line. The tracer times such a line to within about a tenth
-_MISSED = 0.7  # of a heavy line's traced time: with less than this in samples, they were taken late
+_TOO_MANY, _FAR_TOO_MANY = 1.3, 3  # times a line's due in samples: some of them, or most, were an earlier line's
 _LATEST = 5  # lines
+ByLine = dict[Line | None, list[Charge]]
 
 
-def _by_line(charges: Sequence[Charge]) -> dict[Line | None, list[Charge]]:
+def _by_line(charges: Sequence[Charge]) -> ByLine:
     found = defaultdict(list)
     for charge in charges:
         found[charge.line].append(charge)
@@ -25,23 +27,33 @@ def _scaled(charges: Sequence[Charge], factor: float) -> list[Charge]:
     return [replace(charge, cost=charge.cost * factor) for charge in charges]
 
 
-def _with_late_samples_moved(
-    sampled: dict[Line | None, list[Charge]], stepped: dict[Line | None, list[Charge]], traced: Traced
-) -> None:
+def _due_us(sampled: ByLine, stepped: ByLine, heavy: set[Line | None], *, is_whole: bool) -> dict[Line | None, float]:
+    """What each line should have in samples, by the trace. For a light line that is an upper bound."""
+    sampled_us, traced_us = (sum(map(total, lines.values())) for lines in (sampled, stepped))
+    pace = sampled_us / sum(total(stepped[line]) for line in heavy)
+    pace = max(sampled_us / traced_us, min(pace, 1)) if is_whole else pace
+    return {line: total(charges) * pace for line, charges in stepped.items()}
+
+
+def _with_late_samples_moved(sampled: ByLine, stepped: ByLine, traced: Traced) -> None:
     """Python handles a signal only at a call or a loop's end, so the samples of `a @ b` land on a later line."""
-    heavy = [line for line, us in traced.us_a_visit().items() if us >= _HEAVY_US and line in stepped]
-    if not (heavy_us := sum(total(stepped[line]) for line in heavy)):
+    if not (heavy := {line for line, us in traced.us_a_visit().items() if us >= _HEAVY_US and line in stepped}):
         return
-    pace = sum(map(total, sampled.values())) / heavy_us
-    due = {line: total(stepped[line]) * (min(pace, 1) if traced.is_whole else pace) for line in heavy}
-    for line in heavy:
-        later = line
-        for _ in range(_LATEST if total(sampled[line]) < _MISSED * due[line] else 0):
-            later = traced.next_lines.get(later)
-            has_us = total(sampled[later])
-            if later != line and (us := min(due[line] - total(sampled[line]), has_us - due.get(later, 0))) > 0:
-                sampled[later] = _scaled(sampled[later], 1 - us / has_us)
-                sampled[line] += _scaled(stepped[line], us / total(stepped[line]))
+    due = _due_us(sampled, stepped, heavy, is_whole=traced.is_whole)
+    for line in [*reversed(due)] * 2:  # once more for the end of a loop, whose samples land at its start
+        if total(sampled[line]) <= _TOO_MANY * due[line]:
+            continue
+        earlier = [line]
+        for _ in range(_LATEST):
+            earlier.append(traced.previous_lines.get(earlier[-1]))
+        takers = [one for one in dict.fromkeys(earlier) if one in heavy and one != line]
+        wanted = [(one, due[one] - total(sampled[one])) for one in takers]
+        is_far_off = total(sampled[line]) > _FAR_TOO_MANY * due[line]
+        for taker, most_us in (*wanted, *((one, math.inf) for one in takers[:1] if is_far_off)):
+            has_us = total(sampled[line])
+            if (us := min(most_us, has_us - due[line])) > 0:
+                sampled[line] = _scaled(sampled[line], 1 - us / has_us)
+                sampled[taker] += _scaled(stepped[taker], us / total(stepped[taker]))
 
 
 def _split(sampled: Sequence[Charge], parts: Sequence[Charge], traced_us: float) -> Iterator[Charge]:

@@ -8,7 +8,7 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pydantic import Field
@@ -24,6 +24,7 @@ _CLOCK_ERROR_S, _LEAST_ERROR = 2e-6, 0.001  # between a logged time and the one 
 # How far a number may lie from a statistic below, since a script may drop its warm-up or take another quantile.
 _NEARLY, _NEARLY_IF_CUT = 0.03, 0.15
 _BRIEF = 0.05  # the doubt in a span that is no longer than the clock's error, and so fits any number
+_WHOLE = 0.005
 _TELLING = 8  # times its rounding; a number that moved this much between runs shows which region moved with it
 
 
@@ -88,6 +89,7 @@ class Tie:
     statistic: str = "mean"
     is_rate: bool = False
     unit_s: float = 1  # what 1 of the number stands for: in seconds, or in items a second
+    is_by_a_count: bool = True  # of the script's. Otherwise the number only moved with the region
 
     def spans(self, reads: Reads) -> Sequence[Span]:
         return _STATISTICS[self.statistic][1](regions_of(reads).get(self.region, ()))
@@ -101,6 +103,11 @@ class Tie:
         whole = _STATISTICS[self.statistic][0]([span.each_s for span in regions_of(reads)[self.region]])
         share = 1 / len(self.spans(reads)) if self.statistic == "total" else 1
         return whole / self.seconds(number) * share * sum(span.rounds for span in self.spans(reads))
+
+    def divisor(self, reads: Reads, number: float) -> float:
+        """The rounds for each round of a timer, or for each span. It is whole unless the number was scaled."""
+        found = self.rounds(reads, number) / sum(span.rounds for span in self.spans(reads))
+        return round(found) if abs(round(found) - found) < _WHOLE * found else found
 
 
 @dataclass(frozen=True)
@@ -122,7 +129,7 @@ class Window:
 def window_of(tie: Tie, reads: Reads) -> Window:
     """It leaves out a first span that the printed number does not rest on, since that may be a warm-up."""
     region, spans = tie.region, regions_of(reads)[tie.region]
-    spans = spans[tie.statistic not in ("mean", "total") and len(spans) > 2 :]
+    spans = spans[tie.statistic not in ("mean", "total") and len(spans) > 2 and spans[0].rounds == 1 :]
     ends_once = all(reads.sites[span.start + 1 : span.end + 1].count(region.end) == 1 for span in spans)
     places, row, in_row, is_in_a_span, row_has_ended = {}, -1, 0, False, True
     for at, site in enumerate(reads.sites):
@@ -208,13 +215,15 @@ def _doubt(rounds: Sequence[float], errors: Sequence[float], known: set[int], ne
     count = min(known, key=lambda count: abs(math.log(count) - middle))
     offs = [abs(one - math.log(count)) for one in rounds]
     excess = max(off - error for off, error in zip(offs, errors, strict=True))
-    return None if excess > nearly else max(excess, 0) + max(offs) / 20 + 1e-4 * (count > 1)
+    return None if excess > nearly else max(excess + _LEAST_ERROR, 0) + max(offs) / 20 + 1e-4 * (count > 1)
 
 
-def tie(runs: Sequence[tuple[Reads, Value]]) -> Tie | None:
+def tie(runs: Sequence[tuple[Reads, Value]], printed: float = math.inf) -> Tie | None:
     """The region whose time gives the number in each of these runs. They may be of two sides that time alike.
 
     The number has to be that time divided by a count in the script. Failing that, it has to move with it.
+    `printed` is how many numbers a run prints. One span of several is likelier the least of them than a case of
+    its own, unless there is a number for each.
     """
     regions, values = [regions_of(reads) for reads, _ in runs], [value for _, value in runs]
     if not all(value.value > 0 for value in values):
@@ -235,7 +244,7 @@ def tie(runs: Sequence[tuple[Reads, Value]]) -> Tie | None:
         rarity = 1e-4 * (order + (region.parts > 1) + (region.burst is not None)) + 1e-5 * abs(
             region.end - region.start
         )
-        rarity += _BRIEF * min(max(errors), 1)
+        rarity += 1e-3 * (region.parts > printed) + _BRIEF * min(max(errors), 1)
         for is_rate, unit_s in _readings(values[0]):
             tried = Tie(region, name, is_rate, unit_s)
             # A timer's total is its loop's length times its time for each round.
@@ -245,5 +254,6 @@ def tie(runs: Sequence[tuple[Reads, Value]]) -> Tie | None:
                 if (doubt := _doubt(rounds, errors, counts, nearly * bool(values[0].unit))) is not None:
                     found.append((doubt + rarity, tried))
                 elif is_telling and spread <= 2 * max(errors) + nearly * (len(common) == 1):
-                    found.append((_NEARLY / 3 + spread + rarity + 1e-6 * abs(rounds[0]), tried))
+                    doubt = _NEARLY / 3 + spread + rarity + 1e-6 * abs(rounds[0])
+                    found += [(doubt, replace(tried, is_by_a_count=False))] if is_rate or min(rounds) > 0 else []
     return min(found, key=lambda pair: pair[0])[1] if found else None

@@ -166,10 +166,10 @@ class Traced:
         return merged(self._parts())
 
     @functools.cached_property
-    def next_lines(self) -> dict[Line | None, Line | None]:
-        """The line that most often follows each."""
+    def previous_lines(self) -> dict[Line | None, Line | None]:
+        """The line that most often comes before each."""
         lines = [line for line, _ in itertools.groupby(self.line(step.node) for step in self.trace.steps)]
-        return dict(pair for pair, _ in reversed(Counter(itertools.pairwise(lines)).most_common()))
+        return {line: last for (last, line), _ in reversed(Counter(itertools.pairwise(lines)).most_common())}
 
     def us_a_visit(self) -> dict[Line | None, float]:
         times = defaultdict(list)

@@ -6,7 +6,7 @@ that called it anew. What is left over is grouped again with a lower bar.
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runner.account.charge import Charge, total
 from runner.account.recording import Place
@@ -79,8 +79,11 @@ class _Groupings:
             name = charge.name if side else self._replaced.get((charge.operator, charge.name), charge.name)
             return (charge.kind, name, charge.operator), charge.place
         place = charge.place if charge.name else self._lines.spot(side, charge)
+        if charge.kind == "python" and place:
+            return ("line", self._key(side, place)), place
         is_anywhere = charge.name and not self._are_versions
-        return (charge.kind, charge.name, None if is_anywhere else self._key(side, place)), place
+        kind, name = ("operator", charge.operator) if charge.operator else (charge.kind, charge.name)  # with its waits
+        return (kind, name, None if is_anywhere else self._key(side, place)), place
 
     def line(self, side: int, charge: Charge) -> tuple[Hashable, Place | None] | None:
         """Generated kernels all come from the line that calls their graph, which says nothing."""
@@ -89,14 +92,14 @@ class _Groupings:
         return (("line", self._key(side, place)), place) if place else None
 
     def operator(self, side: int, charge: Charge) -> tuple[Hashable, Place | None] | None:
-        return ((charge.kind, charge.operator or charge.name), charge.place) if charge.name else None
+        return (("any", charge.operator or charge.name), charge.place) if charge.name else None
 
     def origin(self, side: int, charge: Charge) -> tuple[Hashable, Place | None] | None:
         place = self._lines.origin(side, charge) if self.line(side, charge) else None
         return (("line", self._key(side, place)), place) if place else None
 
 
-def _grouped(sides: Sides, grouping: Grouping) -> tuple[dict[Hashable, Shift], Sides]:
+def _grouped(sides: Sides, grouping: Grouping) -> tuple[dict[Hashable, Shift], tuple[list[Charge], list[Charge]]]:
     """The groups, and the charges that belong in none. A group stands where its costliest charge does."""
     members: dict[Hashable, tuple[list[Charge], list[Charge]]] = defaultdict(lambda: ([], []))
     places: dict[Hashable, tuple[float, Place | None]] = {}
@@ -109,6 +112,10 @@ def _grouped(sides: Sides, grouping: Grouping) -> tuple[dict[Hashable, Shift], S
                 places.get(key, (-1e99, None)), (charge.cost + side * 1e30, place), key=lambda pair: pair[0]
             )
     return {key: _shift(key, own, places[key][1]) for key, own in members.items()}, left
+
+
+def _joined(one: Sides, other: Sides) -> Sides:
+    return [*one[0], *other[0]], [*one[1], *other[1]]
 
 
 def _shift(key: Hashable, sides: Sides, place: Place | None) -> Shift:
@@ -126,15 +133,17 @@ def shifts_between(
         (by.thing, large), (by.line, large), (by.operator, large), (by.origin, thresholds.WORTH_NAMING),
         (by.thing, small), (by.line, small), (by.operator, small),
     ]  # fmt: skip
-    found: list[Shift] = []
+    found: dict[Hashable, Shift] = {}
     for grouping, least in rounds:
         shifts, left = _grouped(sides, grouping)
-        ordered = sorted(shifts.values(), key=lambda shift: -abs(shift.lost))
-        kept = [one for one in ordered[: thresholds.MOST_SHIFTS - len(found)] if abs(one.lost) >= least * abs(whole)]
-        found += kept
-        before, after = (
-            [*left[side], *(c for one in ordered[len(kept) :] for c in one.sides[side])] for side in (0, 1)
-        )
-        sides = before, after
+        for key, shift in sorted(shifts.items(), key=lambda item: -abs(item[1].lost)):
+            if key in found:
+                found[key] = replace(found[key], sides=_joined(found[key].sides, shift.sides))
+            elif abs(shift.lost) >= least * abs(whole) and len(found) < thresholds.MOST_SHIFTS:
+                found[key] = shift
+            else:
+                left[0].extend(shift.sides[0])
+                left[1].extend(shift.sides[1])
+        sides = left
     rest = [Shift(sides, is_one_thing=False)] if any(map(total, sides)) else []
-    return sorted([*found, *rest], key=lambda shift: -shift.lost)
+    return sorted([*found.values(), *rest], key=lambda shift: -shift.lost)

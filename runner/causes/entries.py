@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from runner.account.account import Account
 from runner.account.charge import Charge, total
-from runner.account.recording import short_path
+from runner.account.recording import line_of, short_path
 from runner.account.traced import THE_GPU
 from runner.causes import thresholds
 from runner.causes.difference import Shift, Sides, modules_of
@@ -65,9 +65,10 @@ class Describer:
         place, first = shift.place, max(shift.larger, key=lambda charge: abs(charge.cost))
         if not (place or shift.is_one_thing):
             return Entry(kind="other", name=str(Message("entry_other")))
-        facts = telling_facts(shift.sides) if shift.is_one_thing else (Facts(), Facts())
+        before, after = ([one for one in charges if one.kind == first.kind] for charges in shift.sides)
+        facts = telling_facts((before, after)) if shift.is_one_thing else (Facts(), Facts())
         kind, name = first.kind if shift.is_one_thing else self._kind_of_a_line(shift), first.name
-        calls = calls_of(shift.sides[0]), calls_of(shift.sides[1])
+        calls = calls_of(before), calls_of(after)
         if shift.module:
             name = shift.module
         elif not (shift.is_one_thing and name):
@@ -75,7 +76,9 @@ class Describer:
             counts = self.lines.counts(self._key(shift)) if place and kind != "overlap" else (None, None)
             calls = tidy_count(counts[0]), tidy_count(counts[1])
         for side in (0, 1):
-            facts[side].update(self._more_facts(shift, side, kind) if shift.sides[side] or side else {})
+            facts[side].update(
+                self._more_facts(shift, side, kind) if shift.sides[side] or side or kind == "compile" else {}
+            )
         is_unpaired = not all(shift.sides)
         return Entry(
             kind=kind,
@@ -105,37 +108,50 @@ class Describer:
             facts |= {"compiles": len(account.compiles)} | ({"failed guard": guards[0]} if guards else {})
         elif shift.module and charges:
             chain = modules_of(max(charges, key=lambda charge: charge.cost))
-            facts["imports"] = " → ".join(chain[: chain.index(shift.module) + thresholds.IMPORTS_SHOWN])
-        elif kind == "copy" or not (shift.is_one_thing and kind == "kernel"):
-            facts |= self._of_its_lines(account, charges)
-        if charges is shift.larger and not shift.module and (part := self._main_part(shift)):
+            facts["imports"] = " → ".join(chain[: chain.index(shift.module) + thresholds.CALLS_SHOWN])
+        elif not (shift.is_one_thing and kind == "kernel"):
+            asked = self._of_its_lines(account, charges)
+            facts |= {name: value for name, value in asked.items() if name == WAITS or kind != "copy"}
+        if charges is shift.larger and not shift.module and (part := _main_part(shift)):
             facts["most of it in"] = part
         return facts
 
     def _of_its_lines(self, account: Account, charges: Sequence[Charge]) -> Facts:
-        own = {charge.line for charge in charges}
-        there = [charge for charge in (*account.host, *account.device) if charge.line in own and charge.calls]
+        """What these charges asked of the GPU. An idle GPU answers for all of its line."""
+        own = {(charge.line, charge.operator or charge.name) for charge in charges if charge.kind != "idle"}
+        lines = {charge.line for charge in charges if charge.kind == "idle"}
+        every = (*account.host, *account.device)
+        there = [one for one in every if one.calls and ((one.line, one.operator) in own or one.line in lines)]
+        copies = [one for one in there if one.kind == "copy"]
         counts = {
-            WAITS: calls_of([charge for charge in there if charge.name == THE_GPU]),
-            "copies": calls_of([charge for charge in there if charge.kind == "copy"]),
-            "launches": calls_of([c for c in account.device if c.line in own and c.kind == "kernel"]),
+            WAITS: calls_of([one for one in there if one.name == THE_GPU]),
+            "launches": calls_of([one for one in there if one.kind == "kernel"]),
+            "bytes copied": round(sum(float(c.facts.get("bytes", 0)) * (tidy_count(c.calls) or 0) for c in copies)),
         }
-        return {name: count or 0 for name, count in counts.items()} if account.device else {}
-
-    def _main_part(self, shift: Shift) -> str:
-        """The operator, the library's function or the deeper line that holds most of a line's change."""
-
-        def part(charge: Charge) -> str:
-            is_deeper = charge.place and shift.place and charge.place.function != shift.place.function
-            if is_deeper and not (shift.is_one_thing or "<" in charge.place.function):  # type: ignore[union-attr]
-                path = [place.function for place in charge.path if place.role == "own"]
-                at = path.index(shift.place.function) if shift.place.function in path else len(path) - 2  # type: ignore[union-attr]
-                return path[min(at + 1, len(path) - 1)]
-            return "" if shift.is_one_thing and charge.name else charge.name or next(iter(charge.inside), "")
-
-        return str(_mostly(shift, part) or "")
+        facts: Facts = {name: count or 0 for name, count in counts.items()}
+        longest: Facts = {"copy": max(copies, key=lambda one: one.cost).name} if copies else {}
+        return facts | longest if account.device else {}
 
 
-def amounts_of(shift: Shift) -> tuple[float | None, float | None]:
-    before, after = (total(charges) if charges else None for charges in shift.sides)
+def _below(shift: Shift, charge: Charge) -> tuple[str, ...]:
+    """The functions, and then the operator, that a charge lies in below the shift's line."""
+    own = [line_of(place)[1] for place in charge.path if place.role == "own"]
+    function = line_of(shift.place)[1] if shift.place else None
+    deeper = own[own.index(function) + 1 :] if function in own and not shift.is_one_thing else []
+    last = charge.inside[:1] if not charge.name else () if shift.is_one_thing else (charge.name,)
+    return tuple(dict.fromkeys(name.rpartition("<locals>.")[2] for name in (*deeper, *last) if name != function))
+
+
+def _main_part(shift: Shift) -> str:
+    """The longest short chain of calls that holds most of a shift's change."""
+    for depth in range(thresholds.CALLS_SHOWN, 0, -1):
+        if chain := _mostly(shift, lambda charge, depth=depth: " → ".join(_below(shift, charge)[:depth])):  # type: ignore[misc]
+            return str(chain)
+    return ""
+
+
+def amounts_of(shift: Shift, entry: Entry) -> tuple[float | None, float | None]:
+    """A line that ran too briefly for any sample is still there."""
+    sides = zip(shift.sides, (entry.before_calls, entry.after_calls), strict=True)
+    before, after = (total(charges) if charges or calls else None for charges, calls in sides)
     return before, after

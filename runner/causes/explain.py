@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from runner.account.account import Account, Records, account_of
+from runner.account.account import Account, Records, account_of, traced_of
 from runner.account.charge import Charge
 from runner.causes import dynamo, record, thresholds
 from runner.causes.finding import Explanation, Finding
@@ -39,6 +39,8 @@ def from_records(
     records: Sequence[Records], captures: Sequence[Capture], levels_us: Sequence[float], labels: Labels
 ) -> Explanation:
     """Each sequence has one item for a single side, or else two."""
+    if not all(map(traced_of, records)):  # the operators of one side alone would all look new
+        records = [one.model_copy(update={"traced": None}) for one in records]
     measured = Measured(levels_us[0] if levels_us[1:] else 0, levels_us[-1], labels)
     code = captures[0] if captures[1:] else Capture(), captures[-1]
     return explained(_pair([account_of(one) for one in records]), code, measured)

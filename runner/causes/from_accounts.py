@@ -9,7 +9,7 @@ from runner.account.charge import Charge, total
 from runner.account.recording import short_path
 from runner.causes import exhibits, thresholds
 from runner.causes.difference import Sides, shifts_between
-from runner.causes.entries import Describer, amounts_of, calls_of, telling_facts
+from runner.causes.entries import Describer, calls_of, telling_facts
 from runner.causes.finding import Explanation
 from runner.causes.kernels import Group, groups_of
 from runner.causes.lines import Lines
@@ -42,6 +42,8 @@ def is_on_the_device(accounts: tuple[Account, Account], measured: Measured) -> b
     slow, level = (accounts[1], measured.after) if measured.lost > 0 else (accounts[0], measured.before)
     if not slow.host:
         return True
+    if not all(account.device or (account.traced and account.traced.is_whole) for account in accounts if account.whole):
+        return False
     gained = (accounts[1].busy_us - accounts[0].busy_us) / measured.lost
     is_busy = slow.busy_us >= thresholds.BUSY * level or gained >= thresholds.HALF
     return is_busy and slow.busy_us < thresholds.OVERFULL * level
@@ -115,7 +117,7 @@ def explained(accounts: tuple[Account, Account], captures: tuple[Capture, Captur
     finding, named = reason_of(
         items, Telling(measured.lost, unexplained, accounts, dict(enumerate(groups)), measured.labels)
     )
-    entries = (TimeEntry.of(item.entry, *amounts_of(item.shift)) for item in items)
+    entries = (TimeEntry.of(item.entry, *item.amounts) for item in items)
     slow = accounts[measured.lost > 0]
     paths = (charge.path for item in named if item.shift.group is None for charge in item.shift.larger if charge.cost)
     return Explanation(
@@ -137,7 +139,7 @@ def explained(accounts: tuple[Account, Account], captures: tuple[Capture, Captur
 def memory_explained(accounts: tuple[Account, Account], measured: Measured, *, on_gpu: bool) -> Explanation:
     before, after = (account.host for account in accounts)
     items = _items(accounts, (before, after), measured, ())
-    entries = [MemoryEntry.of(item.entry, *amounts_of(item.shift)) for item in items]
+    entries = [MemoryEntry.of(item.entry, *item.amounts) for item in items]
     unexplained = round(measured.lost) - round(total(after) - total(before))
     finding, _ = reason_of(items, Telling(measured.lost, unexplained, accounts, {}, measured.labels, of_memory=True))
     memory = MemoryAccount(

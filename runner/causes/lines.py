@@ -56,7 +56,8 @@ class Lines:
 
     def counts(self, key: Line) -> tuple[float | None, float | None]:
         """How often it runs in a round."""
-        return self._counts[0].get(key) or None, self._counts[1].get(key) or None
+        before, after = (counts.get(key) or None if self._has_counts else None for counts in self._counts)
+        return before, after
 
     def is_edited(self, key: Line) -> bool:
         return self._are_versions and (
@@ -65,7 +66,7 @@ class Lines:
 
     def _is_recounted(self, key: Line) -> bool:
         before, after = (count or 0 for count in self.counts(key))
-        return self._has_counts and max(before, after) > thresholds.MORE_OFTEN * min(before, after)
+        return max(before, after) > thresholds.MORE_OFTEN * min(before, after)
 
     def spot(self, side: int, charge: Charge) -> Place | None:
         """The charge's own line, or the loop that makes that line run more often than the line before the loop."""

@@ -14,8 +14,9 @@ from runner.formats.accounts import Entry, Fact
 from runner.formats.message import Message
 from runner.formats.report import CauseKind
 
-_MOST_NAMED, _MOST_FACTS = 2, 3
+_MOST_NAMED, _MOST_FACTS, _A_FEW_BYTES = 2, 3, 1024
 _NO_EVIDENCE = ("most of it in", "thread")
+_TOLD_ALONE = ("inputs", "bytes", "failed guard", "imports", "command", "thread", "alignment", "sizes", WAITS)
 _FOLLOW_FROM_THE_KERNEL = ("tile", "block", "grid", "shared memory", "instructions")
 
 
@@ -24,6 +25,10 @@ class Item:
     shift: Shift
     entry: Entry
     is_edited: bool = False  # its line
+
+    @property
+    def amounts(self) -> tuple[float | None, float | None]:
+        return amounts_of(self.shift, self.entry)
 
     @property
     def is_recounted(self) -> bool:
@@ -71,7 +76,7 @@ def _worth_naming(items: Sequence[Item], telling: Telling) -> list[Item]:
 
     def stands_out(item: Item) -> bool:
         least = thresholds.MOVED if is_enough else thresholds.MOVED_ALONE
-        return adds_up and abs(item.shift.lost) > least * min(amount or 0 for amount in amounts_of(item.shift))
+        return adds_up and abs(item.shift.lost) > least * min(amount or 0 for amount in item.amounts)
 
     named = [item for item in large if item in shown or stands_out(item)]
     return [item for item in named if item is named[0] or telling.share(item) >= thresholds.WORTH_NAMING]
@@ -90,12 +95,16 @@ def _kind_of(item: Item, telling: Telling) -> CauseKind:
     return "compile" if entry.kind == "compile" else "host"
 
 
+def _is_a_few_bytes(fact: Fact) -> bool:
+    return fact.name == "bytes copied" and max(float(fact.before or 0), float(fact.after or 0)) < _A_FEW_BYTES
+
+
 def _facts_to_tell(item: Item) -> list[Fact]:
     facts = [fact for fact in item.entry.facts if not fact.name.startswith((*_FOLLOW_FROM_THE_KERNEL, "most of it"))]
-    if not all(item.shift.sides):
-        told = ("inputs", "bytes", "failed guard", "imports", "command", "thread", WAITS)
-        facts = [fact for fact in facts if fact.name in told]
-    return facts[: _MOST_FACTS + any(fact.name == "kernel" for fact in facts)]
+    facts = [f for f in facts if f.name != "copy" and not _is_a_few_bytes(f)]  # the sentence on the bytes tells its way
+    is_paired = None not in item.amounts
+    facts = [f for f in facts if f.name.startswith(_TOLD_ALONE) or (is_paired and None not in (f.before, f.after))]
+    return facts[:_MOST_FACTS]
 
 
 def _about(item: Item, telling: Telling, *, is_first: bool) -> Message:
@@ -106,12 +115,13 @@ def _about(item: Item, telling: Telling, *, is_first: bool) -> Message:
     return Message(
         "reason_entry",
         entry=entry,
-        amounts=amounts_of(shift),
+        amounts=item.amounts,
         function=shift.place.function.rpartition("<locals>.")[2] if shift.place else "",
         is_a_loop=bool(shift.place and shift.place.loop == shift.place.line),
         is_a_line=bool(shift.place and entry.name == shift.place.text),
         operator=max(shift.larger, key=lambda charge: charge.cost).operator,
         mostly=next((fact.after or fact.before for fact in entry.facts if fact.name == "most of it in"), None),
+        copy=next((str(fact.after or fact.before) for fact in entry.facts if fact.name == "copy"), ""),
         is_recounted=item.is_recounted,
         facts=_facts_to_tell(item) if is_first else [],
         labels=telling.labels,

@@ -66,7 +66,17 @@ def records_of(runs: Runs, subjects: Sequence[Subject], levels: Levels, *, once:
     if subjects[0].is_cold or any(map(_is_mostly_compiling, best)):  # tracing a compiler is slow, and shows little
         return list(best)
     traced = [one.traced(runs, tie, run).traced for one, tie, run in zip(subjects, ties, first, strict=True)]
-    return [records.model_copy(update={"traced": trace}) for records, trace in zip(best, traced, strict=True)]
+    found = [records.model_copy(update={"traced": trace}) for records, trace in zip(best, traced, strict=True)]
+    return found if all(map(_tie_holds, found)) else None
+
+
+def _tie_holds(records: Records) -> bool:
+    """A number may have moved with a region by chance. Then it does not follow when tracing slows that region."""
+    tie, runs = records.tie, [run for run in (records.sampled, records.traced) if run]
+    if not tie or tie.is_by_a_count:
+        return True
+    divisors = [tie.divisor(reads, run.number) for run in runs if tie.spans(reads := run.recordings[0].reads)]
+    return max(divisors) < thresholds.SAME_DIVISOR * min(divisors)
 
 
 def _is_mostly_compiling(records: Records) -> bool:

@@ -20,6 +20,8 @@ BUSY, OVERFULL = 0.7, 1.3  # of a printed time, for the GPU's work to set its pa
 DISTURBED = 0.15
 MOST_RECORDINGS = 4  # and one fewer of fresh processes, which cost more
 
+SAME_DIVISOR = 1.05  # between the sampled and the traced run
+
 MORE_OFTEN = 1.03  # counts are exact, but for their division by a rounded number
 WHOLE_COUNT = 0.02
 IN_A_LOOP = 3  # times in a round
@@ -27,7 +29,7 @@ LIKE_TEXT, MOST_EDITS = (
     0.6,
     40,
 )  # for a new line to be an edit of an old one, and the lines of a function that are tried
-IMPORTS_SHOWN = 3  # of a chain, from the module that is named
+CALLS_SHOWN = 3  # of a chain of calls or imports, below the one that is named
 
 MEMORY_MOVED, LEAST_MEMORY_MIB = math.log(1.1), 16  # for a peak to get an account without deciding anything
 COLD_RUN_SLOWER = math.log(1.1)  # than every warm one, for a printed time to depend on the compiler

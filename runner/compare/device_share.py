@@ -1,6 +1,5 @@
 """How much of a printed time the GPU works for."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,10 +30,6 @@ class DeviceWork:
     @property
     def busy_us(self) -> float:
         return sum(self.us.values())
-
-    def fills(self, number: float) -> bool:
-        """Whether it is all of the time that the metric's value stands for."""
-        return math.isclose(self.busy_us, self.tie.seconds(number) * 1e6, rel_tol=thresholds.DEVICE_BOUND)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from runner.formats.events import Stage
 from runner.formats.message import Message
 from runner.formats.problem import Problem, SideName, Stopped
 from runner.formats.report import Role
+from runner.formats.units import in_us
 from runner.metrics import labels
 from runner.metrics.roles import is_about_compiling
 from runner.metrics.values import BUILT_IN, COMPILE_TIME, DEVICE_TIME, PROCESS_TIME
@@ -102,11 +103,9 @@ def _measured(runs: Runs, found: Comparison, asked: Asked) -> Comparison:
     """
     plan = found.plan
     if found.on_gpu and plan.mode == "timed" and not plan.is_one_process:
-        found = _with_device_work(runs, with_profiles(runs, found) if plan.per_call else found)
-        firsts = (run.values[plan.deciding[0]].to(plan.metrics[plan.deciding[0]].unit) for run in found.first)
-        plan = replace(
-            plan, device_bound=bool(found.device_work) and all(map(DeviceWork.fills, found.device_work, firsts))
-        )
+        found = with_profiles(runs, found) if plan.per_call else found
+        found = found if _is_device_bound(found) else _with_device_work(runs, found)
+        plan = replace(plan, device_bound=_is_device_bound(found))
     asides = [] if asked.metric else _worth_a_series(found, plan)
     plan = replace(plan, family=plan.family + sum(aside.purpose == "alarm" for aside in asides))
     glimpse = Series(found.sides, plan, pairs=(found.first,))
@@ -162,6 +161,19 @@ def subjects_of(found: Comparison, key: str) -> tuple[Subject, Subject]:
         for side, first, shortcut in zip(found.sides, found.first, shortcuts or (None, None), strict=True)
     )
     return before, after
+
+
+def _is_device_bound(found: Comparison) -> bool:
+    """Whether the GPU's work, in a call of the graphs or in a round of the region, is all of each deciding time."""
+    graphs_us = [capture.profile.total_us if capture.profile else 0 for capture in found.captures]
+    busy = [work.busy_us for work in found.device_work] or graphs_us
+    return all(
+        math.isclose(us or 0, in_us(run.values[key].value, run.values[key].unit), rel_tol=thresholds.DEVICE_BOUND)
+        and us
+        for us, run in zip(busy, found.first, strict=True)
+        for key in found.plan.deciding
+        if key in run.values
+    )
 
 
 def _with_device_work(runs: Runs, found: Comparison) -> Comparison:

@@ -1,11 +1,12 @@
 """The runs that are recorded for an account: how they are asked for, and what is kept of them."""
 
+import math
 from dataclasses import dataclass, replace
 
 from runner.account.account import Recorded, Records
 from runner.account.regions import Tie, regions_of, tie, window_of
 from runner.formats.units import factor
-from runner.metrics.values import Value
+from runner.metrics.values import BUILT_IN, Value
 from runner.runs.request import Mode, Recorder, RunRequest, Shortcut, Side
 from runner.runs.run import Run
 from runner.runs.runs import RunFailed, Runs
@@ -41,7 +42,8 @@ class Subject:
     def tie(self, *runs: Run) -> Tie | None:
         """Each further run rules out regions that fit by chance. The last one is enough if they disagree."""
         seen = [(run.reads, value) for run in runs if (value := self.value(run)) and run.reads.sites]
-        return (tie(seen) or tie(seen[-1:])) if seen and runs[-1].reads.sites else None
+        printed = math.inf if self.side.picks else len(self.first.values.keys() - {*BUILT_IN})
+        return (tie(seen, printed) or tie(seen[-1:], printed)) if seen and runs[-1].reads.sites else None
 
     def request(self, mode: Mode) -> RunRequest:
         on_gpu, has_reads = self.first.capture.peak_device_bytes is not None, bool(self.first.reads.sites)

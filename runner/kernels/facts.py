@@ -5,9 +5,10 @@ from runner.kernels.capture import Facts
 
 # By how their names start. Causes come before what follows from them: fewer warps make each thread load more.
 _ORDER = (
-    "waits", "failed guard", "imports", "command", "attention", "kernel", "alignment", "sizes", "tensor cores", "warps",
-    "spills", "fp64", "atomics", "tensor-core", "loads", "stores", "argument", "inputs", "strides", "other arguments",
-    "access", "bytes", "copies", "launches", "stages", "integer", "local", "architecture", "most", "grid", "registers",
+    "bytes copied", "copy", "waits", "failed guard", "imports", "command", "attention", "kernel", "alignment", "sizes",
+    "tensor cores", "warps", "spills", "fp64", "atomics", "tensor-core", "loads", "stores", "argument", "inputs",
+    "strides", "other arguments", "access", "bytes", "launches", "stages", "integer", "local", "architecture", "most",
+    "grid", "registers",
 )  # fmt: skip
 _ALIKE = 0.02  # counts for one round come from a division
 

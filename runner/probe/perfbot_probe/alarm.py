@@ -21,7 +21,7 @@ class Alarm:
         """`on_ring` is given the frame that was running. Python calls it only once a native call has returned."""
 
         def ring(_: int, frame: Any) -> None:
-            on_ring(frame)
+            hooks.attempt("the account", on_ring, frame)
 
         self._library, self._timer, self._when = ctypes.PyDLL("librt.so.1"), ctypes.c_void_p(), (ctypes.c_long * 4)()
         number = signal.SIGRTMIN + 7

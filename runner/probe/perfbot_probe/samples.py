@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 _LEAST_INTERVAL_S, _LEAST_COSTS_APART = 150e-6, 12
 _DOUBLED_AFTER = 1000  # samples since reads at one site. So a short region gets many, and a long one not too many
 _MOST_STACKS, _DEEPEST, _TRIALS = 50_000, 300, 15
-_STARTS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn")
 _WAITS_FOR_A_CHILD = ("/subprocess.py", "/multiprocessing/", "/concurrent/futures/process.py", "/data/dataloader.py")
 _IMPORTING = sys.modules["_frozen_importlib"]._find_and_load.__code__
 _around_the_clock: set[str] = set()  # the modules that were being imported when they timed something
@@ -70,7 +69,7 @@ class _Sampler:
         self._nodes: dict[tuple[int, ...], int] = {}
         self._taken: dict[int, int] = {}  # by the site of the latest read
         self._thread_cpu_s: dict[int, float] = {}
-        self._command, self._starter = "", 0
+        self._command, self._starter = "", -2
         self._began_s = self._due_s = self._mean_s = self._cost_s = 0.0
         self._random, self._last = os.getpid(), (0.0, 0.0, 0)
 
@@ -86,12 +85,14 @@ class _Sampler:
             self._has_waited(self._began_s)
             self._arm(_LEAST_INTERVAL_S)
 
-    def on_child(self, event: str, arguments: tuple[Any, ...], frame: Any) -> None:
-        command = arguments[{"os.system": 0, "os.spawn": 2}.get(event, 1)]
+    def start_child(self, original: Any, popen: Any, command: Any, *args: Any, **kwargs: Any) -> Any:
         words = [os.fsdecode(word) for word in (command if isinstance(command, (list, tuple)) else [command])]
-        self._command, self._starter = " ".join([os.path.basename(words[0]) if words[1:] else words[0], *words[1:]]), 0
-        if event == "os.system":
-            self._starter = _node_of(_frames(frame), stacks.ROOT)
+        self._command = " ".join([os.path.basename(words[0]), *words[1:]] if words[1:] else words)
+        return original(popen, command, *args, **kwargs)
+
+    def start_shell(self, original: Any, command: Any) -> Any:
+        self._command, self._starter = os.fsdecode(command), _node_of(_frames(sys._getframe()), stacks.ROOT)
+        return original(command)
 
     def _arm(self, mean_s: float) -> None:
         self._random = (self._random * 6364136223846793005 + 1442695040888963407) % 2**64  # the script's own stays put
@@ -143,7 +144,10 @@ class _Sampler:
             clock.is_busy = False
 
     def _sample(self, frame: Any, now_s: float) -> None:
-        frames, waited_s = _frames(frame.f_back if stacks.is_entering(frame) else frame), now_s - self._last[0]
+        frames, waited_s = (
+            _frames(frame.f_back if frame and stacks.is_entering(frame) else frame),
+            now_s - self._last[0],
+        )
         key = tuple([id(one.f_code) + (one.f_lasti << 48) for one in frames])
         if (node := self._nodes.get(key)) is None and len(self._nodes) < _MOST_STACKS:
             node = _node_of(frames, stacks.ROOT)
@@ -179,7 +183,9 @@ def install(*, is_whole: bool) -> None:
     began_s = clock.now_s()
     reads.install()
     sampler = _Sampler(is_whole=is_whole)
-    hooks.on_audit(_STARTS, sampler.on_child)
+    # An audit hook would see more, but it doubles the time of code that calls `id` much, such as `deepcopy`.
+    hooks.after_import("subprocess", "samples", lambda m: hooks.wrap(m.Popen, "_execute_child", sampler.start_child))
+    hooks.wrap(os, "system", sampler.start_shell)
     hooks.at_end("samples", sampler.save)
     clock.hidden_s += clock.now_s() - began_s
     sampler.start() if is_whole else clock.on_read.append(sampler.on_read)

@@ -6,6 +6,7 @@ import functools
 import linecache
 import opcode
 import re
+import sys
 
 from perfbot_probe import clock, places
 
@@ -42,6 +43,9 @@ def is_entering(frame: Any) -> bool:
 
 @functools.cache
 def is_own(file: str) -> bool:
+    """A library may make code of its own under a name like `<string>`."""
+    if file.startswith("<"):
+        return file == {"-c": "<string>", "-": "<stdin>", "": "<stdin>"}.get(sys.argv[0])
     return clock.kind_of(file) != "timer" and (places.is_under_test(file) or not places.is_library(file))
 
 
