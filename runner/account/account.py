@@ -12,7 +12,7 @@ from runner.formats.accounts import Round
 from runner.formats.stored import Frozen
 from runner.kernels.capture import Event
 
-_FEWEST_SAMPLES_S = 0.002  # a region that is shorter in all gets its lines from the trace
+_SHORTEST_S, _FEWEST_SAMPLES = 0.002, 15  # a region with less gets its lines from the trace
 _MOSTLY_BUSY = 0.8  # of a trace that covers an unknown part of a round, for its GPU to set the pace
 
 
@@ -85,11 +85,13 @@ def _host_of_a_region(tie: Tie, run: Recorded, spans: Sequence[Span], traced: Tr
     recording = run.recordings[0]
     times, rounds = recording.reads.times_s, tie.rounds(recording.reads, run.number)
     seconds = sum(times[span.end] - times[span.start] for span in spans)
-    if seconds < _FEWEST_SAMPLES_S and traced and (whole := sum(traced.us_by_node.values())):
+    weights = sampled.seconds_by_node(recording, spans)
+    is_too_short = not weights or seconds < max(_SHORTEST_S, _FEWEST_SAMPLES * recording.interval_s)
+    if is_too_short and traced and (whole := sum(traced.us_by_node.values())):
         us = {node: part / whole * seconds / rounds * 1e6 for node, part in traced.us_by_node.items()}
         found = [sampled.charge_of(traced.stack(node), cost) for node, cost in us.items() if cost]
     else:
-        found = sampled.shared_out(recording, sampled.seconds_by_node(recording, spans), seconds / rounds * 1e6)
+        found = sampled.shared_out(recording, weights, seconds / rounds * 1e6)
     if tie.region.of_events:
         found.append(Charge("overlap", "", (), (sum(span.seconds for span in spans) - seconds) / rounds * 1e6))
     return found

@@ -83,6 +83,7 @@ class Recording(Frozen):
     places: tuple[Place, ...] = ()
     nodes: tuple[tuple[int, int], ...] = ()  # the node that called each, and its place
     samples: tuple[tuple[int, int, float], ...] = ()  # the number of reads until then, a node, and seconds
+    interval_s: float = 0  # the least between two samples, where taking one costs much
     sampled_s: float = 0  # of a whole process
     cost_s: float = 0  # that sampling added to it
     trace: Trace | None = None

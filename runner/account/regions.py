@@ -18,7 +18,7 @@ from runner.formats.units import dimension
 from runner.metrics.values import Value, typical
 
 _MOST_READS = 20_000  # that the probe logs
-_MOST_SITES, _MOST_PARTS = 400, 64
+_MOST_SITES, _MOST_PARTS, _MOST_WARM_UPS = 400, 64, 8
 _NEARBY_SITES = 6  # a timing has few other reads inside it, unless it starts at the very first
 _CLOCK_ERROR_S, _LEAST_ERROR = 2e-6, 0.001  # between a logged time and the one that the script got
 # How far a number may lie from a statistic below, since a script may drop its warm-up or take another quantile.
@@ -81,6 +81,7 @@ class Region:
     burst: int | None = None  # one unbroken row of them
     part: int = 0
     parts: int = 1  # of equal length, as a loop over cases makes them
+    skipped: int = 0  # at the start, as a warm-up
 
 
 @dataclass(frozen=True)
@@ -195,6 +196,8 @@ def regions_of(reads: Reads) -> dict[Region, list[Span]]:
         for parts in (n for n in range(1, min(len(spans), _MOST_PARTS) + 1) if len(spans) % n == 0):
             size = len(spans) // parts
             found |= {Region(*sites, None, part, parts): spans[part * size :][:size] for part in range(parts)}
+        warm_ups = sorted(count for count in {1, *reads.counts} if 0 < count <= len(spans) / 2)[:_MOST_WARM_UPS]
+        found |= {Region(*sites, skipped=count): spans[count:] for count in warm_ups}
         if 1 < len(bursts := _bursts(spans)) <= 4 * _MOST_PARTS:
             found |= {Region(*sites, number): burst for number, burst in enumerate(bursts)}
     return found
@@ -241,7 +244,7 @@ def tie(runs: Sequence[tuple[Reads, Value]], printed: float = math.inf) -> Tie |
             continue
         times = [statistic([span.each_s for span in own]) for own in spans]
         errors = [error + _CLOCK_ERROR_S / own[0].seconds for error, own in zip(rounding, spans, strict=True)]
-        rarity = 1e-4 * (order + (region.parts > 1) + (region.burst is not None)) + 1e-5 * abs(
+        rarity = 1e-4 * (order + (region.parts > 1) + (region.burst is not None) + bool(region.skipped)) + 1e-5 * abs(
             region.end - region.start
         )
         rarity += 1e-3 * (region.parts > printed) + _BRIEF * min(max(errors), 1)

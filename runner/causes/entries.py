@@ -125,7 +125,7 @@ class Describer:
         copies = [one for one in there if one.kind == "copy"]
         counts = {
             WAITS: calls_of([one for one in there if one.name == THE_GPU]),
-            "launches": calls_of([one for one in there if one.kind == "kernel"]),
+            "kernel launches": calls_of([one for one in there if one.kind == "kernel"]),
             "bytes copied": round(sum(float(c.facts.get("bytes", 0)) * (tidy_count(c.calls) or 0) for c in copies)),
         }
         facts: Facts = {name: count or 0 for name, count in counts.items()}

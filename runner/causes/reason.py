@@ -1,5 +1,6 @@
 """Put the largest entries of an account into words, and say what kind of cause they make."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -123,7 +124,8 @@ def _about(item: Item, telling: Telling, *, is_first: bool) -> Message:
         mostly=next((fact.after or fact.before for fact in entry.facts if fact.name == "most of it in"), None),
         copy=next((str(fact.after or fact.before) for fact in entry.facts if fact.name == "copy"), ""),
         is_recounted=item.is_recounted,
-        facts=_facts_to_tell(item) if is_first else [],
+        facts=_facts_to_tell(item),
+        is_first=is_first,
         labels=telling.labels,
         is_alone=telling.is_alone,
         of_memory=telling.of_memory,
@@ -153,5 +155,6 @@ def reason_of(items: Sequence[Item], telling: Telling) -> tuple[Finding | None, 
         return None, []
     if (share := sum(map(telling.share, named))) < thresholds.WORTH_NAMING and not telling.is_alone:
         return None, []
-    whole = Message("reason_share", share=share, telling=telling, lost=share * telling.measured, count=len(named))
-    return Finding(kind, Message("sentences", parts=[*parts, whole]), min(share, 1)), named
+    whole = Message("reason_share", share=share, telling=telling, count=len(named))
+    parts += [] if math.isclose(share, 1, abs_tol=thresholds.WORTH_NAMING) else [whole]  # the table shows it too
+    return Finding(kind, Message("sentences", parts=parts), min(share, 1)), named

@@ -7,7 +7,7 @@ from runner.kernels.capture import Facts
 _ORDER = (
     "bytes copied", "copy", "waits", "failed guard", "imports", "command", "attention", "kernel", "alignment", "sizes",
     "tensor cores", "warps", "spills", "fp64", "atomics", "tensor-core", "loads", "stores", "argument", "inputs",
-    "strides", "other arguments", "access", "bytes", "launches", "stages", "integer", "local", "architecture", "most",
+    "strides", "other arguments", "access", "bytes", "stages", "integer", "local", "architecture", "most",
     "grid", "registers",
 )  # fmt: skip
 _ALIKE = 0.02  # counts for one round come from a division

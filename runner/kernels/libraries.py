@@ -6,7 +6,9 @@ from runner.kernels.capture import Facts
 
 _GENERATIONS = {"volta": "sm70", "turing": "sm75", "ampere": "sm80"}
 _WITHOUT_TENSOR_CORES = re.compile(r"simt|ffma|_[sd]gemm|^[sd]gemm|gemv|implicit_convolve")
-_WITH_TENSOR_CORES = re.compile(r"tensorop|tensor\d|wmma|gmma|[sh](884|1688|16816)|nvjet|flash|fmha|sdpa")
+_WITH_TENSOR_CORES = re.compile(
+    r"tensorop|tf32|warpgroup|tensor\d|wmma|gmma|[sh](884|1688|16816)|nvjet|flash|fmha|sdpa"
+)
 _ATTENTION = {
     "cuDNN": "cudnn.*(sdpa|flash|fmha)",
     "FlashAttention": "flash_(fwd|bwd)",

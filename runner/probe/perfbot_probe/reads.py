@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 MOST_READS = 20_000
 _DEEPEST, _MOST_COUNTS = 12, 300
-_ROUNDS = ("number", "loops_range", "n_repeat")  # what timeit, pytest-benchmark and Triton call their loop's length
+# The variable that holds a loop's length, by the function of timeit, pytest-benchmark or Triton that times that loop.
+_ROUNDS = {"timeit": "number", "runner": "loops_range", "do_bench_cudagraph": "n_repeat"}
 
 sites: list[int] = []  # of each read. A site is a line, and the chain of calls that led to it
 _times_s: list[float] = []
@@ -32,7 +33,7 @@ def _note_counts(frame: Any) -> None:
 
 def _rounds_of_a_timer(frames: list[Any]) -> int | None:
     timers = itertools.takewhile(lambda frame: clock.kind_of(frame.f_code.co_filename) == "timer", frames[:3])
-    for rounds in (frame.f_locals.get(name) for frame in timers for name in _ROUNDS):
+    for rounds in (frame.f_locals.get(_ROUNDS.get(frame.f_code.co_name, "")) for frame in timers):
         if rounds and isinstance(rounds, (int, range)):
             return len(rounds) if isinstance(rounds, range) else rounds
     return None

@@ -170,7 +170,7 @@ class _Sampler:
         self._mean_s, ended_s = 0, clock.own_s()
         self._alarm.set(0)
         samples = [(read, node, seconds) for (read, node), seconds in self._seconds.items()]
-        found = {"samples": samples, **stacks.document()}
+        found = {"samples": samples, "interval_s": _LEAST_COSTS_APART * self._cost_s, **stacks.document()}
         if self._is_whole:
             found |= {"sampled_s": ended_s - self._began_s, "cost_s": clock.hidden_s + clock.own_s() - ended_s}
         hooks.facts.setdefault("recording", {}).update(found)
