@@ -10,7 +10,7 @@ from runner.account.recording import Line
 from runner.account.sampled import charge_of
 from runner.account.traced import Traced
 
-_HEAVY_US = 3  # for one visit of a line. The tracer times such a line to within about a tenth
+_HEAVY_US = 30  # for one visit of a line. Tracing alone can make a line take a third of that
 _TOO_MANY, _FAR_TOO_MANY = 1.3, 3  # times a line's due in samples: some of them, or most, were an earlier line's
 _LATEST = 5  # lines
 ByLine = dict[Line | None, list[Charge]]
@@ -37,7 +37,8 @@ def _due_us(sampled: ByLine, stepped: ByLine, heavy: set[Line | None], *, is_who
 
 def _with_late_samples_moved(sampled: ByLine, stepped: ByLine, traced: Traced) -> None:
     """Python handles a signal only at a call or a loop's end, so the samples of `a @ b` land on a later line."""
-    if not (heavy := {line for line, us in traced.us_a_visit().items() if us >= _HEAVY_US and line in stepped}):
+    visits, with_parts = traced.us_a_visit(), {part.line for part in traced.parts}
+    if not (heavy := {line for line in stepped if visits[line] >= _HEAVY_US or line in with_parts}):
         return
     due = _due_us(sampled, stepped, heavy, is_whole=traced.is_whole)
     for line in [*reversed(due)] * 2:  # once more for the end of a loop, whose samples land at its start

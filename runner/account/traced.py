@@ -101,11 +101,19 @@ class Traced:
         return found
 
     @functools.cached_property
-    def us_by_node(self) -> dict[int, float]:
-        found: dict[int, float] = defaultdict(float)
+    def _steps_us(self) -> dict[int, list[float]]:
+        """By node. The longest of several counts as the next longest, since a collection may have hit it."""
+        found = defaultdict(list)
         for step in self.trace.steps:
-            found[step.node] += step.us * self._weight(step.node) if step.node != ROOT else 0
-        return found
+            found[step.node].append(step.us)
+        for own in found.values():
+            own.sort()
+            own[-1] = own[-2] if len(own) >= _LEAST_VISITS else own[-1]
+        return {node: own for node, own in found.items() if node != ROOT}
+
+    @functools.cached_property
+    def us_by_node(self) -> dict[int, float]:
+        return {node: sum(own) * self._weight(node) for node, own in self._steps_us.items()}
 
     @functools.cached_property
     def operators(self) -> list[Operator]:
@@ -172,7 +180,7 @@ class Traced:
         return {line: last for (last, line), _ in reversed(Counter(itertools.pairwise(lines)).most_common())}
 
     def us_a_visit(self) -> dict[Line | None, float]:
-        times = defaultdict(list)
-        for step in self.trace.steps:
-            times[self.line(step.node)].append(step.us)
+        times: dict[Line | None, list[float]] = defaultdict(list)
+        for node, own in self._steps_us.items():
+            times[self.line(node)] += own
         return {line: sum(own) / len(own) for line, own in times.items()}

@@ -9,11 +9,14 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from runner.account.charge import Charge, total
+from runner.account.device import AFTER_A_WAIT
 from runner.account.recording import Place
 from runner.causes import thresholds
 from runner.causes.lines import Lines
 
 Sides = tuple[Sequence[Charge], Sequence[Charge]]
+# For each side, what a generated kernel is known by: the number of its group, or its name on the after side.
+Matches = tuple[Mapping[str, int | str], Mapping[str, int | str]]
 Grouping = Callable[[int, Charge], tuple[Hashable, Place | None] | None]
 
 
@@ -39,12 +42,14 @@ def modules_of(charge: Charge) -> list[str]:
     return [place.function for place in charge.path if place.role == "import"]
 
 
-def _replaced_kernels(sides: Sides, groups: Mapping[str, int]) -> dict[tuple[str, str], str]:
+def _replaced_kernels(sides: Sides, matches: Matches) -> dict[tuple[str, str], str]:
     """Within one operator, the costliest kernel that is gone is taken to have become the costliest new one."""
     costs: list[dict[tuple[str, str], float]] = [defaultdict(float), defaultdict(float)]
     for side, charges in enumerate(sides):
         for one in charges:
-            costs[side][one.operator, one.name] += one.cost if one.kind == "kernel" and one.name not in groups else 0
+            costs[side][one.operator, one.name] += (
+                one.cost if one.kind == "kernel" and one.name not in matches[side] else 0
+            )
     gone, new = (
         {key[0]: key[1] for key in sorted(own, key=own.__getitem__) if own[key] and key not in other}
         for own, other in (costs, costs[::-1])
@@ -53,9 +58,9 @@ def _replaced_kernels(sides: Sides, groups: Mapping[str, int]) -> dict[tuple[str
 
 
 class _Groupings:
-    def __init__(self, sides: Sides, lines: Lines, groups: Mapping[str, int], *, are_versions: bool) -> None:
-        self._lines, self._groups, self._are_versions = lines, groups, are_versions
-        self._replaced = _replaced_kernels(sides, groups)
+    def __init__(self, sides: Sides, lines: Lines, matches: Matches, *, are_versions: bool) -> None:
+        self._lines, self._matches, self._are_versions = lines, matches, are_versions
+        self._replaced = _replaced_kernels(sides, matches)
         self._imported = [{name for charge in charges for name in modules_of(charge)} for charges in sides]
 
     def _key(self, side: int, place: Place | None) -> Hashable:
@@ -70,11 +75,21 @@ class _Groupings:
         place = next((place for place in reversed(charge.path[:at]) if place.role == "own"), None)
         return ("import", charge.path[at].function), place
 
+    def _match(self, side: int, charge: Charge) -> int | str | None:
+        return self._matches[side].get(charge.name, self._matches[side].get(charge.operator))
+
+    def _stands_alone(self, side: int, charge: Charge) -> bool:
+        """Generated kernels all come from the line that calls their graph, and gaps lie between all the kernels."""
+        is_a_gap = charge.kind == "idle" and charge.name != AFTER_A_WAIT
+        return is_a_gap or charge.kind == "import" or self._match(side, charge) is not None
+
     def thing(self, side: int, charge: Charge) -> tuple[Hashable, Place | None]:
         if charge.kind == "import" and modules_of(charge):
             return self._import(side, charge)
-        if (group := self._groups.get(charge.name, self._groups.get(charge.operator))) is not None:
-            return ("group", group), charge.place
+        if (match := self._match(side, charge)) is not None:
+            return ("group" if isinstance(match, int) else "kernel", match), charge.place
+        if charge.kind == "idle" and charge.name != AFTER_A_WAIT:
+            return (charge.kind, charge.name), None
         if charge.kind in ("kernel", "copy"):
             name = charge.name if side else self._replaced.get((charge.operator, charge.name), charge.name)
             return (charge.kind, name, charge.operator), charge.place
@@ -86,13 +101,15 @@ class _Groupings:
         return (kind, name, None if is_anywhere else self._key(side, place)), place
 
     def line(self, side: int, charge: Charge) -> tuple[Hashable, Place | None] | None:
-        """Generated kernels all come from the line that calls their graph, which says nothing."""
-        is_generated = charge.kind == "kernel" and not charge.operator
-        place = None if charge.kind == "import" or is_generated else self._lines.spot(side, charge)
+        place = None if self._stands_alone(side, charge) else self._lines.spot(side, charge)
         return (("line", self._key(side, place)), place) if place else None
 
     def operator(self, side: int, charge: Charge) -> tuple[Hashable, Place | None] | None:
-        return (("any", charge.operator or charge.name), charge.place) if charge.name else None
+        return (
+            (("any", charge.operator or charge.name), charge.place)
+            if charge.name and not self._stands_alone(side, charge)
+            else None
+        )
 
     def origin(self, side: int, charge: Charge) -> tuple[Hashable, Place | None] | None:
         place = self._lines.origin(side, charge) if self.line(side, charge) else None
@@ -124,11 +141,9 @@ def _shift(key: Hashable, sides: Sides, place: Place | None) -> Shift:
     return Shift(sides, place, kind != "line", name if kind == "import" else "", name if kind == "group" else None)
 
 
-def shifts_between(
-    sides: Sides, lines: Lines, groups: Mapping[str, int], whole: float, *, are_versions: bool
-) -> list[Shift]:
-    """The largest loss comes first. `whole` is the measured difference, and `groups` is by the kernel's name."""
-    by, large, small = _Groupings(sides, lines, groups, are_versions=are_versions), thresholds.LARGE, thresholds.SMALL
+def shifts_between(sides: Sides, lines: Lines, matches: Matches, whole: float, *, are_versions: bool) -> list[Shift]:
+    """The largest loss comes first. `whole` is the measured difference."""
+    by, large, small = _Groupings(sides, lines, matches, are_versions=are_versions), thresholds.LARGE, thresholds.SMALL
     rounds: list[tuple[Grouping, float]] = [
         (by.thing, large), (by.line, large), (by.operator, large), (by.origin, thresholds.WORTH_NAMING),
         (by.thing, small), (by.line, small), (by.operator, small),

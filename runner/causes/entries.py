@@ -68,7 +68,7 @@ class Describer:
         before, after = ([one for one in charges if one.kind == first.kind] for charges in shift.sides)
         facts = telling_facts((before, after)) if shift.is_one_thing else (Facts(), Facts())
         kind, name = first.kind if shift.is_one_thing else self._kind_of_a_line(shift), first.name
-        calls = calls_of(before), calls_of(after)
+        calls = (calls_of(before), calls_of(after)) if kind != "idle" else (None, None)
         if shift.module:
             name = shift.module
         elif not (shift.is_one_thing and name):
@@ -109,6 +109,8 @@ class Describer:
         elif shift.module and charges:
             chain = modules_of(max(charges, key=lambda charge: charge.cost))
             facts["imports"] = " → ".join(chain[: chain.index(shift.module) + thresholds.CALLS_SHOWN])
+        elif kind == "idle" and not shift.place:
+            facts["kernel launches"] = calls_of([one for one in account.device if one.kind == "kernel"]) or 0
         elif not (shift.is_one_thing and kind == "kernel"):
             asked = self._of_its_lines(account, charges)
             facts |= {name: value for name, value in asked.items() if name == WAITS or kind != "copy"}

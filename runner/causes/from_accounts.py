@@ -2,21 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runner.account.account import Account
 from runner.account.charge import Charge, total
 from runner.account.recording import short_path
 from runner.causes import exhibits, thresholds
-from runner.causes.difference import Sides, shifts_between
+from runner.causes.difference import Matches, Sides, shifts_between
 from runner.causes.entries import Describer, calls_of, telling_facts
 from runner.causes.finding import Explanation
 from runner.causes.kernels import Group, groups_of
 from runner.causes.lines import Lines
 from runner.causes.reason import Item, Telling, reason_of
 from runner.formats.accounts import MemoryAccount, MemoryEntry, TimeAccount, TimeEntry
+from runner.formats.message import Message
 from runner.kernels.capture import Capture, Function, KernelTime, Profile
 from runner.kernels.changes import Change, changes_between
+from runner.kernels.facts import changed_facts
 from runner.kernels.inventory import profiled_names
 from runner.kernels.modules import kernels_of
 
@@ -93,15 +95,36 @@ def _changes(accounts: tuple[Account, Account], captures: tuple[Capture, Capture
     return [change for change in changes if not any(change is other for other in of_libraries[_MOST_OPERATORS:])]
 
 
-def _items(accounts: tuple[Account, Account], sides: Sides, measured: Measured, groups: Sequence[Group]) -> list[Item]:
+def _matches(changes: Sequence[Change], groups: Sequence[Group]) -> Matches:
+    numbers = {id(change): at for at, group in enumerate(groups) for change in group.changes}
+    found: tuple[dict[str, int | str], dict[str, int | str]] = ({}, {})
+    for change in changes:
+        if id(change) in numbers or Group([change]).is_generated:
+            for own, kernels in zip(found, (change.before, change.after), strict=True):
+                match = numbers.get(id(change), (change.after or change.before)[0].name)
+                own |= {name: match for kernel in kernels for name in profiled_names(kernel)}
+    return found
+
+
+def _items(accounts: tuple[Account, Account], sides: Sides, measured: Measured, matches: Matches) -> list[Item]:
     are_versions = not measured.labels and accounts[0] is not NOTHING
     lines = Lines(accounts, are_versions=are_versions)
-    numbers = {name: at for at, group in enumerate(groups) for k in group.kernels for name in profiled_names(k)}
     describer, found = Describer(accounts, lines), []
-    for shift in shifts_between(sides, lines, numbers, measured.lost, are_versions=are_versions):
+    for shift in shifts_between(sides, lines, matches, measured.lost, are_versions=are_versions):
         is_edited = bool(shift.place and lines.is_edited(lines.key(int(bool(shift.sides[1])), shift.place)))
         found.append(Item(shift, describer.entry(shift), is_edited))
     return found
+
+
+def _of_a_group(item: Item, group: Group) -> Item:
+    """It stands at the model's line that its first kernel was made for. Facts are those of a single kernel."""
+    file, _, line = (group.changes[0].shown.source_line or "").rpartition(":")
+    fields: dict[str, object] = {"file": short_path(file), "line": int(line)} if line.isdecimal() else {}
+    if group.kernels[2:]:
+        more = max(len({charge.name for charge in charges}) for charges in item.shift.sides) - 1
+        name = str(Message("entry_kernels", name=item.entry.name, more=more))
+        fields |= {"name": name, "facts": tuple(changed_facts(*group.facts))}
+    return replace(item, entry=item.entry.model_copy(update=fields))
 
 
 def explained(accounts: tuple[Account, Account], captures: tuple[Capture, Capture], measured: Measured) -> Explanation:
@@ -112,7 +135,8 @@ def explained(accounts: tuple[Account, Account], captures: tuple[Capture, Captur
         [] if is_alone else [g for g in groups_of(changes) if g.is_generated and g.changes[0].shown.status != "same"]
     )
     before, after = (account.device if on_device else account.host for account in accounts)
-    items = _items(accounts, (before, after), measured, groups)
+    items = _items(accounts, (before, after), measured, _matches(changes, groups))
+    items = [item if item.shift.group is None else _of_a_group(item, groups[item.shift.group]) for item in items]
     unexplained = measured.lost - (total(after) - total(before))
     finding, named = reason_of(
         items, Telling(measured.lost, unexplained, accounts, dict(enumerate(groups)), measured.labels)
@@ -138,7 +162,7 @@ def explained(accounts: tuple[Account, Account], captures: tuple[Capture, Captur
 
 def memory_explained(accounts: tuple[Account, Account], measured: Measured, *, on_gpu: bool) -> Explanation:
     before, after = (account.host for account in accounts)
-    items = _items(accounts, (before, after), measured, ())
+    items = _items(accounts, (before, after), measured, ({}, {}))
     entries = [MemoryEntry.of(item.entry, *item.amounts) for item in items]
     unexplained = round(measured.lost) - round(total(after) - total(before))
     finding, _ = reason_of(items, Telling(measured.lost, unexplained, accounts, {}, measured.labels, of_memory=True))

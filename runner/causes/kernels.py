@@ -7,6 +7,7 @@ from runner.causes import thresholds
 from runner.causes.finding import Finding
 from runner.formats.message import Message
 from runner.formats.report import CauseKind
+from runner.kernels.capture import Facts
 from runner.kernels.changes import Change
 from runner.kernels.findings import choice_text, moved_bytes, total
 from runner.kernels.kernel import Kernel
@@ -30,6 +31,12 @@ class Group:
     @property
     def kernels(self) -> list[Kernel]:
         return [kernel for change in self.changes for kernel in (*change.before, *change.after)]
+
+    @property
+    def facts(self) -> tuple[Facts, Facts]:
+        sides = [k for c in self.changes for k in c.before], [k for c in self.changes for k in c.after]
+        before, after = (Facts({"kernels": len(own), "bytes moved": moved_bytes(own) or 0}) for own in sides)
+        return before, after
 
     @property
     def is_generated(self) -> bool:

@@ -41,8 +41,12 @@ class Lines:
         self._has_counts = all(account.counts is not None or not account.host for account in accounts)
         self._counts: list[dict[Line, float]] = [defaultdict(float), defaultdict(float)]
         for side, account in enumerate(accounts):
+            by_number: dict[tuple[Line, int], float] = defaultdict(float)  # a line's comprehension is part of it
             for place, count in (account.counts or {}).items():
-                self._counts[side][self.key(side, place)] = max(self._counts[side][self.key(side, place)], count)
+                at = self.key(side, place), place.line
+                by_number[at] = max(by_number[at], count)
+            for (key, _), count in by_number.items():
+                self._counts[side][key] += count
         self._loops = {
             (side, place.file, place.line): place
             for side, places in enumerate(self._places)

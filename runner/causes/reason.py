@@ -104,7 +104,9 @@ def _facts_to_tell(item: Item) -> list[Fact]:
     facts = [fact for fact in item.entry.facts if not fact.name.startswith((*_FOLLOW_FROM_THE_KERNEL, "most of it"))]
     facts = [f for f in facts if f.name != "copy" and not _is_a_few_bytes(f)]  # the sentence on the bytes tells its way
     is_paired = None not in item.amounts
-    facts = [f for f in facts if f.name.startswith(_TOLD_ALONE) or (is_paired and None not in (f.before, f.after))]
+    lost_an_argument = any(fact.name.startswith("argument") and fact.after is None for fact in facts)
+    told = (*_TOLD_ALONE, *["argument"] * (is_paired and not lost_an_argument))
+    facts = [f for f in facts if f.name.startswith(told) or (is_paired and None not in (f.before, f.after))]
     return facts[:_MOST_FACTS]
 
 

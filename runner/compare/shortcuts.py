@@ -51,7 +51,10 @@ def shortcuts_for(first: Pair, plan: Plan) -> tuple[Shortcut, Shortcut] | None:
         return None
     if any(run.wrote_files or _may_time_its_compiling(run, plan) for run in first):
         return None
-    takes_turns = not plan.is_one_process and all(_can_take_turns(run.capture.script) for run in first)
+    # Each turn ends by draining the GPU's queue. Where the GPU sets the pace, it would then wait for the host.
+    takes_turns = not (plan.is_one_process or plan.device_bound) and all(
+        _can_take_turns(run.capture.script) for run in first
+    )
     way: Literal["forked", "turns"] = "turns" if takes_turns else "forked"
     if way == "forked" and not _starts_slowly(first):
         return None

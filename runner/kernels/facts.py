@@ -6,7 +6,7 @@ from runner.kernels.capture import Facts
 # By how their names start. Causes come before what follows from them: fewer warps make each thread load more.
 _ORDER = (
     "bytes copied", "copy", "waits", "failed guard", "imports", "command", "attention", "kernel", "alignment", "sizes",
-    "tensor cores", "warps", "spills", "fp64", "atomics", "tensor-core", "loads", "stores", "argument", "inputs",
+    "tensor cores", "warps", "fp64", "atomics", "spills", "tensor-core", "loads", "stores", "argument", "inputs",
     "strides", "other arguments", "access", "bytes", "stages", "integer", "local", "architecture", "most",
     "grid", "registers",
 )  # fmt: skip

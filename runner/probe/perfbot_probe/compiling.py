@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from importlib.machinery import SourceFileLoader
 
@@ -90,7 +91,9 @@ def install() -> None:
         seen.update(new)
         where, reason = new[0] if new else ("", "")
         if len(compiles := hooks.facts.setdefault("compiles", [])) < _MOST_COMPILES:
-            compiles.append({"read": len(reads.sites), "where": where, "reason": _first_line(reason)})
+            compiles.append(
+                {"read": len(reads.sites), "where": where, "reason": re.sub(r"^[\d/_]+: ", "", _first_line(reason))}
+            )
 
     watch("compile time", start, end)
     hooks.wrap(SourceFileLoader, "source_to_code", toolchain.as_set_up)  # only the first side would pay for bytecode

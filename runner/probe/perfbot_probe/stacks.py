@@ -17,12 +17,21 @@ if TYPE_CHECKING:
 ROOT = -1
 _RESUME = opcode.opmap.get("RESUME")
 _nodes: dict[tuple[int, Any, Any], int] = {}
+_parents: dict[int, int] = {}
 _codes: dict[int, Any] = {}  # by id, which is far quicker to hash
 
 
 def at(parent: int, code: Any, offset: int) -> int:
     _codes[id(code)] = code
-    return _nodes.setdefault((parent, id(code), offset), len(_nodes))
+    _parents[node := _nodes.setdefault((parent, id(code), offset), len(_nodes))] = parent
+    return node
+
+
+def depth(node: int) -> int:
+    found = 0
+    while node in _parents:
+        node, found = _parents[node], found + 1
+    return found
 
 
 def marked(parent: int, role: str, name: str) -> int:

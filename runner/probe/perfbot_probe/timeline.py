@@ -13,8 +13,9 @@ from perfbot_probe import clock, compiling, generated, hooks, profiler, reads, s
 from perfbot_probe.alarm import Alarm
 from perfbot_probe.lines import Tracer
 
-# The detail ends once it has seen enough and its second half showed no new line, or else at a limit.
-_ENOUGH_S, _ENOUGH_STEPS = 0.2, 5000
+# The detail ends at the top of the outermost loop, so that it holds whole rounds: once it has seen enough and its
+# second half showed no new line, or halfway to a limit. At a limit it ends wherever it is.
+_ENOUGH_S, _ENOUGH_STEPS, _ENOUGH_ROUNDS = 0.2, 5000, 10
 _LONGEST_DETAIL_S, _MOST_STEPS, _MOST_ACTIVITIES = 3, 80_000, 200_000
 _COUNTED_ENOUGH_S, _LOOK_EVERY_S = 0.5, 0.05
 _MARK = "perfbot mark"
@@ -34,7 +35,8 @@ class _Timeline:
         self._limit_s, self._tracer, self._profiler = limit_s, Tracer(), profiler.Profiler()
         self._alarm = Alarm(self._look)
         self._steps: list[list[Any]] = []  # the time of each, its node, its seconds, and whether a line begins
-        self._seen: set[int] = set()
+        self._visits: dict[int, int] = {}  # by node
+        self._top = (sys.maxsize, stacks.ROOT)  # the depth and the node of the outermost line that has run twice
         self._marks: list[float] = []
         self._began_s = self._detail_from_s = self._left_s = 0.0
         self._newest = 0  # the step at which a node was last new
@@ -87,15 +89,22 @@ class _Timeline:
     def _step(self, node: int, begins: bool) -> None:
         now_s, steps = clock.now_s(), self._steps
         self._end_step(now_s)
-        if node not in self._seen:
-            self._seen.add(node)
-            self._newest = len(steps)
-        has_enough = len(steps) > _ENOUGH_STEPS or now_s - self._detail_from_s > _ENOUGH_S
-        if begins and has_enough and len(steps) > 2 * self._newest + 2:
+        if node not in self._visits:
+            self._visits[node], self._newest = 0, len(steps)
+        self._visits[node] += begins
+        if begins and self._visits[node] == 2 and (depth := stacks.depth(node)) < self._top[0]:
+            self._top = depth, node
+        if begins and node == self._top[1] and self._has_enough(now_s - self._detail_from_s):
             self._end_detail()
         else:
             steps.append([now_s, node, 0.0, begins])
             self._left_s = clock.now_s() - clock.hidden_s
+
+    def _has_enough(self, seconds: float) -> bool:
+        steps = len(self._steps)
+        is_long = seconds > _ENOUGH_S or (steps > _ENOUGH_STEPS and self._visits[self._top[1]] > _ENOUGH_ROUNDS)
+        is_half_full = 2 * (steps + self._tracer.calls) > _MOST_STEPS or 2 * seconds > _LONGEST_DETAIL_S
+        return (is_long and steps > 2 * self._newest) or (is_half_full and self._visits[self._top[1]] > 2)
 
     def _end_step(self, now_s: float) -> None:
         if self._steps:
