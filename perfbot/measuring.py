@@ -96,7 +96,7 @@ def located(repo: str | None, settings: Settings) -> str | None:
 
 
 @contextmanager
-def _progress() -> Iterator[Tell]:
+def _progress(secrets: list[str]) -> Iterator[Tell]:
     """On a terminal, each run takes the place of the one before it."""
     console, last, answer = Console(stderr=True, highlight=False, markup=False), "", ""
     with console.status("") as status:
@@ -108,7 +108,7 @@ def _progress() -> Iterator[Tell]:
             )
             if sentence and sentence not in (last, answer):
                 last, answer = sentence, sentence if isinstance(event, ReportSoFar) else answer
-                status.update(text := Text(sentence.replace("`", "")))
+                status.update(text := Text(redact(sentence, secrets).replace("`", "")))
                 if not (console.is_terminal and isinstance(event, RunStarted)):
                     console.print(text, style="bold" if isinstance(event, ReportSoFar) else "dim", soft_wrap=True)
 
@@ -135,12 +135,12 @@ def cancelled_by_signals() -> Iterator[threading.Event]:
 
 def run(job: Job, settings: Settings, *, is_one_of_many: bool = False) -> Report:
     """One of many jobs has the whole budget to itself, and not what is left of the command's."""
-    from runner.run_job import run_job_or_fail
+    from runner.run_job import run_job_or_fail, secrets_of
 
     for note in job.notes:
         print(redact(note.replace("`", ""), ()), file=sys.stderr)
     left_s = settings.budget_s if is_one_of_many else max(settings.budget_s - (time.monotonic() - _STARTED), 1e-3)
-    with _progress() as tell, cancelled_by_signals() as cancel:
+    with _progress(secrets_of(job, settings)) as tell, cancelled_by_signals() as cancel:
         return run_job_or_fail(
             job.document(), settings.for_runner().model_copy(update={"budget_s": left_s}), tell, cancel
         )

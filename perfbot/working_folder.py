@@ -74,6 +74,7 @@ class WorkingFolder:
             edited=tuple(edited[:_MOST_FILES]) if is_checked_out and not is_stash else (),
             untracked=tuple(untracked[:_MOST_FILES]),
             python_path=self.python_path(),
+            root=str(self.root),
         )
 
 

@@ -18,7 +18,7 @@ from runner.formats.problem import Problem, Stopped
 from runner.formats.report import Method, Report
 from runner.formats.settings import RunnerSettings
 from runner.formats.stored import Document
-from runner.formats.text import secrets_among
+from runner.formats.text import secrets_among, secrets_in
 from runner.investigation.ends import EndsComparer
 from runner.investigation.findings import Findings, report_of
 from runner.investigation.investigate import Investigation
@@ -146,7 +146,12 @@ def _report(
     report = report_of(findings, comparer.runs.count if comparer else 0, method, budget.stopped)
     notes = (*job.notes, *map(str, _about_all_runs(comparer) if comparer else ()), *report.notes)
     report = report.model_copy(update={"question": job.question, "repo": job.source.name, "notes": notes})
-    return report.blanked([*settings.secrets(), *secrets_among(os.environ)])
+    return report.blanked(secrets_of(job, settings))
+
+
+def secrets_of(job: Job, settings: RunnerSettings) -> list[str]:
+    commands = [job.repro.command, *(variant.command or "" for variant in job.variants or ())]
+    return [*settings.secrets(), *secrets_among(os.environ), *secrets_in(" ".join(commands))]
 
 
 def _about_all_runs(comparer: EndsComparer) -> Iterator[Message]:

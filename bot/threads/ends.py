@@ -107,7 +107,7 @@ def _labelled(sentence: str, context: Context) -> list[Mention]:
             is_just_listed = not re.search(r"\b(?:than|compar\w+|relative|from)\b", between)
             order = ("good", "bad") if is_just_listed and not one.is_commit and one.version < other.version else order
             is_plain = re.search(r"\b(?:faster|slow\w*|longer|worse|regress\w*)\b", text) and not re.search(
-                r"\b(?:not?|fast)\b", text
+                r"\b(?:not?|fast|expect\w*|suppos\w+|should|wish\w*|hop\w+|why)\b|\b0\.\d+ ?x", text
             )
             if one.is_commit and other.is_commit and not is_plain and not (one.cost and other.cost):
                 order, found[at : at + 2] = None, (replace(one, label=None), replace(other, label=None))

@@ -56,6 +56,8 @@ _AFTER: dict[Stance, re.Pattern[str]] = {
     ),
 }
 _UNDOING = re.compile(r"\b(?:revert\w*|back\w* out|without|undo\w*)\W+(?:\w+ )?$")
+_BOUNDARY = re.compile(r"\b(?:before|until|till|prior to)(?: commit| pr)?[ `]*$")  # of the time when all was well
+_IS_SLOW = re.compile(r"\b(?:slow\w*|already|also|still|there|present)\b")
 _JOINS = re.compile(r"\W*(?:(?:and|or|either|maybe|pr|commit|possibly)\W*)*")
 _FIRST_BAD = re.compile(
     r"\b([0-9a-f]{7,40}) is the first bad commit|(?:first bad commit: \[|[Cc]ulprit(?: commit)?: )([0-9a-f]{7,40})\b"
@@ -73,7 +75,7 @@ def _stance(before: str, after: str) -> Stance | None:
     after = re.split(r"\b(?:but|however|whereas)\b(?! (?:it|that|the|no|nothing|still)\b)", after)[0]
     if _AFTER["clears"].search(after):
         return "clears"
-    if _UNDOING.search(before):
+    if _UNDOING.search(before) or (_BOUNDARY.search(before) and not _IS_SLOW.search(before)):
         return "blames"
     if _AFTER["mentions"].search(after):
         return "mentions"

@@ -103,6 +103,12 @@ class SubmoduleMissing(Objection):
 
 
 @dataclass(frozen=True)
+class ReadTheWorkTree(Objection):
+    refutes, is_worth_a_note = _NOT_SLOWER, True
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class NotCommitted(Objection):
     refutes, is_worth_a_note = _NOT_SLOWER, True
     paths: tuple[str, ...]

@@ -84,6 +84,7 @@ class Terminal(Strict):
     edited: tuple[str, ...] = ()  # the files whose edits neither side has
     untracked: tuple[str, ...] = ()  # the files that git lacks. A whole folder ends in a slash
     python_path: tuple[str, ...] = ()
+    root: str = ""  # of the work tree, as an absolute path
 
 
 class Job(Strict):

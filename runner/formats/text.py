@@ -17,7 +17,7 @@ _TOKEN = re.compile(
 # A language model's code has many tokens that are no credentials.
 _SECRET_NAME = (
     r"(?<![be]os_)(?<!pad_|unk_|sep_|cls_|max_|min_|per_|end_)(?<!mask_|stop_|next_)"
-    r"(?:token|secret|passw(?:or)?d|credentials?|(?:api|access|secret|private|auth)[_-]?key)"
+    r"(?:token|secret|passw(?:or)?d|passphrase|(?<=\w_)pwd|credentials?|(?:api|access|secret|private|auth)[_-]?key)"
 )
 # The value after such a name, unless it is a number or a piece of code; and what a URL has before its `@`.
 _CREDENTIAL = re.compile(
@@ -45,6 +45,12 @@ def secrets_among(variables: Mapping[str, str]) -> list[str]:
     """The values of those that are named as credentials."""
     named = (value for name, value in variables.items() if re.search(f"(?i){_SECRET_NAME}$", name))
     return [value for value in named if len(value) >= 2 * _SHORTEST_SECRET]
+
+
+def secrets_in(command: str) -> list[str]:
+    """The values that a command gives to flags and variables that are named as credentials. It may print them."""
+    values = (found[0][len(found[1]) :] for found in _CREDENTIAL.finditer(command) if found[1])
+    return [value for value in values if len(value) >= 2 * _SHORTEST_SECRET]
 
 
 def tidy(text: str) -> str:

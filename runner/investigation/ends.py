@@ -182,7 +182,7 @@ class EndsComparer:
         found = [] if self.job.variants else list(unmeasured.about_the_code(project, comparison, edited))
         found += unmeasured.about_submodules(project, comparison, edited)
         if self.job.terminal:
-            found += unmeasured.about_the_terminal(self.job.terminal, comparison, os.environ.keys())
+            found += unmeasured.about_the_terminal(self.job.terminal, comparison, edited, os.environ.keys())
         installed = [{**self.recipes.environment.distributions, **side.build.lock} for side in comparison.sides]
         if repository and any(map(pins.is_metadata, edited)):
             found += unmeasured.about_pins(repository, comparison, installed)

@@ -19,6 +19,7 @@ from runner.formats.job import Job, Source, Variant
 from runner.formats.problem import Check, Problem
 from runner.formats.settings import RunnerSettings
 from runner.repros.localise import is_one_script, localise, placement_in, scripts_named
+from runner.repros.work_tree import WorkTree
 from runner.runs.fresh import Setup
 
 _BENCH = r"(?<![a-z])(micro|torch|triton)?bench(mark)?(s|es|ing)?(?![a-z])"
@@ -157,6 +158,8 @@ class Project:
             Path(name).parts[0].removesuffix(".py") for name in (*(self._held_files or self._paths), *self.repro.files)
         }
         own |= {Path(name).stem for name in self.repro.files} | set(self.layout.packages)
+        folders = {Path(name).parent for name in self.repro.files}
+        own |= {Path(name).stem for name in self._paths if name.endswith(".py") and Path(name).parent in folders}
         return imports_of(text for name, text in self.repro.files.items() if name.endswith(".py")) - own
 
     def setup(self, environment: Environment) -> Setup:
@@ -164,6 +167,8 @@ class Project:
         timeout_s = self._job.timeout_s or self._settings.timeout_s
         own_path = self._job.terminal.python_path if self._job.terminal else ()
         plain = Setup(self.repro.command, timeout_s, extras, own_path=own_path, can_fork=self.can_fork)
+        if self._job.terminal and self._job.terminal.root:
+            plain = replace(plain, work_tree=WorkTree.of(self._job.terminal.root, {*self._paths, *self.repro.files}))
         if self._held_files is None:
             return plain
         # What is installed with native code stays as it is, since its tree would not import.

@@ -40,7 +40,13 @@ def about_the_code(project: Project, comparison: Comparison, edited: Sequence[st
     if packages and not any(run.imported for run in comparison.first) and (product or not edited):
         yield objections.NeverImported(packages[:_MOST_NAMED])
     on_both_sides = (path for path in replaced if all(path in tree for tree in project.trees))
-    if programs := [path for path in on_both_sides if not project.is_only_a_benchmark(path)]:
+    is_all_that_changed = _used(comparison).isdisjoint({*edited} - {*replaced})
+    programs = [
+        path
+        for path in on_both_sides
+        if not project.is_only_a_benchmark(path) or (is_all_that_changed and not project.starts(path))
+    ]
+    if programs:
         yield objections.ScriptReplaced(tuple(programs[:_MOST_NAMED]))
     helpers = [
         p for p in edited if p in _used(comparison) and p not in (*product, *replaced) and not _VENDORED.search(p)
@@ -60,13 +66,18 @@ def about_submodules(project: Project, comparison: Comparison, edited: Sequence[
         yield objections.SubmoduleMissing(tuple(paths[:_MOST_NAMED]))
 
 
-def about_the_terminal(terminal: Terminal, comparison: Comparison, variables: Collection[str]) -> Iterator[Objection]:
+def about_the_terminal(
+    terminal: Terminal, comparison: Comparison, edited: Sequence[str], variables: Collection[str]
+) -> Iterator[Objection]:
     """Whether the runs saw all that the same command sees by hand, where these `variables` are set."""
     sought, used = comparison.first[0].sought | comparison.first[1].sought, _used(comparison)
     paths = [path for path in terminal.edited if path in used or is_sought(path, sought - {f"{dirname(path)}/*"})]
     paths += [path for path in terminal.untracked if is_sought(path, sought)]
     if paths:
         yield objections.NotCommitted(tuple(paths[:_MOST_NAMED]))
+    inputs = comparison.first[0].inputs | comparison.first[1].inputs
+    if paths := [path for path in edited if terminal.root and f"{terminal.root}/{path}" in inputs]:
+        yield objections.ReadTheWorkTree(tuple(paths[:_MOST_NAMED]))
     if names := sorted(name for name in comparison.first[0].unset | comparison.first[1].unset if name in variables):
         yield objections.VariableWithheld(tuple(names[:_MOST_NAMED]))
 

@@ -1,4 +1,4 @@
-"""Rewrite durations that are printed in parts, such as `1 min 30 s` or `0:02:47`, as one number of seconds."""
+"""Rewrite the durations that are not printed as a plain number and a unit, such as `1 min 30 s` or `0:02:47`."""
 
 import re
 from decimal import Decimal
@@ -13,6 +13,13 @@ _ON_A_CLOCK = re.compile(
     r"(?:(\d{1,3}):)?(\d{1,2}):(\d\d(?:\.\d{1,9})?)(?![\d:])"
 )
 _UNIT_FIELD = re.compile(r"(?<=\d)[,;]? +(?:time_)?units?(?:=|: ?)(?=[a-zµμA-Z])(\S)")
+_TIME_UNIT = r"(?= ?(?:[mµμun]?s|secs?|seconds?)\b)"
+_WRAPPED = re.compile(
+    rf"\b(?:tensor|(?:np|numpy)\.float\d\d|array|Decimal)\('?([\d.e+-]{{1,30}})[^()\n]{{0,60}}\){_TIME_UNIT}"
+)
+_AFTER_DOTS = re.compile(rf"(?<=[A-Za-z)] |.[A-Za-z)])\.{{3,80}} ?(?=[\d.]{{1,30}}{_TIME_UNIT})")
+_WITHOUT_A_ZERO = re.compile(rf"(?<=[:= ])(?=\.\d{{1,30}}{_TIME_UNIT})")
+_IN_HOURS = re.compile(r"(?<![\w.,:])(\d{1,9}(?:\.\d{1,9})?) ?(?:hours?|hrs?)\b")
 
 
 def _from_parts(found: re.Match[str]) -> str:
@@ -32,10 +39,15 @@ def _from_clock(found: re.Match[str]) -> str:
 
 
 def with_units_attached(text: str) -> str:
-    """`time=900 unit=us` becomes `time=900 us`."""
-    return _UNIT_FIELD.sub(r" \1", text) if "unit" in text else text
+    """`time=900 unit=us`, `time=tensor(900.) us` and `time...900 us` all get the form `time=900 us`."""
+    text = _UNIT_FIELD.sub(r" \1", text) if "unit" in text else text
+    text = _WRAPPED.sub(lambda found: found[1].rstrip("."), text) if re.search(r"\) ?[mµμun]?s", text) else text
+    text = _AFTER_DOTS.sub(": ", text) if "..." in text else text
+    return _WITHOUT_A_ZERO.sub("0", text) if re.search(r"[:= ]\.\d", text) else text
 
 
 def in_seconds(text: str) -> str:
     text = _IN_PARTS.sub(_from_parts, text)
+    if "hour" in text or "hr" in text:
+        text = _IN_HOURS.sub(lambda found: f"{Decimal(found[1]) * 3600:f} s", text)
     return _ON_A_CLOCK.sub(_from_clock, text) if re.search(r":\d\d", text) else text

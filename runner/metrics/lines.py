@@ -12,11 +12,13 @@ Spans = tuple[slice, ...]
 _LOG_PREFIX = re.compile(
     r"(?:\s*(?:\[[^\]]{0,60}0[:-]00[^\]]{0,40}\]|\[(?:rank ?|default)?0+\]|\[[a-z_]+\](?= *\[?0000)"
     r"|0000[-/]00[-/]00T?|00-00"
-    r"|00:00:00(?:[.,]0+)?Z?|\[?(?:INFO|DEBUG)\]?(?::[\w.]+:)?|[\w.]+ +[-|] +(?=INFO|DEBUG)|\[?[\w./]+\.py:0+\]?"
+    r"|00:00:00(?:[.,]0+)?Z?|WARNING:[\w.]+:"
+    r"|\[?(?:INFO|DEBUG)\]?(?::[\w.]+:)?|[\w.]+ +[-|] +(?=INFO|DEBUG)|\[?[\w./]+\.py:0+\]?"
     r"|I0000 [0:.]+ +0+|\([\w ]+ pid=0+\)|[-:|#*>]))*\s*"
 )
 _NOISE = re.compile(
-    r"^(?:\[rank0+\]: ?)?[WEV]0000 00:00|Warning:|\bWARN|^\s*(?:File \"|Traceback|Range \(min|Ran 0+ test"
+    r"^(?:\[rank0+\]: ?)?[WEV]0000 00:00|Warning:|\bWARN(?!ING:[\w.]+:\w)"
+    r"|^\s*(?:File \"|Traceback|Range \(min|Ran 0+ test"
     r"|AUTOTUNE )"
     r"|\b0+ (?:passed|failed|skipped)\b|^\s*(?:triton_\w+|b?mm|addmm|bias_addmm) 0+\.0+ ms 0+\.0%|AUTOTUNE benchmarking"
 )

@@ -1,5 +1,6 @@
 """The executor that starts a fresh process of the repro for every run."""
 
+import functools
 import json
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -12,6 +13,7 @@ from runner.formats.digest import digest
 from runner.formats.events import RunStarted, Tell
 from runner.formats.message import Message
 from runner.repros.shell import failing_fast
+from runner.repros.work_tree import WorkTree
 from runner.runs.launcher import Launcher
 from runner.runs.request import RunRequest
 from runner.runs.results import run_of
@@ -35,6 +37,7 @@ class Setup:
     held: Manifest | None = None  # the files of a second repository, in which the repro runs
     held_roots: tuple[str, ...] = ()
     own_path: tuple[str, ...] = ()  # the user's own PYTHONPATH. A relative entry lies in the tree
+    work_tree: WorkTree | None = None  # where the user typed the command
     can_fork: bool = False
 
 
@@ -156,9 +159,9 @@ class FreshProcesses:
             "TORCH_EXTENSIONS_DIR": str(cache / "extensions"),
             **probe_settings(request),
         }
-        launch = self.launcher.launch(
-            slot, failing_fast(side.variant.command or setup.command), self.timeout_s(request), env, build.layers
-        )
+        moved = functools.partial(setup.work_tree.moved, copy=cwd) if setup.work_tree else str
+        command = failing_fast(moved(side.variant.command or setup.command))
+        launch = replace(self.launcher.launch(slot, command, self.timeout_s(request), env, build.layers), inherit=moved)
         if request.pins:
             (slot.out / "pins").write_text(json.dumps(request.pins))
         launch = replace(

@@ -63,7 +63,7 @@ class Journal:
         except (FileNotFoundError, ValidationError):  # a kill in mid-write leaves half a document
             runs = self._executor.run(requests)
             self._note_inputs(runs)
-            path.write_bytes(_ROUND.dump_json(runs, exclude_defaults=True, exclude={"__all__": {"inputs"}}))
+            path.write_bytes(_ROUND.dump_json(runs, exclude_defaults=True))
             return runs
 
     def _note_inputs(self, runs: Sequence[Run]) -> None:

@@ -45,7 +45,8 @@ class LocalSandbox:
         self.identity = digest(sorted(item for item in self._env.items() if not _OF_THE_SESSION.match(item[0])))
 
     def start(self, launch: Launch) -> "_Supervised":
-        env = {**self._env, **launch.env, "PB_PYTHON": self._python, "HOME": self._env.get("HOME", launch.env["HOME"])}
+        passed_on = {name: launch.inherit(value) for name, value in self._env.items()}
+        env = {**passed_on, **launch.env, "PB_PYTHON": self._python, "HOME": self._env.get("HOME", launch.env["HOME"])}
         # The supervisor ends every descendant when its stdin closes, so even `kill -9` of the runner leaves none.
         supervisor = subprocess.Popen(
             launch.supervised(sys.executable, lifeline=True),

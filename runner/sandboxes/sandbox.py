@@ -1,7 +1,7 @@
 """What every sandbox does: run one shell command under the supervisor, and leave no process behind."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +30,7 @@ class Launch:
     readable: tuple[Path, ...] = ()
     path: tuple[Path, ...] = ()  # in front of the environment's own PATH
     cores: tuple[int, ...] = ()
+    inherit: Callable[[str], str] = str  # what becomes of the value of a variable that the sandbox passes on
 
     def supervised(self, python: str, *, lifeline: bool) -> list[str]:
         limits = (str(self.timeout_s), str(OUTPUT_LIMIT), ",".join(map(str, self.cores)), "1" if lifeline else "")

@@ -334,3 +334,11 @@ def test_the_labels_that_the_title_names_are_compared_although_the_post_shows_tw
     runs += "$ python b.py\neager: 1.5 us\ncompiled: 4.5 us"
     found = read(f"```\n{runs}\n```", title="Compiled code is slower than eager")
     assert [variant.label for variant in found.variants] == ["eager", "compiled"]
+
+
+@pytest.mark.parametrize(
+    "claim", ["It was fast before @.", "It was fine until @ landed.", "Prior to commit @ it took 17 ms. Now, 35 ms."]
+)
+def test_the_commit_before_which_all_was_well_is_a_suspect_and_no_fast_end(claim):
+    found = read(f"{claim.replace('@', '9f8e7d6')}\n\n```python\n{SCRIPT}```")
+    assert (found.good, [suspect.label for suspect in found.suspects]) == (None, ["9f8e7d6"])

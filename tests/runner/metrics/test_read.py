@@ -170,3 +170,19 @@ def test_a_version_in_a_label_does_not_make_it_another_metric():
     assert (
         len({tuple(summarise([read(f"Torch {version}. Device: cpu. Took: 1.5 secs.")])) for version in versions}) == 1
     )
+
+
+@pytest.mark.parametrize(
+    ("line", "value", "unit"),
+    [
+        ("WARNING:root:sort took 2.5 ms", 2.5, "ms"),
+        ("sort...2.5 ms", 2.5, "ms"),
+        ("sort ........ 2.5 ms", 2.5, "ms"),
+        ("sort: tensor(2.5, device='cuda:0') ms", 2.5, "ms"),
+        ("sort: np.float64(12.5) ms", 12.5, "ms"),
+        ("sort: .5 ms", 0.5, "ms"),
+        ("sort: 1.5 hours", 5400, "s"),
+    ],
+)
+def test_a_time_is_read_however_its_number_is_dressed(line, value, unit):
+    assert found(line) == [(value, unit, "lower")]
