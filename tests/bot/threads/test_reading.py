@@ -341,4 +341,4 @@ def test_the_labels_that_the_title_names_are_compared_although_the_post_shows_tw
 )
 def test_the_commit_before_which_all_was_well_is_a_suspect_and_no_fast_end(claim):
     found = read(f"{claim.replace('@', '9f8e7d6')}\n\n```python\n{SCRIPT}```")
-    assert (found.good, [suspect.label for suspect in found.suspects]) == (None, ["9f8e7d6"])
+    assert (found.good, [*found.suspects]) == (None, ["9f8e7d6"])
