@@ -21,7 +21,7 @@ from runner.runs.request import RunRequest, Side
 from runner.runs.run import Run
 from runner.runs.runs import Runs
 from runner.sandboxes.machine import Conditions
-from runner.search.bisect import Search
+from runner.search.bisect import Bisection
 from runner.search.line import Line
 from runner.search.timing import TimingSignal
 
@@ -115,7 +115,7 @@ class SimulatedHistory(Recipe):
 
     def search(self, ends: Comparison) -> list[int]:
         timing = TimingSignal(self.runs, ends, ends.lead)
-        search = Search(Line(self._line, self, timing), [1.0] * (len(self._line) - 1))
+        search = Bisection(Line(self._line, self, timing), [1.0] * (len(self._line) - 1))
         search.by_timing(timing.ends_step)
         return [stretch.bad for stretch in search.confirmed]
 

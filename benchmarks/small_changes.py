@@ -18,7 +18,7 @@ import psutil
 from benchmarks import torch_history
 from benchmarks.simulation import RecordedPairs
 from demo.make_history import write_history
-from runner.formats.job import Job, Repro, Revision, Source, Span
+from runner.formats.job import Compare, Job, Repro, Revision, Source, Span
 from runner.formats.settings import RunnerSettings
 from runner.run_job import run_job
 
@@ -63,7 +63,11 @@ def neighbours(count: int) -> Iterator[None]:
 def _job(history: Path, command: str, script: str) -> Job:
     before, after = subprocess.check_output(["git", "-C", history, "rev-parse", "main~", "main"], text=True).split()
     ends = Span(before=Revision(commit=before), after=Revision(commit=after))
-    return Job(source=Source(location=str(history)), repro=Repro(command=command, files={"b.py": script}), ends=ends)
+    return Job(
+        source=Source(location=str(history)),
+        repro=Repro(command=command, files={"b.py": script}),
+        question=Compare(ends=ends),
+    )
 
 
 def on_the_cpu(folder: Path, percent: float) -> Job:

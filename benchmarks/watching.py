@@ -19,7 +19,7 @@ from bot.watch.benchmark import Benchmark
 from bot.watch.state import Tick
 from bot.watch.ticks import Ticks
 from bot.watch.watch_list import Entry, WatchList
-from runner.formats.job import Job, Repro, Revision, Source
+from runner.formats.job import Job, Measure, Repro, Revision, Source
 from runner.formats.report import BuildUsed, Culprit, Measurement, Method, Report
 from runner.formats.settings import RunnerSettings
 
@@ -60,7 +60,7 @@ class Machine:
         assert job.ends
         good, bad = (int(end.commit or "", 16) for end in (job.ends.before, job.ends.after))
         levels = [self.planted[name].level(at) if name in self.planted else 0 for at in range(good, bad + 1)]
-        if job.only_measures:
+        if isinstance(job.question, Measure):
             self.runs["measuring"] += 4
             cost = levels[-1] + self.speed + statistics.median(self.rng.gauss(0, _NOISE) for _ in range(3))
             found = Measurement(name="latency", unit="ms", better="lower", after=math.exp(cost))

@@ -1,4 +1,4 @@
-"""From the reading of a thread to a job."""
+"""Every job is made here: from the reading of a thread, from a user's own command, or from a watched benchmark."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,25 @@ from bot.github.revisions import Resolver, Vet
 from bot.settings import Settings
 from bot.threads.commands import Overrides
 from bot.threads.reading import Reading
-from runner.formats.job import MOST_CANDIDATES, Held, Job, Revision, Source, Span, Suspect
+from bot.threads.variants import variants_for
+from bot.watch.benchmark import Benchmark
+from runner.formats.job import (
+    MOST_CANDIDATES,
+    Better,
+    Compare,
+    Expectation,
+    Held,
+    Job,
+    Question,
+    Repro,
+    Revision,
+    Search,
+    Source,
+    Span,
+    Suspect,
+    Terminal,
+    Versus,
+)
 from runner.formats.problem import Problem
 from templates import say
 
@@ -61,12 +79,9 @@ class _Sides:
     """What a job varies, and in which repository."""
 
     resolver: Resolver
-    ends: Span | None
-    suspects: tuple[Suspect, ...] = ()
+    question: Question
     held: Held | None = None
     notes: tuple[str, ...] = ()
-    candidates: tuple[Revision, ...] = ()
-    called_fast: tuple[Revision, ...] = ()
 
 
 def _of_the_change(change: str, asked: Overrides, resolver: Resolver, approved: str | None) -> Span:
@@ -119,9 +134,14 @@ def _of_the_blame(reading: Reading, resolver: Resolver, other: Callable[[str], R
     if problems and not (ends or suspects or candidates[1:]):
         raise problems[0]
     fast = (resolver.candidate(m.name) for m in reading.mentioned if m.label == "good" and candidates and not ends)
-    return _Sides(
-        resolver, ends, tuple(suspects), held, tuple(notes), candidates[:MOST_CANDIDATES], tuple(filter(None, fast))
+    search = Search(
+        ends=ends,
+        suspects=tuple(suspects),
+        candidates=candidates[:MOST_CANDIDATES],
+        called_fast=tuple(filter(None, fast)),
+        checks_newest=bool(candidates),
     )
+    return _Sides(resolver, search, held, tuple(notes))
 
 
 def _with_pins(span: Span, pins: tuple[tuple[str, ...], tuple[str, ...]]) -> Span:
@@ -132,15 +152,11 @@ def _with_pins(span: Span, pins: tuple[tuple[str, ...], tuple[str, ...]]) -> Spa
     return Span(before=before, after=after)
 
 
-def _for_variants(reading: Reading, resolver: Resolver, approved: str | None) -> Span | None:
+def _for_variants(reading: Reading, resolver: Resolver, approved: str | None) -> Revision | None:
     """Both run on one revision: the one that the command gives, else the PR's head, else none."""
     if name := reading.overrides.head or reading.overrides.base:
-        revision = resolver.revision(name, prefer_wheel=True)
-    elif reading.change:
-        revision = _of_the_change(reading.change, reading.overrides, resolver, approved).after
-    else:
-        return None
-    return Span(before=revision, after=revision)
+        return resolver.revision(name, prefer_wheel=True)
+    return _of_the_change(reading.change, reading.overrides, resolver, approved).after if reading.change else None
 
 
 def with_repro_of_fixed_issue(reading: Reading, read_issue: Callable[[int], Reading | None]) -> Reading:
@@ -174,28 +190,81 @@ def job_for(
         raise Problem("no_repro")
     asked = reading.overrides
     if reading.variants:
-        sides = _Sides(resolver, _for_variants(reading, resolver, approved))
+        sides = _Sides(resolver, Versus(variants=reading.variants, revision=_for_variants(reading, resolver, approved)))
     elif asked.base and asked.head and not reading.ends_repo:
-        sides = _Sides(resolver, resolver.span(asked.base, asked.head, prefer_wheels=True))
+        sides = _Sides(resolver, Search(ends=resolver.span(asked.base, asked.head, prefer_wheels=True)))
     elif reading.change:  # whatever else its text blames
-        sides = _Sides(resolver, _of_the_change(reading.change, asked, resolver, approved))
+        sides = _Sides(resolver, Search(ends=_of_the_change(reading.change, asked, resolver, approved)))
     else:
         sides = _of_the_blame(reading, resolver, other)
     return Job(
         source=sides.resolver.source,
         repro=reading.repro,
-        ends=sides.ends,
-        suspects=sides.suspects,
+        question=sides.question,
+        expects=reading.question,
         held=sides.held,
-        question=reading.question,
-        search=not reading.variants,
-        variants=reading.variants,
-        candidates=sides.candidates,
-        called_fast=sides.called_fast,
-        checks_newest=bool(sides.candidates),
         metric=asked.metric,
         better=asked.better,
         about_compile_time=reading.about_compile_time,
         timeout_s=asked.timeout,
         notes=(*reading.remarks, *sides.notes, *sides.resolver.notes),
     )
+
+
+@dataclass(frozen=True)
+class OwnCommand:
+    """What a user typed in a terminal, and has at hand there."""
+
+    repro: Repro
+    terminal: Terminal
+    metric: str | None = None
+    better: Better | None = None
+
+    def job(self, source: Source, question: Question, notes: tuple[str, ...] = ()) -> Job:
+        uncommitted = [say("uncommitted", files=self.terminal.edited)] if self.terminal.edited else []
+        return Job(
+            source=source,
+            repro=self.repro,
+            question=question,
+            expects="regression" if isinstance(question, Search) else "change",
+            terminal=self.terminal,
+            metric=self.metric,
+            better=self.better,
+            notes=(*uncommitted, *notes),
+        )
+
+    def between(self, resolver: Resolver, ends: Span, *, searches: bool) -> Job:
+        same = [say("same_ends", end=ends.after.label)] if ends.before == ends.after else []
+        question = Search(ends=ends) if searches else Compare(ends=ends)
+        return self.job(resolver.source, question, (*same, *resolver.notes))
+
+    def against(self, first: str, source: Source, revision: Revision | None) -> Job:
+        """Without a revision, both commands run on what is installed."""
+        question = Versus(variants=variants_for((first, self.repro.command)), revision=revision)
+        return self.job(source if revision else Source(location=""), question)
+
+
+def job_for_benchmark(
+    benchmark: Benchmark,
+    source: Source,
+    question: Question,
+    variant: str | None = None,
+    expects: Expectation = "change",
+) -> Job:
+    """Without a `variant`, the job runs the one that was slow."""
+    chosen = next((one for one in benchmark.variants if one.name == variant), benchmark.variants[-1])
+    return Job(
+        source=source,
+        repro=benchmark.repro.model_copy(update={"command": chosen.command or benchmark.repro.command}),
+        question=question,
+        expects=expects,
+        metric=chosen.metric or benchmark.metric,
+        better=benchmark.better,
+        about_compile_time=benchmark.about_compile_time,
+        timeout_s=benchmark.timeout_s,
+    )
+
+
+def confirming(job: Job) -> Job:
+    """The job that confirms a watched benchmark's slowdown also looks for its culprit, with the usual budget."""
+    return job.model_copy(update={"question": Search(ends=job.ends), "comparisons": 1, "budget_s": None})

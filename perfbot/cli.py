@@ -103,8 +103,10 @@ def _own_command(name: str, summary: str) -> None:
         from perfbot import measuring
 
         settings = measuring.settings_for(config, sandbox, image, python, timeout, budget, own_command=True)
-        choice = {"metric": metric, "better": better and better.value, "search": name == "bisect"}
-        measuring.compare((base, head), command, repo, choice, settings, measuring.Output(as_json, html))
+        choice = {"metric": metric, "better": better and better.value}
+        measuring.compare(
+            (base, head), command, repo, choice, settings, measuring.Output(as_json, html), searches=name == "bisect"
+        )
 
 
 _own_command("compare", "Time your own command on two revisions. Uses the local sandbox by default.")

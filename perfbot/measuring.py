@@ -17,19 +17,17 @@ from rich.console import Console
 from rich.text import Text
 
 from bot import settings as settings_file
-from bot.planning import Sources
+from bot.planning import OwnCommand, Sources
 from bot.replies.comment import reply
 from bot.replies.view import Place, early_answer
 from bot.settings import Settings
-from bot.threads.variants import variants_for
 from perfbot.working_folder import WorkingFolder
 from runner.builds.clones import is_remote, open_repository
 from runner.formats.events import Event, ReportSoFar, RunStarted, Tell
-from runner.formats.job import Job, Repro, Source, Span, Terminal
+from runner.formats.job import Job, Repro, Source, Span
 from runner.formats.problem import Problem
 from runner.formats.report import Report
 from runner.formats.text import redact
-from templates import say
 
 _STARTED = time.monotonic()  # the budget covers reading the thread and cloning too
 
@@ -154,10 +152,6 @@ def command_of(words: Sequence[str]) -> str:
     return command
 
 
-def _notes(terminal: Terminal) -> tuple[str, ...]:
-    return (say("uncommitted", files=terminal.edited),) if terminal.edited else ()
-
-
 def compare(
     ends: tuple[str, str],
     words: list[str],
@@ -165,6 +159,8 @@ def compare(
     choice: dict[str, Any],
     settings: Settings,
     output: Output,
+    *,
+    searches: bool,
 ) -> None:
     resolver = Sources(settings).resolver(None, located(repo or ".", settings))
     folder = WorkingFolder.of(resolver.source.location)
@@ -175,11 +171,8 @@ def compare(
             command=command,
             files=folder.own_scripts([command], resolver.repository if span.after.commit else None, span),
         )
-        terminal = folder.terminal(span, list(repro.files))
-        same = [say("same_ends", end=span.after.label)] if span.before == span.after else []
-        notes = (*same, *_notes(terminal), *resolver.notes)
-        job = Job(source=resolver.source, repro=repro, ends=span, notes=notes, terminal=terminal, **choice)
-        report = run(job.model_copy(update={"question": "regression" if job.search else "change"}), settings)
+        own = OwnCommand(repro, folder.terminal(span, list(repro.files)), **choice)
+        report = run(own.between(resolver, span, searches=searches), settings)
     except Problem as problem:
         report = Report.failed(problem)
     place = Place(location=repo, flags=flags_for(settings))
@@ -203,9 +196,7 @@ def versus(
     folder = WorkingFolder.of(resolver.source.location)
     first, second = placed = folder.placed(commands)
     repro = Repro(command=second, files=folder.own_scripts(placed, resolver.repository if span else None, span))
-    terminal, source = folder.terminal(span, list(repro.files)), resolver.source if span else Source(location="")
-    sides: dict[str, Any] = {"ends": span, "variants": variants_for((first, second)), "question": "change"}
-    job = Job(source=source, repro=repro, terminal=terminal, notes=_notes(terminal), **sides, **choice)
-    report = run(job, settings)
+    own = OwnCommand(repro, folder.terminal(span, list(repro.files)), **choice)
+    report = run(own.against(first, resolver.source, head), settings)
     place = Place(location=repo, flags=flags_for(settings))
     output.show(report, reply(report, place), place)

@@ -4,7 +4,7 @@ A job meets the folders in this order, and each imports only from those below it
 
     queue/          takes the job from the bot (`Worker.handle_job`)
     run_job.py      opens the machine, the repository and the sandbox for it (`run_job`)
-    investigation/  decides what to compare and what to search (`Investigation.run`), and writes the report
+    investigation/  decides what to compare and what to search (`Investigation.answer`), and writes the report
     causes/         explains why the time changed (`explain`)
     search/         finds the commit and the hunk that changed it (`CulpritSearch`)
     compare/        times two sides in pairs, and reaches a verdict (`compare`)

@@ -19,11 +19,12 @@ from runner.formats.report import Method, Report
 from runner.formats.settings import RunnerSettings
 from runner.formats.stored import Document
 from runner.formats.text import secrets_among, secrets_in
-from runner.investigation.ends import EndsComparer
-from runner.investigation.findings import Findings, report_of
+from runner.investigation.bench import Bench
+from runner.investigation.findings import Compared, Explained, Finding, Log, NotRun, Results
 from runner.investigation.investigate import Investigation
 from runner.investigation.project import Project, open_repositories
 from runner.investigation.recipes import Recipes
+from runner.investigation.report import report_of
 from runner.investigation.time_left import time_left_s
 from runner.repros.localise import gpus_needed
 from runner.runs.budget import Budget
@@ -36,6 +37,7 @@ from runner.runs.workspace import Workspace
 from runner.sandboxes.choose import open_sandbox
 from runner.sandboxes.folders import job_folder
 from runner.sandboxes.machine import Machine
+from runner.search.found import Confirmed, Left
 
 
 def run_job(
@@ -43,28 +45,29 @@ def run_job(
 ) -> Report:
     """A job that is cancelled, or spends its budget, reports what it has found. Run again, it goes on from there."""
     budget = Budget(min(settings.budget_s, job.budget_s or settings.budget_s), cancel or threading.Event())
-    findings = Findings(job.repro)
     machine: Machine | None = None
-    comparer: EndsComparer | None = None
+    bench: Bench | None = None
 
     def report() -> Report:
-        return _report(job, settings, findings, budget, machine, comparer)
+        return _report(job, settings, log.results, budget, machine, bench)
 
+    def on_finding(finding: Finding) -> None:
+        if isinstance(finding, Compared | Confirmed | Explained | Left) and log.results.headline:
+            tell(_so_far(report(), log.results, budget))
+
+    log = Log(on_finding)
     try:
         machine = Machine(settings.gpus)
-        with open_job(job, settings, machine, budget, tell) as comparer:
-            findings.repro, findings.notes = comparer.project.repro, list(comparer.project.notes)
-            if machine.has_only_an_amd_gpu:
-                findings.notes.append(Message("amd_gpu"))
-            findings.found.on_change = lambda: tell(_so_far(report(), findings, budget))
-            Investigation(comparer, findings).run()
+        with open_job(job, settings, machine, budget, tell) as bench:
+            log.add(bench.project.repro, *bench.project.notes, *[Message("amd_gpu")] * machine.has_only_an_amd_gpu)
+            Investigation(bench, log).answer()
     except Stopped:
         pass  # the budget knows why
     except Problem as problem:
-        findings.error = problem
+        log.add(NotRun(None, problem))
     except OSError as error:
         key = "disk_full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "runner_os_error"
-        findings.error = Problem(key, error=str(error))
+        log.add(NotRun(None, Problem(key, error=str(error))))
     return report()
 
 
@@ -80,9 +83,7 @@ def run_job_or_fail(document: Document, settings: RunnerSettings, tell: Tell, ca
 
 
 @contextmanager
-def open_job(
-    job: Job, settings: RunnerSettings, machine: Machine, budget: Budget, tell: Tell
-) -> Iterator[EndsComparer]:
+def open_job(job: Job, settings: RunnerSettings, machine: Machine, budget: Budget, tell: Tell) -> Iterator[Bench]:
     """Reserve the machine, and open the job's repositories, folders, sandbox and journal."""
     if job.repro.from_thread and (needed := gpus_needed(job.repro)) > len(machine.gpus):
         raise Problem("too_few_gpus", needed=needed, have=len(machine.gpus))
@@ -122,30 +123,30 @@ def open_job(
             settings.worthwhile_percent / 100, settings.no_change_percent / 100, settings.max_pairs, job.comparisons
         )
         asked = Asked(rule, job.metric, job.better, job.about_compile_time, project.can_fork)
-        yield EndsComparer(job, project, recipes, Runs(journal, journal.rng, budget, tell), asked)
+        yield Bench(job, project, recipes, Runs(journal, journal.rng, budget, tell), asked)
 
 
-def _so_far(report: Report, findings: Findings, budget: Budget) -> ReportSoFar:
-    left_s = time_left_s(report, findings.found.commits_left)
+def _so_far(report: Report, found: Results, budget: Budget) -> ReportSoFar:
+    left_s = time_left_s(report, next((left.commits for left in reversed(found.of(Left))), 0))
     return ReportSoFar(report, left_s and max(min(left_s, budget.remaining_s()), 0))
 
 
 def _report(
     job: Job,
     settings: RunnerSettings,
-    findings: Findings,
+    found: Results,
     budget: Budget,
     machine: Machine | None,
-    comparer: EndsComparer | None,
+    bench: Bench | None,
 ) -> Report:
     method = (
         Method(machine=machine.name, sandbox=settings.sandbox, pairs=0, seconds=budget.seconds())
-        if machine and comparer
+        if machine and bench
         else None
     )
-    report = report_of(findings, comparer.runs.count if comparer else 0, method, budget.stopped)
-    notes = (*job.notes, *map(str, _about_all_runs(comparer) if comparer else ()), *report.notes)
-    report = report.model_copy(update={"question": job.question, "repo": job.source.name, "notes": notes})
+    report = report_of(found, job, bench.runs.count if bench else 0, method, budget.stopped)
+    notes = (*job.notes, *map(str, _about_all_runs(bench) if bench else ()), *report.notes)
+    report = report.model_copy(update={"question": job.expects, "repo": job.source.name, "notes": notes})
     return report.blanked(secrets_of(job, settings))
 
 
@@ -154,8 +155,8 @@ def secrets_of(job: Job, settings: RunnerSettings) -> list[str]:
     return [*settings.secrets(), *secrets_among(os.environ), *secrets_in(" ".join(commands))]
 
 
-def _about_all_runs(comparer: EndsComparer) -> Iterator[Message]:
-    runs = comparer.runs
+def _about_all_runs(bench: Bench) -> Iterator[Message]:
+    runs = bench.runs
     yield from [Message("probe_fault", failure=runs.probe_fault)] if runs.probe_fault else []
     yield from [Message("runs_reused", count=runs.reused)] if runs.reused else []
-    yield from comparer.recipes.packages.notes()
+    yield from bench.recipes.packages.notes()

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from bot.database import Row
 from bot.replies import safety
 from bot.replies.comment import LARGEST_BYTES, notice, provisional, reply
 from bot.replies.view import Place, headline_of
+from bot.service.ticket import Ticket
 from bot.service.ticket_store import Answer, Plan, Result, TicketStore, first_line
 from bot.settings import Settings
 from bot.tables import WORST_FIRST
@@ -55,36 +55,38 @@ class Answers:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._secrets = settings, settings.secrets()
 
-    def place(self, ticket: Row) -> Place:
+    def place(self, ticket: Ticket) -> Place:
         can_be_opened = not ticket.private or self._settings.status_password
         return place_for(
-            self._settings, ticket.request["repo"], ticket.number, f"jobs/{ticket.id}" if can_be_opened else None
+            self._settings, ticket.repo_as_written, ticket.number, f"jobs/{ticket.id}" if can_be_opened else None
         )
 
-    def of_text(self, ticket: Row, text: str, conclusion: str | None, *, is_running: bool = False) -> Answer:
+    def of_text(self, ticket: Ticket, text: str, conclusion: str | None, *, is_running: bool = False) -> Answer:
         """With no `conclusion`, the check run is still going."""
         text = redact(text, self._secrets)
         if ticket.kind == "comment":
             return Answer(text)
         check = {
             "name": self._settings.name,
-            "head_sha": ticket.request["head"],
+            "head_sha": ticket.head,
             "output": {"title": first_line(text), "summary": text},
         }
         status = "completed" if conclusion else "in_progress" if is_running else "queued"
         return Answer(text, check | {"status": status} | ({"conclusion": conclusion} if conclusion else {}))
 
-    def of_message(self, ticket: Row, title: str, text: str, conclusion: str = "neutral") -> Answer:
+    def of_message(self, ticket: Ticket, title: str, text: str, conclusion: str = "neutral") -> Answer:
         return self.of_text(ticket, notice("message", title=say(title), text=text), conclusion)
 
-    def of_progress(self, ticket: Row, plans: Sequence[Plan], standing: Standing, minutes: int | None = None) -> Answer:
+    def of_progress(
+        self, ticket: Ticket, plans: Sequence[Plan], standing: Standing, minutes: int | None = None
+    ) -> Answer:
         so_far = provisional(standing.progress, self.place(ticket))
         text = notice(
             "progress", plans=plans, label=plans[0].label, estimate_min=minutes, so_far=so_far, **vars(standing)
         )
         return self.of_text(ticket, text, None, is_running=standing.running)
 
-    def of_results(self, ticket: Row, results: Sequence[Result]) -> Answer:
+    def of_results(self, ticket: Ticket, results: Sequence[Result]) -> Answer:
         """The worst first. A watched benchmark gets more than a line only if it is slower, or stands alone."""
         ranked = sorted(results, key=lambda result: rank(result.report.verdict, is_watched=bool(result.plan.watched)))
         in_full = [
@@ -120,7 +122,7 @@ class Answers:
         conclusion = _CONCLUSIONS.get(ranked[0].report.verdict, "neutral")
         return "neutral" if conclusion == "failure" and not any(fails) else conclusion
 
-    def conclude(self, store: TicketStore, ticket: Row) -> None:
+    def conclude(self, store: TicketStore, ticket: Ticket) -> None:
         """Answer a ticket whose jobs have all finished."""
         try:
             answer = self.of_results(ticket, store.results_of(ticket.id))

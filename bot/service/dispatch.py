@@ -117,9 +117,7 @@ class Dispatcher:
 
     def _answer_finished(self) -> None:
         unfinished = sa.select(jobs.c.ticket).where(~jobs.c.finished)
-        for ticket in self._store.rows(
-            tickets.select().where(tickets.c.state == "queued", tickets.c.id.not_in(unfinished))
-        ):
+        for ticket in reversed(self._store.where(tickets.c.state == "queued", tickets.c.id.not_in(unfinished))):
             self._answers.conclude(self._store, ticket)
 
     def _show(self, ticket_id: int, standing: Standing) -> None:

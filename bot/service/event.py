@@ -5,13 +5,13 @@ import threading
 import time
 from pathlib import Path
 
-from bot.database import Row
 from bot.github.client import GitHub
 from bot.service.answers import Answers, Standing, edit_pause_s
 from bot.service.intake import Intake
 from bot.service.outbox import PATIENCE_S, Outbox
 from bot.service.preconditions import check_settings, lock_data_folder, warn_about_sandbox
 from bot.service.request import Request
+from bot.service.ticket import Ticket
 from bot.service.ticket_store import TicketStore, job_to_run
 from bot.settings import Settings
 from bot.tables import OPEN, replies, tickets
@@ -40,16 +40,16 @@ class OneEvent:
         self._deadline = time.monotonic() + settings.event_budget_s
         self._locks.mkdir(exist_ok=True)
 
-    def handle(self, request: Request, attempt: int) -> Row | None:
+    def handle(self, request: Request, attempt: int) -> Ticket | None:
         """Returns the ticket as it ended. None if the event had been handled before, or another process has it.
 
         A later `attempt` at a workflow run is meant to do its work again, unless only the reply is still to be sent.
         """
-        earlier = self._store.row(tickets.select().where(tickets.c.key == request.key))
+        earlier = next(iter(self._store.where(tickets.c.key == request.key)), None)
         if attempt > 1 and earlier and earlier.state not in OPEN and not self._outbox.has_unsent():
             request = request.model_copy(update={"key": f"{request.key}-attempt-{attempt}"})
         self._store.accept(request)
-        ticket = self._store.rows(tickets.select().where(tickets.c.key == request.key))[0]
+        ticket = self._store.where(tickets.c.key == request.key)[0]
         lock = self._locks / str(ticket.id)
         if not try_lock(os.open(lock, os.O_CREAT)):
             return None
@@ -68,7 +68,7 @@ class OneEvent:
         lock.unlink()
         return self._now(ticket) if ticket.state in OPEN else None
 
-    def _now(self, ticket: Row) -> Row:
+    def _now(self, ticket: Ticket) -> Ticket:
         return self._store.ticket(ticket.id) or ticket
 
     def _close_abandoned(self, own: Path) -> None:
@@ -80,7 +80,7 @@ class OneEvent:
                         self._close_as_stopped(ticket)
                     lock.unlink(missing_ok=True)
 
-    def _close_as_stopped(self, ticket: Row) -> None:
+    def _close_as_stopped(self, ticket: Ticket) -> None:
         """What has finished is posted all the same."""
         if self._store.results_of(ticket.id):
             for row in (row for row in self._store.jobs_of(ticket.id) if not row.finished):
@@ -96,7 +96,7 @@ class OneEvent:
         )
         self._store.close(ticket, answer, "cancelled")
 
-    def _run_jobs(self, ticket: Row) -> None:
+    def _run_jobs(self, ticket: Ticket) -> None:
         done = threading.Event()
         showing = threading.Thread(target=self._show_progress, args=(ticket, done), daemon=True)
         showing.start()
@@ -123,7 +123,7 @@ class OneEvent:
     def _tell(self, event: Event) -> None:
         self._progress = self._progress.after(event)
 
-    def _show_progress(self, ticket: Row, done: threading.Event) -> None:
+    def _show_progress(self, ticket: Ticket, done: threading.Event) -> None:
         """It also notices when another event, such as `cancel`, has closed the ticket."""
         shown, shown_at, started = None, -float("inf"), time.monotonic()
         while not done.is_set():

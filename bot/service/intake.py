@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from bot.database import Row
 from bot.github.client import BadCredentials, GitHub, Refused, Repo, Unavailable
 from bot.replies.comment import notice
 from bot.replies.unplanned import unplanned
 from bot.service.answers import Answers
 from bot.service.planner import NothingToRun, Planned, Planner, is_trusted
-from bot.service.request import Request, is_after, is_our_label, when_written
+from bot.service.request import Request, is_our_label
+from bot.service.ticket import Ticket
 from bot.service.ticket_store import Answer, TicketStore
 from bot.service.watch_commands import unwatch, watch
 from bot.settings import Settings
@@ -54,10 +54,10 @@ class Intake:
             self._store.update(ticket.id, retry_at=time.time() + backoff_s(ticket.attempts + 1))
             log.exception("ticket not handled", extra={"ticket": ticket.id})
 
-    def _say(self, ticket: Row, title: str, text: str, state: str = "answered", conclusion: str = "neutral") -> None:
+    def _say(self, ticket: Ticket, title: str, text: str, state: str = "answered", conclusion: str = "neutral") -> None:
         self._store.close(ticket, self._answers.of_message(ticket, title, text, conclusion), state)
 
-    def _handle(self, ticket: Row, request: Request) -> None:
+    def _handle(self, ticket: Ticket, request: Request) -> None:
         api = self._github.repo(request.repo)
         if request.kind != "comment":
             self._pull_request(ticket, request, api)
@@ -77,7 +77,7 @@ class Intake:
             last = next((other for other in self._store.in_thread(ticket) if other.verb in RUNS), None)
             self._say(ticket, "title_status", say("status", state=last and last.state, summary=last and last.summary))
         elif order.verb == "cancel":
-            earlier = [other for other in self._open_runs(ticket) if not is_after(other, ticket)]
+            earlier = [other for other in self._open_runs(ticket) if not other.is_after(ticket)]
             for other in earlier:
                 self._say(other, "title_cancelled", say("cancelled_by", user=request.user), "cancelled", "cancelled")
             self._say(ticket, "title_cancelled" if earlier else "title_status", say("cancelled", count=len(earlier)))
@@ -88,7 +88,7 @@ class Intake:
         else:
             self._queue(ticket, lambda: Planner(self._settings, self._store, self._github, request).for_command(order))
 
-    def _admit(self, ticket: Row, request: Request, api: Repo, verb: str) -> bool:
+    def _admit(self, ticket: Ticket, request: Request, api: Repo, verb: str) -> bool:
         is_allowed = api.can_write(request.user)
         if is_allowed:
             self._store.update(ticket.id, verb=verb)
@@ -103,9 +103,9 @@ class Intake:
                 )
         return is_allowed
 
-    def _change_watch_list(self, ticket: Row, verb: str) -> None:
+    def _change_watch_list(self, ticket: Ticket, verb: str) -> None:
         try:
-            if any(o.verb in ("watch", "unwatch") and is_after(o, ticket) for o in self._store.in_thread(ticket)):
+            if any(o.verb in ("watch", "unwatch") and o.is_after(ticket) for o in self._store.in_thread(ticket)):
                 raise Problem("watch_overtaken")
             if verb == "watch":
                 self._say(ticket, "title_watching", watch(self._store, ticket, has_schedule=self._has_schedule))
@@ -114,23 +114,23 @@ class Intake:
         except Problem as problem:
             self._say(ticket, "title_unchanged", str(problem))
 
-    def _open_runs(self, ticket: Row) -> list[Row]:
+    def _open_runs(self, ticket: Ticket) -> list[Ticket]:
         return [other for other in self._store.in_thread(ticket) if other.state in OPEN and other.verb in RUNS]
 
-    def _last_plans(self, ticket: Row) -> Planned:
-        if any(not is_after(other, ticket) for other in self._open_runs(ticket)):
+    def _last_plans(self, ticket: Ticket) -> Planned:
+        if any(not other.is_after(ticket) for other in self._open_runs(ticket)):
             raise Problem("still_running")
         earlier = [
-            other for other in self._store.in_thread(ticket) if other.verb in RUNS and not is_after(other, ticket)
+            other for other in self._store.in_thread(ticket) if other.verb in RUNS and not other.is_after(ticket)
         ]
-        for other in sorted(earlier, key=when_written, reverse=True):
+        for other in sorted(earlier, key=lambda one: one.when_written, reverse=True):
             if plans := self._store.plans_of(other.id):
                 return Planned(plans, tuple(other.notes or ()))
             if other.state == "cancelled":  # before its thread was read
                 raise Problem("cancelled_unread")
         raise Problem("nothing_to_retry")
 
-    def _check_limits(self, ticket: Row) -> None:
+    def _check_limits(self, ticket: Ticket) -> None:
         """Only tickets ahead of this one count, so that two handled at once cannot turn each other away."""
         is_ahead = (tickets.c.state == "queued") | ((tickets.c.state == "new") & (tickets.c.id < ticket.id))
         ahead = sa.select(sa.func.count()).where(is_ahead, tickets.c.verb.in_(RUNS), tickets.c.repo == ticket.repo)
@@ -139,7 +139,7 @@ class Intake:
         if self._store.rows(ahead)[0][0] >= self._settings.jobs_per_repo:
             raise Problem("over_limit", limit=self._settings.jobs_per_repo, whose="repo")
 
-    def _queue(self, ticket: Row, make_plans: Callable[[], Planned]) -> None:
+    def _queue(self, ticket: Ticket, make_plans: Callable[[], Planned]) -> None:
         try:
             self._check_limits(ticket)
             planned = make_plans()
@@ -164,7 +164,7 @@ class Intake:
         self._store.update(ticket.id, notes=planned.notes)
         # Deliveries come in any order, so the cancel may have been here first. The jobs are kept for a `retry`.
         if cancel := next(
-            (o for o in self._store.in_thread(ticket) if o.verb == "cancel" and is_after(o, ticket)), None
+            (o for o in self._store.in_thread(ticket) if o.verb == "cancel" and o.is_after(ticket)), None
         ):
             answer = self._answers.of_message(
                 ticket, "title_cancelled", say("cancelled_by", user=cancel.user), "cancelled"
@@ -173,7 +173,7 @@ class Intake:
         else:
             self._store.move(ticket, "queued", plans=capped)
 
-    def _pull_request(self, ticket: Row, request: Request, api: Repo) -> None:
+    def _pull_request(self, ticket: Ticket, request: Request, api: Repo) -> None:
         """Deliveries may be late or out of order, so each is held against the PR as it is now."""
         pull = api.get(f"/pulls/{request.number}")
         head = pull["head"]["sha"]
@@ -187,7 +187,7 @@ class Intake:
                 self._say(other, "title_cancelled", say("label_withdrawn"), "cancelled", "cancelled")
             self._store.close(ticket, None)
             return
-        withdrawn = [other.request["label"] for other in self._store.withdrawals(ticket) if is_after(other, ticket)]
+        withdrawn = [other.request["label"] for other in self._store.withdrawals(ticket) if other.is_after(ticket)]
         if withdrawn and (not is_wanted or (request.label and request.label in withdrawn)):
             self._store.close(ticket, None)  # the label was taken off, or the PR closed, and that delivery came first
             return

@@ -127,7 +127,7 @@ class Planner:
             except NothingToRun:
                 if not (fixes or has_others):
                     raise
-        is_about_a_fix = any(plan.job.question == "fix" for plan in chosen)
+        is_about_a_fix = any(plan.job.expects == "fix" for plan in chosen)
         others = [plan for plan in chosen if all(plan.job.repro != fix.job.repro for fix in fixes.values())]
         return Planned([*fixes.values(), *others], tuple(unknown) if is_about_a_fix else ())
 

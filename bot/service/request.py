@@ -6,7 +6,6 @@ from typing import Any, Literal, Self
 
 from pydantic import AwareDatetime, Field
 
-from bot.database import Row
 from bot.threads.thread import is_our_own
 from runner.formats.stored import Document, Frozen, Migrations, upgraded
 
@@ -109,14 +108,3 @@ def _rerun_of(run: dict[str, Any], payload: dict[str, Any], common: dict[str, An
     }
     issue = {"number": number, "pull_request": True}
     return Request.model_validate({"kind": "labeled", "key": key, "number": number, "issue": issue, **common, **facts})
-
-
-def when_written(ticket: Row) -> tuple[str, int]:
-    """Deliveries arrive in any order. Of two in one second, a comment's own number tells which is later."""
-    return ticket.request["at"] or "", ticket.request["comment"]["id"] if ticket.kind == "comment" else ticket.id
-
-
-def is_after(one: Row, other: Row) -> bool:
-    if one.kind == other.kind == "comment":
-        return when_written(one)[1] > when_written(other)[1]
-    return (when_written(one)[0], one.id) > (when_written(other)[0], other.id)

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from bot.database import Database, Row
+from bot.planning import confirming
 from bot.service.request import Request
+from bot.service.ticket import Ticket
 from bot.tables import OPEN, jobs, replies, tickets
 from runner.formats.job import Job
 from runner.formats.report import Report, Slowdown
@@ -64,22 +66,25 @@ class TicketStore(Database):
             return False
         return True
 
-    def ticket(self, ticket: int) -> Row | None:
-        return next(iter(self.rows(tickets.select().where(tickets.c.id == ticket))), None)
+    def where(self, *conditions: sa.ColumnElement[bool], most: int | None = None) -> list[Ticket]:
+        """The newest come first."""
+        query = tickets.select().where(*conditions).order_by(tickets.c.id.desc()).limit(most)
+        return list(map(Ticket.of, self.rows(query)))
+
+    def ticket(self, ticket: int) -> Ticket | None:
+        return next(iter(self.where(tickets.c.id == ticket)), None)
 
     def update(self, ticket: int, **values: object) -> None:
         self.change(tickets.update().where(tickets.c.id == ticket).values(values))
 
-    def in_thread(self, ticket: Row) -> Sequence[Row]:
+    def in_thread(self, ticket: Ticket) -> list[Ticket]:
         """The thread's other tickets from people with write permission, newest first."""
         same = (tickets.c.repo == ticket.repo) & (tickets.c.number == ticket.number) & (tickets.c.id != ticket.id)
-        return self.rows(
-            tickets.select().where(same, tickets.c.verb.is_not(None)).order_by(tickets.c.id.desc()).limit(200)
-        )
+        return self.where(same, tickets.c.verb.is_not(None), most=200)
 
-    def withdrawals(self, ticket: Row) -> Sequence[Row]:
+    def withdrawals(self, ticket: Ticket) -> list[Ticket]:
         same = (tickets.c.repo == ticket.repo) & (tickets.c.number == ticket.number)
-        return self.rows(tickets.select().where(same, tickets.c.kind == "withdrawn"))
+        return self.where(same, tickets.c.kind == "withdrawn")
 
     def jobs_of(self, ticket: int) -> Sequence[Row]:
         return self.rows(jobs.select().where(jobs.c.ticket == ticket).order_by(jobs.c.id))
@@ -90,10 +95,10 @@ class TicketStore(Database):
     def results_of(self, ticket: int) -> list[Result]:
         return [result for row in self.jobs_of(ticket) if (result := result_in(row))]
 
-    def results_in_thread(self, repo: str, number: int) -> Iterator[tuple[Row, Result]]:
+    def results_in_thread(self, repo: str, number: int) -> Iterator[tuple[Ticket, Result]]:
         """Of the thread's own repros, newest first."""
         same = (tickets.c.repo == repo.lower()) & (tickets.c.number == number) & tickets.c.outcome.is_not(None)
-        for ticket in self.rows(tickets.select().where(same).order_by(tickets.c.id.desc()).limit(50)):
+        for ticket in self.where(same, most=50):
             yield from ((ticket, result) for result in self.results_of(ticket.id) if not result.plan.watched)
 
     def finish(self, job_id: int, report: Report, seconds: float | None = None) -> None:
@@ -105,7 +110,7 @@ class TicketStore(Database):
             values = {"is_confirming": True, "workflow": new_workflow(row.ticket), "queue": None}
         self.change(jobs.update().where(is_it).values(values))
 
-    def move(self, ticket: Row, state: str, answer: Answer | None = None, plans: Sequence[Plan] = ()) -> bool:
+    def move(self, ticket: Ticket, state: str, answer: Answer | None = None, plans: Sequence[Plan] = ()) -> bool:
         """False, with nothing changed, if the ticket has been closed meanwhile."""
         with self.writing() as db:
             still_open = tickets.update().where(
@@ -119,7 +124,7 @@ class TicketStore(Database):
                 row = {"origin": plan.origin, "label": plan.label, "job": plan.job.document(), "watched": plan.watched}
                 row |= {"fixes": plan.fixes.model_dump()} if plan.fixes else {}
                 db.execute(jobs.insert().values(ticket=ticket.id, workflow=new_workflow(ticket.id), **row))
-            place = ticket.request["repo"], ticket.number
+            place = ticket.repo_as_written, ticket.number
             if answer:
                 is_own = ticket.kind == "comment"  # a labelled PR has one comment for all its tickets
                 key = f"comment-{ticket.id}" if is_own else f"comment-{ticket.repo}#{ticket.number}"
@@ -128,7 +133,7 @@ class TicketStore(Database):
                 want(db, f"check-{ticket.id}", *place, answer.check, ticket.id)
         return True
 
-    def close(self, ticket: Row, answer: Answer | None, state: str = "answered") -> None:
+    def close(self, ticket: Ticket, answer: Answer | None, state: str = "answered") -> None:
         """A ticket that gets no answer counts as ignored."""
         self.move(ticket, state if answer else "ignored", answer)
 
@@ -153,9 +158,8 @@ def plan_in(row: Row) -> Plan:
 
 
 def job_to_run(row: Row) -> Document:
-    """The job that confirms a watched benchmark's slowdown also looks for its culprit, with the usual budget."""
     document: Document = row.job
-    return document | {"search": True, "comparisons": 1, "budget_s": None} if row.is_confirming else document
+    return confirming(Job.load(document)).document() if row.is_confirming else document
 
 
 def result_in(row: Row) -> Result | None:

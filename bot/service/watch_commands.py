@@ -1,7 +1,6 @@
 """`@perfbot watch` and `@perfbot unwatch`. Each returns what to say, and can be repeated."""
 
-from bot.database import Row
-from bot.service.request import is_after
+from bot.service.ticket import Ticket
 from bot.service.ticket_store import TicketStore
 from bot.watch.benchmark import Benchmark
 from bot.watch.watch_list import Entry, WatchList
@@ -9,10 +8,10 @@ from runner.formats.problem import Problem
 from templates import say
 
 
-def watch(store: TicketStore, ticket: Row, *, has_schedule: bool) -> str:
+def watch(store: TicketStore, ticket: Ticket, *, has_schedule: bool) -> str:
     """The repro is taken from the job that ran, since the thread may have been edited after anyone approved it."""
     earlier = (
-        result for other, result in store.results_in_thread(ticket.repo, ticket.number) if not is_after(other, ticket)
+        result for other, result in store.results_in_thread(ticket.repo, ticket.number) if not other.is_after(ticket)
     )
     timed = [result for result in earlier if result.report.metrics or result.report.measurements]
     if not timed:
@@ -38,7 +37,7 @@ def watch(store: TicketStore, ticket: Row, *, has_schedule: bool) -> str:
     )
 
 
-def unwatch(store: TicketStore, ticket: Row) -> str:
+def unwatch(store: TicketStore, ticket: Ticket) -> str:
     listed = WatchList(store, ticket.repo)
     if not (entry := listed.of_thread(ticket.number)):
         raise Problem("not_watched")

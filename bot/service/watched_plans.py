@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from bot.database import Row
 from bot.github.revisions import Resolver
+from bot.planning import job_for_benchmark
 from bot.service.ticket_store import Plan, TicketStore
 from bot.tables import benchmarks
 from bot.watch import relevance
 from bot.watch.benchmark import Benchmark
 from bot.watch.watch_list import IS_LISTED, WatchList
-from runner.formats.job import Span
+from runner.formats.job import Compare, Search, Span
 from templates import say
 
 
@@ -38,7 +39,7 @@ class WatchedPlans:
         if not (benchmark := entry.benchmark if entry and entry.benchmark.slowdown else next(known, None)):
             return None
         span = self.span()
-        job = benchmark.job(self.resolver.source, span, question="fix", search=True)
+        job = job_for_benchmark(benchmark, self.resolver.source, Search(ends=span), expects="fix")
         return Plan(job, say("place_in_fixed_issue", number=number), benchmark.gpu, fixes=benchmark.slowdown)
 
     def of_the_change(self, budget_s: float, without_threads: Collection[int]) -> tuple[list[Plan], list[str]]:
@@ -57,7 +58,8 @@ class WatchedPlans:
         plans = []
         for name, share_s in choice.budgets_s.items():
             benchmark = Benchmark.load(rows[name].definition)
-            job = benchmark.job(self.resolver.source, self.span(), comparisons=len(choice.budgets_s), budget_s=share_s)
+            job = job_for_benchmark(benchmark, self.resolver.source, Compare(ends=self.span()))
+            job = job.model_copy(update={"comparisons": len(choice.budgets_s), "budget_s": share_s})
             plans.append(Plan(job, say("place_in_watch_list", name=name), benchmark.gpu, watched=name))
         left_out = {
             "watched_over_budget": choice.over_budget,

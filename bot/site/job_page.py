@@ -9,6 +9,7 @@ from bot.database import Row
 from bot.replies.view import Place, View, view_of
 from bot.service.answers import place_for, rank
 from bot.service.fleet import Fleet
+from bot.service.ticket import Ticket
 from bot.service.ticket_store import TicketStore, plan_in, result_in
 from bot.settings import Settings
 from bot.tables import OPEN
@@ -63,9 +64,9 @@ def blanked_view(report: Report, place: Place, secrets: list[str]) -> View:
     return view_of(report.blanked(secrets), place)
 
 
-def job_page(ticket: Row, settings: Settings, store: TicketStore, fleet: Fleet) -> JobPage:
-    repo, secrets = ticket.request["repo"], settings.secrets()
-    place, home, head = place_for(settings, repo, ticket.number), f"{settings.web_url}/{repo}", ticket.request["head"]
+def job_page(ticket: Ticket, settings: Settings, store: TicketStore, fleet: Fleet) -> JobPage:
+    repo, secrets = ticket.repo_as_written, settings.secrets()
+    place, home, head = place_for(settings, repo, ticket.number), f"{settings.web_url}/{repo}", ticket.head
 
     def part(row: Row) -> Part:
         if result := result_in(row):
@@ -121,7 +122,7 @@ def _running(progress: Progress, place: Place, secrets: list[str]) -> Part:
     )
 
 
-def _without_jobs(ticket: Row) -> Part:
+def _without_jobs(ticket: Ticket) -> Part:
     """The first line of the request's reply is a title and then the reason."""
     if ticket.state in OPEN:
         return Part("queued", say("page_reading"))

@@ -16,7 +16,7 @@ from bot.threads.shell_code import is_launch
 from bot.threads.suspects import suspects_of
 from bot.threads.thread import Post, Thread
 from bot.threads.variants import Variants, variants_for, variants_of
-from runner.formats.job import Question, Repro, Variant
+from runner.formats.job import Expectation, Repro, Variant
 from runner.formats.problem import Problem
 from runner.repros import shell
 from runner.repros.localise import is_one_script, scripts_named
@@ -56,7 +56,7 @@ class Reading:
     bad: str | None
     ends_repo: str | None  # where the ends are not of the thread's own repository
     change: str | None  # on a PR or a commit: itself
-    question: Question
+    question: Expectation
     about_compile_time: bool
     kernels: tuple[str, ...]
     links: tuple[str, ...]  # that might hold a repro, and were not followed
@@ -251,7 +251,7 @@ def read(thread: Thread, asked_at: int | None, order: Order, fetch: Fetch | None
         gathered, variants, adds_clock=not (_ABOUT_STARTING.search(title) or about_compile_time or overrides.metric)
     )
     remarks += _about_the_repro(gathered, repro, variants)
-    question: Question = "regression" if not change else "fix" if claims else "change"
+    question: Expectation = "regression" if not change else "fix" if claims else "change"
     return Reading(
         repro=repro,
         origin=_place(thread.posts[at], at),

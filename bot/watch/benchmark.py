@@ -1,11 +1,11 @@
 """A watched benchmark: a repro, and all else that is needed to run it again as it once ran."""
 
 import re
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field
 
-from runner.formats.job import Better, Job, Repro, Source, Span
+from runner.formats.job import Better, Job, Repro
 from runner.formats.problem import Problem
 from runner.formats.report import Report, Slowdown
 from runner.formats.stored import Document, Migrations, Strict, upgraded
@@ -57,20 +57,6 @@ class Benchmark(Strict):
         """Whether it is the same, except perhaps that an import counts as a stranger's code."""
         as_imported = other.repro.model_copy(update={"from_thread": True})
         return self in (other, other.model_copy(update={"repro": as_imported}))
-
-    def job(self, source: Source, ends: Span, variant: str | None = None, **more: Any) -> Job:
-        """Without a `variant`, the job runs the one that was slow."""
-        chosen = next((one for one in self.variants if one.name == variant), self.variants[-1])
-        return Job(
-            source=source,
-            repro=self.repro.model_copy(update={"command": chosen.command or self.repro.command}),
-            ends=ends,
-            metric=chosen.metric or self.metric,
-            better=self.better,
-            about_compile_time=self.about_compile_time,
-            timeout_s=self.timeout_s,
-            **{"question": "change", **more},
-        )
 
 
 def checked_name(name: str) -> str:

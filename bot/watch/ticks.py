@@ -11,13 +11,14 @@ from pydantic import ValidationError
 
 from bot.database import Database, Row
 from bot.github.revisions import Resolver
+from bot.planning import job_for_benchmark
 from bot.tables import benchmarks, news, points
 from bot.watch import regressions
 from bot.watch.benchmark import Benchmark
 from bot.watch.decisions import Outcome, after_comparing, after_measuring
 from bot.watch.state import Point, State, Task, Tick
 from bot.watch.watch_list import IS_LISTED, POINT
-from runner.formats.job import Job, Span
+from runner.formats.job import Compare, Job, Measure, Question, Search, Span
 from runner.formats.problem import Problem
 from runner.formats.report import Report
 
@@ -129,11 +130,14 @@ class Ticks:
 
     def job_for(self, due: Due) -> Job:
         task, state = due.task, due.state
-        span = Span(before=task.before or task.tick.revision, after=task.tick.revision)
+        ends = Span(before=task.before or task.tick.revision, after=task.tick.revision)
+        question: Question
         if task.stage == "measure":
             is_stale = state.listed_at is None or state.measured - state.listed_at >= _LISTING_LASTS
-            return due.benchmark.job(task.tick.source, span, task.variant, only_measures=True, lists_code=is_stale)
-        return due.benchmark.job(task.tick.source, span, task.variant, search=task.stage == "search")
+            question = Measure(revision=ends.after, lists_code=is_stale)
+        else:
+            question = Search(ends=ends) if task.stage == "search" else Compare(ends=ends)
+        return job_for_benchmark(due.benchmark, task.tick.source, question, task.variant)
 
     def take(self, due: Due, report: Report) -> Outcome | None:
         """Store all that follows from a task's report. None if another process has done that task meanwhile."""

@@ -10,9 +10,8 @@ from runner.formats.stored import Document, Migrations, Strict, unchanged, upgra
 
 FORMAT = 3
 MOST_CANDIDATES = 6
-MIGRATIONS: Migrations = {1: unchanged, 2: unchanged}
 Better = Literal["lower", "higher"]
-Question = Literal["regression", "fix", "change"]
+Expectation = Literal["regression", "fix", "change"]
 
 
 def is_inside(name: str) -> bool:
@@ -87,32 +86,99 @@ class Terminal(Strict):
     root: str = ""  # of the work tree, as an absolute path
 
 
+class Measure(Strict):
+    """Time one revision, and explain nothing."""
+
+    kind: Literal["measure"] = "measure"
+    revision: Revision
+    lists_code: bool = False  # whether the report also has the functions that the repro executed
+
+
+class Compare(Strict):
+    """Compare two revisions, and explain the difference."""
+
+    kind: Literal["compare"] = "compare"
+    ends: Span
+
+
+class Versus(Strict):
+    """Compare two ways to run one revision, or else what is installed."""
+
+    kind: Literal["versus"] = "versus"
+    variants: tuple[Variant, Variant]
+    revision: Revision | None = None
+
+
+class Search(Strict):
+    """Find a slowdown and its culprits. With nothing to compare, it shows where the time goes."""
+
+    kind: Literal["search"] = "search"
+    ends: Span | None = None
+    suspects: tuple[Suspect, ...] = ()
+    candidates: tuple[Revision, ...] = Field(default=(), max_length=MOST_CANDIDATES)  # for ends, chosen by timing them
+    called_fast: tuple[Revision, ...] = ()  # the candidates that the thread says are fast
+    checks_newest: bool = False  # whether the newest release and the default branch are tried too
+
+
+Question = Measure | Compare | Versus | Search
+
+
+def _with_a_question(job: Document) -> Document:
+    """Format 2 said what it asked by a flag or a key of its own for each kind of job."""
+    asked = {key: job[key] for key in (*Search.model_fields, "variants", "lists_code") if job.get(key)}
+    revision = {"revision": asked["ends"]["after"]} if "ends" in asked else {}
+    if job.get("only_measures"):
+        question = {"kind": "measure", "revision": {}, **revision, "lists_code": "lists_code" in asked}
+    elif "variants" in asked:
+        question = {"kind": "versus", "variants": asked["variants"], **revision}
+    else:
+        question = {"kind": "compare" if asked.keys() == {"ends"} and not job.get("search") else "search", **asked}
+    old = {*Search.model_fields, "variants", "lists_code", "only_measures", "search"}
+    kept = {key: value for key, value in job.items() if key not in old}
+    return kept | {"question": question, "expects": job.get("question", "regression")}
+
+
+MIGRATIONS: Migrations = {1: unchanged, 2: _with_a_question}
+
+
 class Job(Strict):
     format: int = FORMAT
     source: Source
     repro: Repro
-    ends: Span | None = None
-    suspects: tuple[Suspect, ...] = ()
+    question: Question = Field(discriminator="kind")
+    expects: Expectation = "regression"
     held: Held | None = None
     terminal: Terminal | None = None
-    question: Question = "regression"
-    search: bool = False
     metric: str | None = None
     better: Better | None = None
     about_compile_time: bool = False
     timeout_s: float | None = None
     notes: tuple[str, ...] = ()
-    variants: tuple[Variant, Variant] | None = None
-    candidates: tuple[Revision, ...] = Field(default=(), max_length=MOST_CANDIDATES)  # for ends, chosen by timing them
-    called_fast: tuple[Revision, ...] = ()  # the candidates that the thread says are fast
-    checks_newest: bool = False  # whether the newest release and the default branch are tried too
-    only_measures: bool = False  # the slow end is timed alone, and nothing is explained
-    lists_code: bool = False  # whether such a job also reports which code the repro executed
     comparisons: int = Field(default=1, ge=1)  # how many jobs, this one included, could raise the same alarm
     budget_s: float | None = Field(default=None, gt=0)  # it can only shorten the runner's own budget
 
+    @property
+    def ends(self) -> Span | None:
+        """The revisions of its two sides, if it names them. They are the same where it runs only one."""
+        if isinstance(self.question, Compare | Search):
+            return self.question.ends
+        return Span(before=revision, after=revision) if (revision := self.question.revision) else None
+
+    @property
+    def variants(self) -> tuple[Variant, Variant] | None:
+        return self.question.variants if isinstance(self.question, Versus) else None
+
+    @property
+    def search(self) -> Search | None:
+        return self.question if isinstance(self.question, Search) else None
+
+    @property
+    def suspects(self) -> tuple[Suspect, ...]:
+        return self.search.suspects if self.search else ()
+
     def document(self) -> Document:
-        return {"format": FORMAT, **self.model_dump(mode="json", exclude_defaults=True)}
+        fields = self.model_dump(mode="json", exclude_defaults=True)
+        return {"format": FORMAT, **fields, "question": {"kind": self.question.kind, **fields["question"]}}
 
     @classmethod
     def load(cls, document: Document) -> Self:

@@ -7,7 +7,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, mod
 
 from runner.formats.accounts import Exhibits, MemoryAccount, TimeAccount
 from runner.formats.faults import Fault, kind_of
-from runner.formats.job import Better, Question, Repro
+from runner.formats.job import Better, Expectation, Repro
 from runner.formats.problem import Problem, SideName, StopReason
 from runner.formats.stored import Document, Frozen, Migrations, unchanged, upgraded
 from runner.formats.text import redact, redact_document
@@ -231,7 +231,7 @@ class Report(Frozen):
     objections: tuple[str, ...] = ()  # the kinds of those that `reason` puts into words
     stopped: StopReason | None = None  # why the job ended before its work did
     host_bound: bool = False  # no change was seen, and the GPU works for under half of the printed time
-    question: Question = "regression"
+    question: Expectation = "regression"
     repo: str | None = None
     repro: Repro | None = None
     suspects: tuple[SuspectOutcome, ...] = ()

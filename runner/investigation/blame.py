@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from runner.builds.build import Recipe
@@ -17,13 +18,15 @@ from runner.formats.events import Stage
 from runner.formats.job import Revision, Span
 from runner.formats.message import Message
 from runner.formats.problem import Problem
-from runner.investigation.ends import ComparedSpan, EndsComparer
-from runner.investigation.findings import Findings
+from runner.formats.report import Dependency
+from runner.investigation.bench import Bench
+from runner.investigation.ends import ComparedSpan, compare_span
+from runner.investigation.findings import Explained, Log, Unsearched
 from runner.investigation.packages import WithPackages
 from runner.runs.runs import RunFailed
 from runner.search.culprits import CulpritSearch
 from runner.search.dependencies import slower_dependencies
-from runner.search.found import Confirmed, OpenRange, SearchResults
+from runner.search.found import Confirmed, FirstSlow, MissedGain, OpenRange
 from runner.search.hints import Hints
 from runner.search.levels import Levels, Step, looks_bad, unexplained
 from runner.search.line import Line
@@ -32,12 +35,12 @@ from runner.search.timing import TimingSignal, as_second_tuning, step_of
 _MOST_METRICS_SEARCHED = 3
 
 
-def left_unexplained(comparison: Comparison, found: SearchResults) -> dict[str, float]:
+def left_unexplained(comparison: Comparison, culprits: Sequence[Confirmed]) -> dict[str, float]:
     """For each deciding metric that got slower, the part that the culprits do not explain, in logs. Largest first."""
     left = {}
     for key in comparison.deciding:
         if comparison.metrics[key].verdict == "slower":
-            steps = [(step_of(culprit.comparison, key), culprit) for culprit in found.culprits]
+            steps = [(step_of(culprit.comparison, key), culprit) for culprit in culprits]
             parts = [(step, culprit.size_left / culprit.step.size.mean) for step, culprit in steps if step.before[1:]]
             left[key] = (
                 unexplained(step_of(comparison, key), parts) if parts else math.log(comparison.metrics[key].cost_ratio)
@@ -58,17 +61,17 @@ def _shows_again(timing: TimingSignal, recipe: Recipe, span: Span, step: Step) -
 
 @dataclass(frozen=True)
 class Blame:
-    comparer: EndsComparer
-    findings: Findings
+    bench: Bench
+    log: Log
 
     def explain(self, comparison: Comparison) -> Explanation:
-        runs = self.comparer.runs
+        runs = self.bench.runs
         runs.tell(Stage(Message("explaining")))
         with runs.budget.stage("cause"):
             return explain(runs, comparison)
 
     def is_one_commit(self, ends: ComparedSpan) -> bool:
-        repository, after = self.comparer.project.repository, ends.span.after.commit
+        repository, after = self.bench.project.repository, ends.span.after.commit
         return bool(
             repository
             and after
@@ -77,40 +80,42 @@ class Blame:
         )
 
     def retuned(self, ends: ComparedSpan) -> ComparedSpan:
-        with self.comparer.runs.budget.stage("ends"):
-            return replace(ends, comparison=with_second_tuning(self.comparer.runs, ends.comparison))
+        with self.bench.runs.budget.stage("ends"):
+            return replace(ends, comparison=with_second_tuning(self.bench.runs, ends.comparison))
 
     def retuned_by_a_search(self, ends: ComparedSpan, explanation: Explanation) -> ComparedSpan:
         """The runs that confirm a change of generated code can be the ends' second tuning, which saves a series."""
         search = replace(self._search(ends, ends.comparison.lead, explanation), only_by_marks=True)
         self._among_commits(search, ends.recipe, ends.span, search.timing.ends_step)
-        for culprit in self.findings.found.culprits:
+        for culprit in self.log.results.culprits:
             if search.timing.code.is_like_the_ends(culprit.comparison):
                 return replace(
                     ends, comparison=ends.comparison.with_series(as_second_tuning(culprit.comparison.series[0]))
                 )
         return self.retuned(ends)
 
-    def find_culprits(self, ends: ComparedSpan, explanation: Explanation, since: int) -> None:
-        """The culprits that the job confirmed from number `since` on belong to these ends."""
-        found, comparison = self.findings.found, ends.comparison
-        searched, open_before = [comparison.lead] if found.confirmed[since:] else [], len(found.ranges)
+    def find_culprits(self, ends: ComparedSpan, explanation: Explanation, others: Collection[str]) -> None:
+        """`others` are the commits that the job confirmed for other ends than these."""
+        comparison, open_before = ends.comparison, len(self.log.results.of(OpenRange))
+        searched = [comparison.lead] if any(one.commit.sha not in others for one in self.log.results.everyone) else []
 
         def left() -> dict[str, float]:
-            is_open = len(found.ranges) > open_before or found.dependencies or found.missed_gains  # as the reply says
-            return {} if is_open else left_unexplained(comparison, SearchResults(confirmed=found.confirmed[since:]))
+            found = self.log.results
+            if any(
+                (found.of(OpenRange)[open_before:], found.of(Dependency), found.of(MissedGain))
+            ):  # as the reply says
+                return {}
+            return left_unexplained(comparison, [one for one in found.culprits if one.commit.sha not in others])
 
         while len(searched) < _MOST_METRICS_SEARCHED and (keys := [key for key in left() if key not in searched]):
             searched.append(keys[0])
             try:
                 self._search_on(ends, keys[0], explanation)
             except Problem as problem:
-                found.ranges.append(OpenRange(ends.span.before, ends.span.after, problem.message))
+                self.log.add(OpenRange(ends.span.before, ends.span.after, problem.message))
         for key, size in list(left().items())[:_MOST_METRICS_SEARCHED]:
             metric = comparison.metrics[key]
-            found.notes.append(
-                Message("left_unexplained", name=metric.name, ratio=math.exp(size), whole=metric.cost_ratio)
-            )
+            self.log.add(Message("left_unexplained", name=metric.name, ratio=math.exp(size), whole=metric.cost_ratio))
 
     def _search_on(self, ends: ComparedSpan, key: str, explanation: Explanation) -> None:
         search = self._search(ends, key, explanation)
@@ -135,41 +140,41 @@ class Blame:
         self, search: CulpritSearch, ends: ComparedSpan, span: Span, step: Step, explanation: Explanation
     ) -> None:
         """By releases first, and then by the nightlies between two of them."""
-        wheels, found = ends.recipe.bare, self.findings.found
+        wheels = ends.recipe.bare
         assert isinstance(wheels, Wheels)
         line = Line(wheels.between(span.before, span.after), ends.recipe, search.timing)
         for inner, inner_step in search.among_wheels(line, step):
-            found.first_slow_version = found.first_slow_version or inner.after.version
+            self.log.add(FirstSlow(inner.after.version or ""))
             if line.last == 1:
                 self._between_wheels(search, inner, inner_step, explanation)
             else:
                 self._among_versions(search, ends, inner, inner_step, explanation)
 
     def _is_from_dependencies(self, search: CulpritSearch, step: Step) -> bool:
-        comparer = self.comparer
-        with comparer.runs.budget.stage("search"):
-            found = slower_dependencies(search.timing, step, comparer.recipes.locks, comparer.project.known_package)
-        known = {package.name for package in self.findings.found.dependencies}
-        self.findings.found.dependencies += [p for p in (found.packages if found else ()) if p.name not in known]
+        bench = self.bench
+        with bench.runs.budget.stage("search"):
+            found = slower_dependencies(search.timing, step, bench.recipes.locks, bench.project.known_package)
+        known = {package.name for package in self.log.results.of(Dependency)}
+        self.log.add(*(p for p in (found.packages if found else ()) if p.name not in known))
         return bool(found and found.explains_all)
 
     def _between_wheels(self, search: CulpritSearch, span: Span, step: Step, explanation: Explanation) -> None:
         """Two neighbouring wheels differ in their Python, their native code and the packages that they pin."""
-        self.findings.unsearched = OpenRange(span.before, span.after, None)
+        self.log.add(Unsearched(OpenRange(span.before, span.after, None)))
         if self._is_from_dependencies(search, step):
             reason: Message | None = Message("open_in_a_dependency")
         else:
             reason = self._among_their_commits(search, span, step, explanation)
         if reason:
-            self.findings.found.ranges.append(OpenRange(span.before, span.after, reason))
+            self.log.add(OpenRange(span.before, span.after, reason))
 
     def _among_their_commits(
         self, search: CulpritSearch, wheels: Span, step: Step, explanation: Explanation
     ) -> Message | None:
         """Search on one wheel if one fits all the commits. Returns why they could not be searched."""
-        comparer, repository, version = self.comparer, self.comparer.project.repository, wheels.after.version
+        bench, repository, version = self.bench, self.bench.project.repository, wheels.after.version
         good, bad = (
-            comparer.recipes.commit_of(e.version) if e.version else e.commit for e in (wheels.before, wheels.after)
+            bench.recipes.commit_of(e.version) if e.version else e.commit for e in (wheels.before, wheels.after)
         )
         if not (
             repository and good and bad and (base := repository.merge_base(good, bad))
@@ -179,15 +184,15 @@ class Blame:
             before=Revision(commit=base, pins=wheels.after.pins), after=Revision(commit=bad, pins=wheels.after.pins)
         )
         if base == good and not any(map(is_native, repository.changed(good, bad))):
-            nearest = comparer.nearest_wheel(version).for_both(span.before, span.after)
-            if _shows_again(search.timing, recipe := WithPackages(nearest, comparer.recipes.packages), span, step):
+            nearest = bench.nearest_wheel(version).for_both(span.before, span.after)
+            if _shows_again(search.timing, recipe := WithPackages(nearest, bench.recipes.packages), span, step):
                 self._among_commits(search, recipe, span, step)
                 return None
         try:
-            ends = self.retuned(comparer.compare(span, version, by_wheels_first=False))
+            ends = self.retuned(compare_span(bench, span, version, by_wheels_first=False))
         except (Problem, Failed) as error:
             return Message("open_commits_fail", error=error.message)
-        comparer.runs.budget.check_stopped()
+        bench.runs.budget.check_stopped()
         if ends.comparison.verdict != "slower":
             return Message("open_not_in_python", reasons=[objection.message for objection in ends.comparison.reasons])
         key = search.timing.key if search.timing.key in ends.comparison.deciding else ends.comparison.lead
@@ -196,8 +201,8 @@ class Blame:
         return None
 
     def _among_commits(self, search: CulpritSearch, recipe: Recipe, span: Span, step: Step) -> None:
-        assert self.comparer.project.repository
-        search.among_commits(self.comparer.project.repository, recipe, span, step)
+        assert self.bench.project.repository
+        search.among_commits(self.bench.project.repository, recipe, span, step)
 
     def _search(self, ends: ComparedSpan, key: str, explanation: Explanation) -> CulpritSearch:
         def explain_culprit(culprit: Confirmed) -> Hints:
@@ -206,18 +211,17 @@ class Blame:
                 own = explanation
             else:
                 own = self.explain(culprit.comparison)
-            self.findings.explanations[culprit.commit.sha] = own
+            self.log.add(Explained(culprit.commit.sha, own))
             self._is_from_dependencies(search, culprit.step)
-            self.findings.found.on_change()
             return self._hints(culprit.comparison, own)
 
-        timing = TimingSignal(self.comparer.runs, ends.comparison, key)
+        timing = TimingSignal(self.bench.runs, ends.comparison, key)
         search = CulpritSearch(
             timing,
             self._hints(ends.comparison, explanation),
-            self.findings.found,
+            self.log,
             explain_culprit,
-            self.comparer.job.search,
+            bool(self.bench.job.search),
         )
         return search
 
@@ -226,6 +230,6 @@ class Blame:
             used=comparison.first[0].used | comparison.first[1].used,
             profile=explanation.executed,
             grown=explanation.grown,
-            suspects=[suspect.after.commit or "" for suspect in self.comparer.job.suspects],
+            suspects=[suspect.after.commit or "" for suspect in self.bench.job.suspects],
             blames_python=bool(explanation.grown),
         )

@@ -16,7 +16,7 @@ from runner.formats.events import Stage
 from runner.formats.job import MOST_CANDIDATES, Revision, Span, Variant
 from runner.formats.message import Message
 from runner.formats.problem import Problem
-from runner.investigation.ends import EndsComparer
+from runner.investigation.bench import Bench
 from runner.investigation.packages import WithPackages
 from runner.runs.request import RunRequest, Side
 from runner.runs.run import Run
@@ -50,8 +50,8 @@ def earlier_releases(than: Version, releases: Sequence[Version]) -> list[Version
 
 
 class Candidates:
-    def __init__(self, comparer: EndsComparer) -> None:
-        self._comparer, self._repository, self._notes = comparer, comparer.project.repository, list[Message]()
+    def __init__(self, bench: Bench) -> None:
+        self._bench, self._repository, self._notes = bench, bench.project.repository, list[Message]()
 
     def choose(self, mentioned: Sequence[Revision]) -> Choice:
         known = list(dict.fromkeys(filter(None, map(self._completed, mentioned))))
@@ -60,7 +60,7 @@ class Candidates:
         timed = {revision: runs for revision in ordered if ordered[1:] and (runs := self._timed(recipe, revision))}
         ran, best = list(timed), None
         with suppress(MissingMetric, Problem):
-            plan = plan_for((timed[ran[0]][0], timed[ran[-1]][0]), self._comparer.asked) if ran[1:] else None
+            plan = plan_for((timed[ran[0]][0], timed[ran[-1]][0]), self._bench.asked) if ran[1:] else None
             for key in plan.deciding if plan else ():
                 assert plan
                 found = {
@@ -81,19 +81,17 @@ class Candidates:
         """As the index knows it, else as a commit. None where neither knows it."""
         with suppress(Problem):
             if revision.version:
-                return revision.model_copy(
-                    update={"version": self._comparer.recipes.wheels.find(revision.version).public}
-                )
+                return revision.model_copy(update={"version": self._bench.recipes.wheels.find(revision.version).public})
         return revision.model_copy(update={"version": None}) if revision.commit else None
 
     def _before(self, lone: Revision) -> list[Revision]:
         tags = self._repository.releases() if self._repository else {}
         if lone.version:
-            listed = [Version(v.public) for v in self._comparer.recipes.locks.available(self._comparer.project.package)]
+            listed = [Version(v.public) for v in self._bench.recipes.locks.available(self._bench.project.package)]
             return [
                 Revision(version=str(v), commit=tags.get(v)) for v in earlier_releases(Version(lone.version), listed)
             ]
-        place_of = self._comparer.recipes.main_line.place_of
+        place_of = self._bench.recipes.main_line.place_of
         older = [
             v for v, commit in list(tags.items())[-40:] if (place_of(commit) or 0) < (place_of(lone.commit or "") or 0)
         ]
@@ -101,7 +99,7 @@ class Candidates:
 
     def _in_order(self, known: list[Revision]) -> tuple[Recipe, list[Revision]]:
         """One kind of build serves them all: wheels if all have one, else commits."""
-        recipes = self._comparer.recipes
+        recipes = self._bench.recipes
         if all(revision.version for revision in known):
             ends = tuple(revision.version or "" for revision in known)
             ordered = sorted(known, key=lambda revision: versions.parsed(revision.version or "") or Version("0"))
@@ -113,13 +111,13 @@ class Candidates:
             dict.fromkeys(filter(None, commits)),
             key=lambda commit: (recipes.main_line.place_of(commit) or 0, repository.count(repository.main, commit)),
         )
-        return self._comparer.nearest_wheel(), [Revision(commit=commit) for commit in ordered_commits]
+        return self._bench.nearest_wheel(), [Revision(commit=commit) for commit in ordered_commits]
 
     def _timed(self, recipe: Recipe, revision: Revision) -> list[Run]:
-        runs = self._comparer.runs
+        runs = self._bench.runs
         runs.tell(Stage(Message("timing_candidate", revision=revision.label)))
         try:
-            side = Side(WithPackages(recipe, self._comparer.recipes.packages).make(revision), Variant())
+            side = Side(WithPackages(recipe, self._bench.recipes.packages).make(revision), Variant())
             return [runs.once(RunRequest(side, "first")), *runs.round([RunRequest(side, "timed")])]
         except (Problem, RunFailed) as error:
             self._notes.append(Message("candidate_failed", revision=revision.label, error=error.message))

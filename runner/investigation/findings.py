@@ -1,222 +1,133 @@
-"""All that a job has found so far, and the report that says it. Its messages become sentences here."""
+"""All that a job has found. A finding never changes, and a later one may refer to an earlier one or replace it."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from runner.causes.explain import unexplained
 from runner.causes.finding import Explanation
-from runner.causes.flaws import flaws_of
-from runner.compare import evidence
-from runner.compare.comparison import Comparison
 from runner.compare.measure import Failed
-from runner.formats.faults import kind_of
-from runner.formats.job import Repro
-from runner.formats.message import Message
-from runner.formats.problem import Problem, SideName, StopReason
-from runner.formats.report import (
-    BuildUsed,
-    Cause,
-    Culprit,
-    Failure,
-    Hunk,
-    Method,
-    Metric,
-    Range,
-    Report,
-    SuspectOutcome,
-)
+from runner.formats.job import Repro, Span
+from runner.formats.problem import Problem
+from runner.formats.report import SuspectOutcome
 from runner.investigation.ends import ComparedSpan
 from runner.investigation.one_side import OneSide
-from runner.metrics.values import PROCESS_TIME
-from runner.runs.request import Side
-from runner.search import hunks
-from runner.search.found import Confirmed, OpenRange, SearchResults
+from runner.search.found import OpenRange, SearchFinding, SearchResults
 
-_SIDES: tuple[SideName, SideName] = ("before", "after")
-_MOST_HUNKS_LISTED, _LONGEST_PATCH = 20, 20_000
+_WORST_FIRST = ("slower", "inconclusive", "faster", "no_change")
 
 
-@dataclass
-class Findings:
-    repro: Repro
-    main: ComparedSpan | None = None  # the comparison that the verdict comes from
-    alone: OneSide | None = None  # where there was nothing to compare
-    explanations: dict[str | None, Explanation] = field(default_factory=dict)  # by culprit; None is for the ends
-    found: SearchResults = field(default_factory=SearchResults)
-    unsearched: OpenRange | None = None  # what is left if the job is stopped before a search narrows it
-    suspects: list[SuspectOutcome] = field(default_factory=list)
-    notes: list[Message] = field(default_factory=list)
-    error: Problem | Failed | None = None
+@dataclass(frozen=True)
+class Ends:
+    """The span that the job is about from here on. The one that it was about before may be dropped from the report."""
+
+    span: Span | None
+    drops: Span | None = None
 
 
-def report_of(findings: Findings, runs: int, method: Method | None, stopped: StopReason | None) -> Report:
-    """`method` lacks the facts that only the comparison knows."""
-    common: dict[str, Any] = {"runs": runs, "repro": findings.repro, "stopped": stopped}
-    if findings.alone and method:
-        return _of_one_side(findings.alone, findings.notes, method, common)
-    if not (findings.main and findings.main.comparison.deciding and method):
-        return Report(notes=_sentences(findings.notes), **common, **_without_timings(findings, stopped))
-    comparison, found = findings.main.comparison, findings.found
-    series, culprits = comparison.deciding[comparison.lead], found.culprits
-    ranges = [_range(open_range, stopped) for open_range in found.ranges]
-    if stopped and findings.unsearched and not (ranges or culprits) and comparison.is_provisionally_slower:
-        ranges = [_range(findings.unsearched, stopped)]
-    explained = next((c for c in culprits[:1] if c.commit.sha in findings.explanations), None)
-    explanation = findings.explanations.get(explained.commit.sha if explained else None) or unexplained(comparison)
-    reasons = comparison.reasons if comparison.verdict == "inconclusive" else []
-    notes = [*found.missed_gains, *findings.notes, *findings.main.notes, *_about_the_runs(comparison)]
-    notes += [*(culprit.later for culprit in found.everyone if culprit.later), *found.notes]
-    notes += [Message("stopped", reason=stopped)] if stopped and not ranges else []
-    notes += [findings.error.message] if findings.error else []
-    notes += [Message("also_open", range=other) for other in ranges[1:3]]
-    facts = {
-        "pairs": len(series.pairs),
-        "repeated_pairs": series.repeated,
-        "cold": series.plan.mode == "cold",
-        "way": series.way,
-        "is_borne_out": series.is_borne_out,
-    }
-    return Report(
-        verdict=comparison.verdict,
-        metrics=_metrics(comparison),
-        **_parts_of(explanation if comparison.verdict != "inconclusive" else Explanation(explanation.kernels)),
-        cause=_cause(explanation, explained, comparison),
-        culprits=tuple(map(_culprit, culprits)),
-        dependencies=tuple(found.dependencies),
-        first_slow_version=found.first_slow_version,
-        newest=tuple(found.newest),
-        searches=tuple(found.searches),
-        range=next(iter(ranges), None),
-        builds=_builds(comparison.sides),
-        reason=" ".join(_sentences([objection.message for objection in reasons])) or None,
-        objections=tuple(dict.fromkeys(objection.kind for objection in reasons)),
-        host_bound=comparison.is_host_bound,
-        suspects=tuple(findings.suspects),
-        notes=_sentences(notes),
-        logs={side: run.log for side, run in zip(_SIDES, comparison.first, strict=True)},
-        method=method.model_copy(update=facts),
-        **common,
-    )
+@dataclass(frozen=True)
+class Compared:
+    span: Span  # as it was asked for
+    result: ComparedSpan
 
 
-def _of_one_side(alone: OneSide, notes: list[Message], method: Method, common: dict[str, Any]) -> Report:
-    finding, is_the_process = alone.explanation.finding, alone.plan.deciding == [PROCESS_TIME]
-    bare = [value.name for value in alone.plan.metrics.values() if not value.sure]
-    return Report(
-        verdict="measured",
-        measurements=alone.measurements,
-        executed=alone.executed,
-        **_parts_of(alone.explanation),
-        cause=finding.as_cause() if finding else None,
-        builds=_builds((alone.side, alone.side))[1:],
-        notes=_sentences([*notes, *alone.first.warnings, *[Message("timing_the_process", bare=bare)] * is_the_process]),
-        logs={"after": alone.first.log},
-        method=method.model_copy(update={"cold": alone.plan.mode == "cold"}),
-        **common,
-    )
+@dataclass(frozen=True)
+class NotRun:
+    span: Span | None  # None where the job itself could not go on
+    error: Problem | Failed
 
 
-def _parts_of(found: Explanation) -> dict[str, Any]:
-    return {"kernels": found.kernels, "account": found.account, "memory": found.memory, "exhibits": found.exhibits}
+@dataclass(frozen=True)
+class Explained:
+    subject: Span | str  # a span, or a culprit's commit
+    explanation: Explanation
 
 
-def _sentences(messages: list[Message]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(map(str, messages)))
+@dataclass(frozen=True)
+class HasACulprit:
+    span: Span
 
 
-def _without_timings(findings: Findings, stopped: StopReason | None) -> dict[str, Any]:
-    error = None if stopped == "cancelled" else findings.error  # an interrupt also ends git, which looks like a failure
-    if isinstance(error, Failed):
-        failure = Failure(
-            side=error.side, kind=kind_of(error.message, "repro"), message=str(error.message), log=error.log
-        )
-        return {"verdict": "failed", "failure": failure, "builds": _builds(error.sides)}
-    if error:
-        return {"verdict": "failed", "failure": Failure.of(error)}
-    reason = str(Message("stopped_before_timing", reason=stopped))
-    return {"verdict": "inconclusive", "reason": reason, "objections": ("cut_short",)}
+@dataclass(frozen=True)
+class WonBack:
+    """A suspect that lies between ends whose difference does not need it."""
+
+    span: Span
+    ends: Span
 
 
-def _builds(sides: tuple[Side, Side]) -> tuple[BuildUsed, ...]:
-    return tuple(
-        BuildUsed(
-            side=name,
-            kind=build.kind,
-            variant=side.variant.label or None,
-            command=side.variant.command,
-            wheel=build.wheel,
-            exact=build.exact,
-            lock=dict(build.lock),
-            commit=build.revision.commit,
-            version=build.revision.version,
-        )
-        for name, side, build in zip(_SIDES, sides, (side.build for side in sides), strict=True)
-    )
+@dataclass(frozen=True)
+class Unsearched:
+    """What is left open if the job is stopped before a search narrows it."""
+
+    range: OpenRange | None
 
 
-def _metrics(comparison: Comparison) -> tuple[Metric, ...]:
-    lead, order = comparison.metrics[comparison.lead], ("decides", "control", "info")
-    return tuple(
-        sorted(comparison.metrics.values(), key=lambda m: (m is not lead, order.index(m.role), m.verdict != "slower"))
-    )
+Finding = (
+    Repro | Ends | Compared | NotRun | OneSide | Explained | HasACulprit | WonBack | Unsearched | SuspectOutcome
+) | SearchFinding
 
 
-def _about_the_runs(comparison: Comparison) -> Iterator[Message]:
-    if comparison.is_host_bound and comparison.verdict == "no_change":
-        yield Message("device_share", share=comparison.device_share)
-    if comparison.process_moved_alone and (whole := comparison.metrics[PROCESS_TIME]).verdict in ("slower", "faster"):
-        yield Message("process_moved", metric=whole)
-    yield from (flaw.message for _, flaw in flaws_of(comparison))
-    runs = [run for pair in (comparison.first, *comparison.series[0].pairs, comparison.profiled or ()) for run in pair]
-    reasons = comparison.reasons if comparison.verdict == "inconclusive" else []
-    told = [objection.message for objection in reasons]
-    others = [objection.message for objection in comparison.objections if objection.is_worth_a_note]
-    yield from (
-        note
-        for note in (*others, *evidence.worth_knowing(comparison.series, comparison.metrics, runs))
-        if note not in told
-    )
-    for series in comparison.series:
-        if series.plan.purpose == "retuned" and comparison.verdict != "inconclusive":
-            metric = series.metrics[series.plan.deciding[0]]
-            is_the_culprits = series.sides != comparison.sides
-            yield Message(
-                "confirmed_after_tuning" if is_the_culprits else "held_after_tuning",
-                name=metric.name,
-                ratio=metric.ratio,
+@dataclass(frozen=True)
+class Results(SearchResults):
+    findings: Sequence[Finding]
+
+    @property
+    def ends(self) -> Span | None:
+        return next((ends.span for ends in reversed(self.of(Ends))), None)
+
+    @property
+    def _by_span(self) -> dict[Span | None, Compared | NotRun]:
+        found: dict[Span | None, Compared | NotRun] = {}
+        for finding in self.findings:
+            if isinstance(finding, Compared | NotRun):
+                found[finding.span] = finding
+            elif isinstance(finding, Ends) and finding.drops:
+                found.pop(finding.drops, None)
+        return found
+
+    @property
+    def compared(self) -> dict[Span, ComparedSpan]:
+        return {one.span: one.result for one in self._by_span.values() if isinstance(one, Compared)}
+
+    @property
+    def errors(self) -> dict[Span | None, Problem | Failed]:
+        return {one.span: one.error for one in self._by_span.values() if isinstance(one, NotRun)}
+
+    @property
+    def explanations(self) -> dict[Span | str, Explanation]:
+        return {one.subject: one.explanation for one in self.of(Explained)}
+
+    def was_won_back(self, span: Span) -> bool:
+        return self.ends in self.compared and any((one.span, one.ends) == (span, self.ends) for one in self.of(WonBack))
+
+    @property
+    def headline(self) -> Span | None:
+        """The verdict comes from the ends if they show the slowdown, else from whatever fares worst."""
+        compared, ends = self.compared, self.ends
+
+        def rank(span: Span) -> tuple[int, bool, bool, float]:
+            comparison = compared[span].comparison
+            order, is_settled = _WORST_FIRST.index(comparison.verdict), comparison.verdict != "inconclusive"
+            has_a_culprit = any(one.span == span for one in self.of(HasACulprit))
+            return (
+                min(order, 1) if span == ends and is_settled else order,
+                span != ends,
+                not has_a_culprit,
+                -comparison.size,
             )
 
-
-def _cause(explanation: Explanation, culprit: Confirmed | None, ends: Comparison) -> Cause | None:
-    if not explanation.finding or ends.verdict == "inconclusive":
-        return None
-    cause = explanation.finding.as_cause()
-    if not culprit:
-        return cause
-    part = min(culprit.size_left / math.log(ends.metrics.get(culprit.key, ends.metrics[ends.lead]).cost_ratio), 1)
-    return cause.model_copy(update={"commit": culprit.commit.sha, "share": cause.share and max(cause.share * part, 0)})
+        return min((span for span in compared if not self.was_won_back(span)), key=rank, default=None)
 
 
-def _culprit(found: Confirmed) -> Culprit:
-    patch = hunks.patch_of(found.change.texts, found.change.edits)
-    return Culprit(
-        commit=found.commit.sha,
-        parent=found.commit.parents[0],
-        pr=found.pr,
-        title=found.commit.title[:200],
-        metric=found.comparison.plan.metrics[found.key].name,
-        ratio=math.exp(found.step.size.mean),
-        hunks=tuple(Hunk(file=edit.file, line=edit.start + 1) for edit in found.change.edits[:_MOST_HUNKS_LISTED]),
-        narrowed=found.hunk_share is not None,
-        hunk_share=found.hunk_share and found.hunk_share * found.share_left,
-        patch=patch if len(patch) <= _LONGEST_PATCH else "",
-    )
+class Log:
+    def __init__(self, on_finding: Callable[[Finding], None]) -> None:
+        self._findings: list[Finding] = []
+        self._on_finding = on_finding
 
+    def add(self, *findings: Finding) -> None:
+        for finding in findings:
+            self._findings.append(finding)
+            self._on_finding(finding)
 
-def _range(found: OpenRange, stopped: StopReason | None) -> Range:
-    good, bad = (revision.version or revision.commit or "" for revision in (found.good, found.bad))
-    return Range(
-        good=good, bad=bad, size=found.size, reason=str(found.reason or Message("open_stopped", reason=stopped))
-    )
+    @property
+    def results(self) -> Results:
+        return Results(tuple(self._findings))

@@ -13,7 +13,8 @@ from runner.formats.job import Revision
 from runner.formats.message import Message
 from runner.formats.problem import Problem
 from runner.formats.report import Newest
-from runner.investigation.ends import ComparedSpan, EndsComparer
+from runner.investigation.bench import Bench
+from runner.investigation.ends import ComparedSpan
 from runner.investigation.packages import WithPackages
 from runner.search.bisect import Broken
 from runner.search.levels import Levels, looks_bad
@@ -22,11 +23,11 @@ from runner.search.recovery import Recovery, narrowed
 from runner.search.timing import TimingSignal
 
 
-def try_newest(comparer: EndsComparer, ends: ComparedSpan) -> Iterator[Newest | Message]:
+def try_newest(bench: Bench, ends: ComparedSpan) -> Iterator[Newest | Message]:
     """It stops at the first that is fixed. What cannot be built or run gives a note."""
-    timing = TimingSignal(comparer.runs, ends.comparison, ends.comparison.lead)
-    for label, line in _lines_from_the_slow_end(comparer, ends, timing):
-        comparer.runs.tell(Stage(Message("trying_newest", label=label)))
+    timing = TimingSignal(bench.runs, ends.comparison, ends.comparison.lead)
+    for label, line in _lines_from_the_slow_end(bench, ends, timing):
+        bench.runs.tell(Stage(Message("trying_newest", label=label)))
         try:
             drop = _drop(line, timing)
         except Broken as broken:
@@ -35,7 +36,7 @@ def try_newest(comparer: EndsComparer, ends: ComparedSpan) -> Iterator[Newest | 
         if drop is False:
             yield Newest(label=label, is_fixed=False)
         elif drop:
-            yield _fixed(comparer, label, line, narrowed(line, drop), math.exp(drop.step.size.mean))
+            yield _fixed(bench, label, line, narrowed(line, drop), math.exp(drop.step.size.mean))
             return
 
 
@@ -48,22 +49,18 @@ def _drop(line: Line, timing: TimingSignal) -> Recovery | Literal[False] | None:
     return Recovery(0, line.last, step) if is_most else None
 
 
-def _commit_line(
-    comparer: EndsComparer, timing: TimingSignal, slow: str, newer: str, recipe: Recipe | None
-) -> Line | None:
-    repository = comparer.project.repository
+def _commit_line(bench: Bench, timing: TimingSignal, slow: str, newer: str, recipe: Recipe | None) -> Line | None:
+    repository = bench.project.repository
     commits = repository.between(slow, newer) if repository else []
     revisions = [Revision(commit=sha) for sha in (slow, *(commit.sha for commit in commits))]
-    recipe = recipe or WithPackages(comparer.nearest_wheel(), comparer.recipes.packages)
+    recipe = recipe or WithPackages(bench.nearest_wheel(), bench.recipes.packages)
     return Line(revisions, recipe, timing) if commits else None
 
 
-def _lines_from_the_slow_end(
-    comparer: EndsComparer, ends: ComparedSpan, timing: TimingSignal
-) -> Iterator[tuple[str, Line]]:
-    repository, slow = comparer.project.repository, ends.span.after
+def _lines_from_the_slow_end(bench: Bench, ends: ComparedSpan, timing: TimingSignal) -> Iterator[tuple[str, Line]]:
+    repository, slow = bench.project.repository, ends.span.after
     if ends.are_versions:
-        wheels = comparer.recipes.wheels.in_one_flavour((ends.span.before.version or "", slow.version or ""))
+        wheels = bench.recipes.wheels.in_one_flavour((ends.span.before.version or "", slow.version or ""))
         releases = [Version(v.public) for v in wheels.locks.available(wheels.package) if not v.is_prerelease]
         if (newest := max(releases, default=None)) and newest > Version(wheels.find(slow.version or "").public):
             revisions = wheels.between(slow, Revision(version=str(newest), pins=slow.pins))
@@ -71,38 +68,32 @@ def _lines_from_the_slow_end(
     if not repository:
         return
     own = (
-        None
-        if ends.are_versions or ends.recipe.runs_native_changes or comparer.recipes.main_line.wheels
-        else ends.recipe
+        None if ends.are_versions or ends.recipe.runs_native_changes or bench.recipes.main_line.wheels else ends.recipe
     )
-    commit = comparer.recipes.commit_of(slow.version) if ends.are_versions and slow.version else slow.commit
+    commit = bench.recipes.commit_of(slow.version) if ends.are_versions and slow.version else slow.commit
     tags = [(str(version), tag) for version, tag in repository.releases().items()][-1:] * (not ends.are_versions)
     for newer, label in {tip: label for label, tip in (*tags, ("main", repository.main))}.items():
-        if (
-            commit
-            and (line := _commit_line(comparer, timing, commit, newer, own))
-            and _is_later(comparer, newer, commit)
-        ):
+        if commit and (line := _commit_line(bench, timing, commit, newer, own)) and _is_later(bench, newer, commit):
             yield label, line
 
 
-def _is_later(comparer: EndsComparer, one: str, other: str) -> bool:
-    place_of = comparer.recipes.main_line.place_of
+def _is_later(bench: Bench, one: str, other: str) -> bool:
+    place_of = bench.recipes.main_line.place_of
     return (place_of(one) or 0) > (place_of(other) or 0)
 
 
-def _fixed(comparer: EndsComparer, label: str, line: Line, drop: Recovery, ratio: float) -> Newest:
-    found, repository = Newest(label=label, is_fixed=True, ratio=ratio), comparer.project.repository
+def _fixed(bench: Bench, label: str, line: Line, drop: Recovery, ratio: float) -> Newest:
+    found, repository = Newest(label=label, is_fixed=True, ratio=ratio), bench.project.repository
     slow, fast = line.revisions[drop.slow], line.revisions[drop.fast]
     if drop.fast - drop.slow > 1:
         return found
     if slow.version and fast.version:
         found = found.model_copy(update={"fixed_in": fast.version})
         with suppress(Problem, Broken):
-            old, new = map(comparer.recipes.commit_of, (slow.version, fast.version))
-            inner = _commit_line(comparer, line.timing, old, new, None) if old and new else None
+            old, new = map(bench.recipes.commit_of, (slow.version, fast.version))
+            inner = _commit_line(bench, line.timing, old, new, None) if old and new else None
             if inner and (step := inner.compare(inner.last, 0, drop.step.size.mean)).verdict == "slower":
-                closer = _fixed(comparer, label, inner, narrowed(inner, Recovery(0, inner.last, step)), ratio)
+                closer = _fixed(bench, label, inner, narrowed(inner, Recovery(0, inner.last, step)), ratio)
                 return closer.model_copy(update={"fixed_in": fast.version})
         return found
     assert repository and fast.commit

@@ -36,7 +36,7 @@ def open_repositories(job: Job, settings: RunnerSettings, check: Check) -> tuple
     spans = [*filter(None, [job.ends]), *job.suspects]
     commits = [commit for span in spans for commit in (span.before.commit, span.after.commit) if commit]
     held = opened(job.held.source, [job.held.commit]) if job.held else None
-    if not (job.source.location and (spans or job.candidates or _needs_files_from(job))):
+    if not (job.source.location and (spans or (job.search and job.search.candidates) or _needs_files_from(job))):
         return None, held
     try:
         repository = opened(job.source, commits)

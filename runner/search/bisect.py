@@ -37,7 +37,7 @@ class Stretch:
     splits: int = 0
 
 
-class Search:
+class Bisection:
     """Whenever it is stopped, `confirmed` and `left_open` together cover all that it knows to be slower."""
 
     def __init__(

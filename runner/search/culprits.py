@@ -13,9 +13,9 @@ from runner.formats.message import Message
 from runner.formats.problem import Stopped
 from runner.runs.runs import RunFailed
 from runner.search import recovery, thresholds
-from runner.search.bisect import Search, Stretch
+from runner.search.bisect import Bisection, Stretch
 from runner.search.change import change_of
-from runner.search.found import Confirmed, OpenRange, SearchResults
+from runner.search.found import Confirmed, Left, MissedGain, OpenRange, SearchLog, amended
 from runner.search.hints import Hints
 from runner.search.levels import Levels, Step
 from runner.search.line import Line
@@ -29,7 +29,7 @@ from runner.search.undo import narrow_to_hunks
 class CulpritSearch:
     timing: TimingSignal
     hints: Hints
-    found: SearchResults
+    found: SearchLog
     explain: Callable[[Confirmed], Hints]  # called for each culprit before its hunks are tried
     goes_deeper: bool = True  # than a commit of the main line: into a merged branch, and to hunks
     only_by_marks: bool = False
@@ -69,7 +69,7 @@ class CulpritSearch:
         def follow_up(found: Stretch) -> list[RemainingSlowdown]:
             if (remaining := check.of_version(found)).share:
                 spans.append((Span(before=line.revisions[found.good], after=line.revisions[found.bad]), found.step))
-            self.found.notes += filter(None, [remaining.note])
+            self.found.add(*filter(None, [remaining.note]))
             return [remaining]
 
         self._search(line, [float(line.size(at, at + 1)) for at in range(line.last)], ends, lambda _: None, follow_up)
@@ -82,16 +82,15 @@ class CulpritSearch:
         commits = repository.between(span.before.commit or "", span.after.commit or "")
         if not commits or not commits[0].parents:
             reason = Message("open_shallow" if repository.is_shallow() else "open_unrelated")
-            self.found.ranges.append(OpenRange(span.before, span.after, reason))
+            self.found.add(OpenRange(span.before, span.after, reason))
             return
         shas = commits[0].parents[0], *(commit.sha for commit in commits)
         line = Line([Revision(commit=sha, pins=span.after.pins) for sha in shas], recipe, self.timing)
         if line.commit(0) != span.before.commit:  # the good end lies on a branch, so the line starts where that left it
             has_a_gain = self._gain_on_the_branch(repository, recipe, line.revisions[0], span.before, ends)
             if not (rebased := self._slower(recipe, Span(before=line.revisions[0], after=span.after), ends)):
-                self.found.ranges += (
-                    [] if has_a_gain else [OpenRange(span.before, span.after, Message("open_off_line"))]
-                )
+                if not has_a_gain:
+                    self.found.add(OpenRange(span.before, span.after, Message("open_off_line")))
                 return
             ends = rebased
         check, new = SlowEndCheck(line, ends), dict[int, Confirmed]()
@@ -106,16 +105,16 @@ class CulpritSearch:
             if len(set(wheels)) > 1:
                 facts = {"commit": commit.sha[:7], "ratio": math.exp(found.step.size.mean), "wheels": wheels}
                 reason = Message("open_no_common_wheel", **facts)
-                self.found.ranges.append(OpenRange(line.revisions[found.good], line.revisions[found.bad], reason, 1))
-            elif not is_foreign and commit.sha not in (known.commit.sha for known in self.found.everyone):
+                self.found.add(OpenRange(line.revisions[found.good], line.revisions[found.bad], reason, 1))
+            elif not is_foreign and commit.sha not in (known.commit.sha for known in self.found.results.everyone):
                 new[found.bad] = self._confirmed(repository, commit, found.step, line, merge)
-                (merge.inside if merge else self.found.confirmed).append(new[found.bad])
-                self.found.on_change()
+                self.found.add(new[found.bad])
 
         def follow_up(found: Stretch) -> list[RemainingSlowdown]:
             if found.bad not in new:
                 return [RemainingSlowdown()]
-            self._look_closer(repository, recipe, culprit := new[found.bad])
+            self._look_closer(repository, recipe, new[found.bad])
+            culprit = self.found.results.latest(new[found.bad])
             members = [member for member in culprit.family() if member.size_left] if culprit.inside else [culprit]
             return [self._at_slow_end(repository, check, found, member) for member in members]
 
@@ -131,9 +130,8 @@ class CulpritSearch:
         line = Line([fork, *(Revision(commit=commit.sha, pins=good.pins) for commit in commits)], recipe, self.timing)
         drop = recovery.narrowed(line, recovery.Recovery(0, line.last, gain))
         commit = commits[drop.slow] if drop.fast - drop.slow == 1 else None
-        self.found.missed_gains.append(
-            Message("missed_gain", good=good.label, fork=fork.label, ratio=math.exp(gain.size.mean), commit=commit)
-        )
+        facts = {"good": good.label, "fork": fork.label, "ratio": math.exp(gain.size.mean), "commit": commit}
+        self.found.add(MissedGain(Message("missed_gain", **facts)))
         return True
 
     def _search(
@@ -148,8 +146,7 @@ class CulpritSearch:
         runs, unit, stands = self.timing.runs, "version" if line.revisions[0].version else "commit", False
 
         def narrowed(good: int, bad: int) -> None:
-            self.found.commits_left = line.size(good, bad)
-            self.found.on_change()
+            self.found.add(Left(line.size(good, bad)))
             runs.tell(
                 Narrowed(
                     Message(
@@ -158,7 +155,7 @@ class CulpritSearch:
                 )
             )
 
-        search = Search(line, weights, narrowed, record)
+        search = Bisection(line, weights, narrowed, record)
         try:
             with runs.budget.stage("search"):
                 if not any(
@@ -182,20 +179,19 @@ class CulpritSearch:
             self._leave_open(line, search)
             raise
         finally:
-            self.found.searches += (
-                [line.searched(ends)] if line.last > 1 and (search.confirmed or not self.only_by_marks) else []
-            )
+            if line.last > 1 and (search.confirmed or not self.only_by_marks):
+                self.found.add(line.searched(ends))
         self._leave_open(line, search)
         if not (search.left_open or stands):
             reason = Message("open_won_back" if search.confirmed else "open_noise")
-            self.found.ranges.append(OpenRange(line.revisions[0], line.revisions[-1], reason, line.size(0, line.last)))
+            self.found.add(OpenRange(line.revisions[0], line.revisions[-1], reason, line.size(0, line.last)))
 
-    def _leave_open(self, line: Line, search: Search) -> None:
+    def _leave_open(self, line: Line, search: Bisection) -> None:
         for good, bad, why in search.left_open:
             broken = min((point for point in line.errors if good <= point <= bad), default=None)
             facts = {"first": None} if broken is None else {"first": line.label(broken), "error": line.errors[broken]}
             reason = None if why == "stopped" else Message(f"open_{why}", **facts)
-            self.found.ranges.append(OpenRange(line.revisions[good], line.revisions[bad], reason, line.size(good, bad)))
+            self.found.add(OpenRange(line.revisions[good], line.revisions[bad], reason, line.size(good, bad)))
 
     def _weights(self, repository: Repository, recipe: Recipe, commits: list[Commit]) -> list[float]:
         with self.timing.runs.budget.stage("search"):
@@ -210,15 +206,16 @@ class CulpritSearch:
     ) -> Confirmed:
         """Until it has been followed to the slow end, git alone says whether it is still there."""
         change = change_of(repository, commit.parents[0], commit.sha, self.hints.used)
-        culprit = Confirmed(commit, commit.pr or (merge.pr if merge else None), step, self.timing.key, change)
-        culprit.hunk_share = 1.0 if change.is_whole and len(change.edits) == 1 else None  # undone, it is the parent
-        if commit.sha != line.commit(line.last):
-            is_reverted = change.is_reverted_at(repository, line.commit(line.last))
-            culprit.share_left = 0 if is_reverted else 1
-            culprit.later = Message(
-                "reverted" if is_reverted else "not_followed", culprit=commit.sha[:7], ratio=math.exp(step.size.mean)
-            )
-        return culprit
+        share = 1.0 if change.is_whole and len(change.edits) == 1 else None  # undone, it is the parent
+        pr, brought_by = commit.pr or (merge.pr if merge else None), merge.commit.sha if merge else None
+        culprit = Confirmed(commit, pr, step, self.timing.key, change, share, merge=brought_by)
+        if commit.sha == line.commit(line.last):
+            return culprit
+        is_reverted = change.is_reverted_at(repository, line.commit(line.last))
+        later = Message(
+            "reverted" if is_reverted else "not_followed", culprit=commit.sha[:7], ratio=math.exp(step.size.mean)
+        )
+        return replace(culprit, share_left=0 if is_reverted else 1, later=later)
 
     def _look_closer(self, repository: Repository, recipe: Recipe, culprit: Confirmed) -> None:
         """If a merged branch is slower by itself, its commits are searched. A merge may also add to it."""
@@ -228,22 +225,21 @@ class CulpritSearch:
             span = Span(before=Revision(commit=branch[0].parents[0]), after=Revision(commit=parents[1]))
             if inner := self._slower(recipe, span, culprit.step):
                 self.among_commits(repository, recipe, span, inner, culprit)
-        if culprit.inside and not culprit.size_left:
-            culprit.later = None  # the commits on its branch speak for it
+        if (culprit := self.found.results.latest(culprit)).inside and not culprit.size_left:
+            amended(self.found, culprit, later=None)  # the commits on its branch speak for it
         else:
             hints = self.explain(culprit)
             if self.goes_deeper:
                 with self.timing.runs.budget.stage("hunks"):
-                    narrow_to_hunks(culprit, self.timing, hints)
-        self.found.on_change()
+                    narrow_to_hunks(culprit, self.timing, hints, self.found)
 
     def _at_slow_end(
         self, repository: Repository, check: SlowEndCheck, found: Stretch, culprit: Confirmed
     ) -> RemainingSlowdown:
         remaining = check.of_commit(repository, found, culprit)
         is_own_line = culprit.step is found.step  # else its share on its own branch is known already
-        culprit.share_left = remaining.share * (1 if is_own_line else culprit.share_left)
-        culprit.later = remaining.note or (None if is_own_line else culprit.later)
+        share, later = (1, None) if is_own_line else (culprit.share_left, culprit.later)
+        amended(self.found, culprit, share_left=remaining.share * share, later=remaining.note or later)
         return remaining
 
     def _slower(self, recipe: Recipe, span: Span, like: Step) -> Step | None:

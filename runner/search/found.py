@@ -1,7 +1,8 @@
-"""What the searches of a job have found. It is added to as they go, so that a stopped job loses nothing."""
+"""What the searches of a job have found. Findings are only ever added, so a stopped job loses nothing."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
 
 from runner.builds.git import Commit
 from runner.compare.comparison import Comparison
@@ -12,9 +13,9 @@ from runner.search.change import Change
 from runner.search.levels import Step, unexplained
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Confirmed:
-    """A commit that is slower than its parent."""
+    """A commit that is slower than its parent. A later finding about the same commit takes its place."""
 
     commit: Commit
     pr: int | None
@@ -24,7 +25,8 @@ class Confirmed:
     hunk_share: float | None = None  # of the slowdown, that undoing them was measured to remove
     share_left: float = 1  # of the slowdown, at the slow end
     later: Message | None = None  # what became of it between its commit and the slow end
-    inside: list["Confirmed"] = field(default_factory=list)  # for a merge: the culprits on its branch
+    merge: str | None = None  # the commit that brought its branch
+    inside: tuple["Confirmed", ...] = ()  # for a merge: the culprits on its branch, as `SearchResults` gathers them
 
     @property
     def comparison(self) -> Comparison:
@@ -49,18 +51,71 @@ class OpenRange:
     size: int | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
+class Refuted:
+    """These commits were confirmed for a slowdown that did not hold under a second tuning."""
+
+    commits: frozenset[str]
+
+
+@dataclass(frozen=True)
+class FirstSlow:
+    version: str
+
+
+@dataclass(frozen=True)
+class MissedGain:
+    """A speed-up that only the fast end's branch has."""
+
+    message: Message
+
+
+@dataclass(frozen=True)
+class Left:
+    commits: int  # in the range that is being searched
+
+
+SearchFinding = (
+    Confirmed | Refuted | OpenRange | FirstSlow | MissedGain | Left | Dependency | Newest | Searched | Message
+)
+Kind = TypeVar("Kind")
+
+
+class SearchLog(Protocol):
+    def add(self, *findings: SearchFinding) -> None: ...
+
+    @property
+    def results(self) -> "SearchResults": ...
+
+
+def amended(log: SearchLog, culprit: Confirmed, **changes: Any) -> Confirmed:
+    log.add(newer := replace(log.results.latest(culprit), **changes))
+    return newer
+
+
+@dataclass(frozen=True)
 class SearchResults:
-    on_change: Callable[[], None] = lambda: None
-    confirmed: list[Confirmed] = field(default_factory=list)
-    ranges: list[OpenRange] = field(default_factory=list)
-    dependencies: list[Dependency] = field(default_factory=list)
-    first_slow_version: str | None = None
-    newest: list[Newest] = field(default_factory=list)
-    searches: list[Searched] = field(default_factory=list)
-    notes: list[Message] = field(default_factory=list)
-    missed_gains: list[Message] = field(default_factory=list)  # that only the fast end's branch has
-    commits_left: int = 0  # in the range that is being searched
+    """What some findings come to."""
+
+    findings: Sequence[object]
+
+    def of(self, kind: type[Kind]) -> list[Kind]:
+        return [finding for finding in self.findings if isinstance(finding, kind)]
+
+    @property
+    def confirmed(self) -> list[Confirmed]:
+        """Those of the main line, in the order in which they were found."""
+        known: dict[str, Confirmed] = {}
+        for finding in self.findings:
+            if isinstance(finding, Confirmed):
+                known[finding.commit.sha] = finding
+            elif isinstance(finding, Refuted):
+                known = {sha: one for sha, one in known.items() if sha not in finding.commits}
+
+        def brought_by(merge: str | None) -> tuple[Confirmed, ...]:
+            return tuple(replace(one, inside=brought_by(sha)) for sha, one in known.items() if one.merge == merge)
+
+        return list(brought_by(None))
 
     @property
     def everyone(self) -> list[Confirmed]:
@@ -70,3 +125,6 @@ class SearchResults:
     def culprits(self) -> list[Confirmed]:
         """Those that still cost time at the slow end, largest first."""
         return sorted((found for found in self.everyone if found.size_left), key=lambda found: -found.size_left)
+
+    def latest(self, culprit: Confirmed) -> Confirmed:
+        return next(one for one in self.everyone if one.commit.sha == culprit.commit.sha)

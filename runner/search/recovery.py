@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from runner.search import thresholds
-from runner.search.bisect import Broken, Search, Stretch, Trials
+from runner.search.bisect import Bisection, Broken, Stretch, Trials
 from runner.search.levels import Levels, Step, as_added, looks_bad
 
 
@@ -54,7 +54,7 @@ class _Backwards:
 
 def narrowed(trials: Trials, wide: Recovery) -> Recovery:
     """A new slowdown may lie before the drop, and would be taken for what is left of the old one."""
-    search = Search(_Backwards(trials, wide.fast), [1.0] * (wide.fast - wide.slow))
+    search = Bisection(_Backwards(trials, wide.fast), [1.0] * (wide.fast - wide.slow))
     search.by_timing(wide.step)
     if len(drops := search.confirmed) != 1:
         return wide

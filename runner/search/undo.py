@@ -8,7 +8,7 @@ from runner.formats.message import Message
 from runner.runs.runs import RunFailed
 from runner.search import hunks
 from runner.search.change import Change
-from runner.search.found import Confirmed
+from runner.search.found import Confirmed, SearchLog, amended
 from runner.search.hints import Hints
 from runner.search.hunks import Edit
 from runner.search.levels import Levels, looks_bad
@@ -35,7 +35,7 @@ def _guesses(change: Change, hints: Hints) -> list[list[Edit]]:
     ]
 
 
-def narrow_to_hunks(culprit: Confirmed, timing: TimingSignal, hints: Hints) -> None:
+def narrow_to_hunks(culprit: Confirmed, timing: TimingSignal, hints: Hints, log: SearchLog) -> None:
     """Each set that works is noted at once, so that a stopped job keeps the best one so far."""
     whole, build, levels = culprit.change, culprit.comparison.sides[1].build, Levels(culprit.step)
     if not can_undo(culprit) or (whole.is_whole and len(whole.edits) == 1):
@@ -55,7 +55,7 @@ def narrow_to_hunks(culprit: Confirmed, timing: TimingSignal, hints: Hints) -> N
         except RunFailed:
             return False
         share = min((levels.bad - statistics.median(costs)) / levels.gap, 1)
-        culprit.change, culprit.hunk_share = whole.only(edits), share if levels.is_clear else None
+        amended(log, culprit, change=whole.only(edits), hunk_share=share if levels.is_clear else None)
         return True
 
     kept = next(filter(restores, _guesses(whole, hints)), whole.edits)
@@ -63,12 +63,13 @@ def narrow_to_hunks(culprit: Confirmed, timing: TimingSignal, hints: Hints) -> N
         list(dict.fromkeys(edit.file for edit in kept)), lambda some: restores([e for e in kept if e.file in some])
     )
     hunks.fewest([edit for edit in kept if edit.file in files], restores)
+    culprit = log.results.latest(culprit)
     if culprit.change is not whole and culprit.hunk_share is None:  # a run or two cannot tell a small change from noise
         try:
             undoing = timing.compare(culprit.change.undone_in(build), build, levels.gap)
         except RunFailed:
             undoing = None
         if undoing and undoing.verdict == "slower":
-            culprit.hunk_share = min(undoing.size.mean / culprit.step.size.mean, 1)
+            amended(log, culprit, hunk_share=min(undoing.size.mean / culprit.step.size.mean, 1))
         else:
-            culprit.change = whole
+            amended(log, culprit, change=whole)

@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 from unittest import mock
 
-from runner.formats.job import Job, Repro, Revision, Source, Span
+from runner.formats.job import Compare, Job, Repro, Revision, Search, Source, Span
 from runner.run_job import run_job
 from runner.runs.budget import Budget
 from tests.support.processes import Perfbot
@@ -60,11 +60,12 @@ class History:
         self.git("checkout", "-q", "main")
         return head
 
-    def job(self, before, after, command="python bench.py", **more):
-        ends = Span(before=Revision(commit=before), after=Revision(commit=after))
-        return Job(source=Source(location=str(self.path)), repro=Repro(command=command), ends=ends).model_copy(
-            update=more
-        )
+    def job(self, before, after, command="python bench.py", search=False, **more):
+        asked = {"ends": Span(before=Revision(commit=before), after=Revision(commit=after))}
+        asked |= {key: more.pop(key) for key in Search.model_fields if key in more}
+        question = Search(**asked) if search or len(asked) > 1 else Compare(**asked)
+        job = Job(source=Source(location=str(self.path)), repro=Repro(command=command), question=question)
+        return job.model_copy(update=more)
 
 
 def publish(index, name, version, files, requires=()):

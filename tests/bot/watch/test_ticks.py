@@ -114,7 +114,7 @@ class Scripted(Machine):
 
     def run(self, name, job):
         report = super().run(name, job)
-        return report if job.only_measures else self.edit(job, report)
+        return report if job.question.kind == "measure" else self.edit(job, report)
 
 
 def test_a_large_step_without_a_culprit_is_not_taken_for_the_rest_of_a_drift(db):

@@ -1,6 +1,6 @@
 import pytest
 
-from runner.formats.job import Held, Job, Repro, Revision, Source, Span
+from runner.formats.job import Held, Job, Repro, Revision, Search, Source, Span
 from runner.run_job import run_job
 from tests.support.projects import BENCH, History, environment_with, lib, publish
 
@@ -74,7 +74,7 @@ def test_faster_python_does_not_clear_native_code_that_was_not_built(history, se
     job = history.job(history.first, history.commit({"lib/kernel.cu": "// slower", **lib(8)}))
     report = run_job(job, settings)
     assert report.verdict == "faster" and any("Python changes alone" in note for note in report.notes)
-    assert run_job(job.model_copy(update={"search": True}), settings).verdict == "inconclusive"
+    assert run_job(job.model_copy(update={"question": Search(ends=job.ends)}), settings).verdict == "inconclusive"
 
 
 def test_a_c_extension_is_built_from_source_once_per_commit(settings, tmp_path):
@@ -134,8 +134,7 @@ def test_nightlies_are_found_by_date_and_bring_what_they_pin(settings, tmp_path)
     job = Job(
         source=Source(location=(tmp_path / "gone").as_uri(), name="o/lib"),
         repro=Repro(command="python b.py", files={"b.py": BENCH}),
-        ends=Span(before=Revision(version="0.dev20250101"), after=Revision(version="0.dev20250104")),
-        search=True,
+        question=Search(ends=Span(before=Revision(version="0.dev20250101"), after=Revision(version="0.dev20250104"))),
     )
     report = run_job(job, type(settings)(**{**dict(settings), "nightly_index_url": nightlies.as_uri()}))
     assert (report.verdict, report.range.good, report.range.bad) == ("slower", "2.0.0.dev20250102", "2.0.0.dev20250103")

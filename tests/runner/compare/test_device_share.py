@@ -9,28 +9,35 @@ from runner.run_job import run_job
 from runner.sandboxes.machine import Conditions, Machine
 
 BENCH = """import os, random, lib
-from perfbot_probe import hooks, trace
+from perfbot_probe import hooks
 hooks.facts |= {"peak_device_bytes": 2**20, "handwritten": lib.HANDWRITTEN}
-if lib.HAS_GRAPH:
-    hooks.save("module-1", {"key": "graph", "text": "buf0 = empty_strided_cuda((8,))"})
-events, now = [], 0
-for label, (printed_us, kernels) in lib.LOOPS.items():
-    if label != "silent":
-        print(f"{label}: {lib.ROUNDS * printed_us * random.gauss(1, 0.002):.2f} us")
-    for _ in range(5 if label.startswith("rare") else 20):
-        for place, (name, us) in enumerate(kernels.items()):
-            events.append({"ph": "X", "cat": "kernel", "name": name, "ts": now + place, "dur": us})
-        now += printed_us
-if os.environ.get("PB_KERNELS") == "gpu":
-    hooks.facts["profile"] = trace.per_launch([events], lib.HANDWRITTEN)
+printed_us = lib.PRINTED_US * random.gauss(1, 0.002)
+print(f"latency: {lib.ROUNDS * printed_us:.2f} us")
+steps, activities = [], []
+for turn in range(20):
+    steps.append((turn * printed_us, 0, printed_us, True))
+    for place, us in enumerate(lib.KERNELS.values()):
+        link = len(activities) + 1
+        start_us = turn * printed_us + sum(list(lib.KERNELS.values())[:place])
+        activities += [(0, start_us + 0.1, 0.1, 1, link), (place + 1, start_us + 0.2, us, 7, link)]
+trace = {
+    "first_read": 0, "last_read": 1, "counts": [(0, 20)], "steps": [*steps, (20 * printed_us, -1, 0, False)],
+    "details": [("call", "cudaLaunchKernel", {}), *(("kernel", name, {}) for name in lib.KERNELS)],
+    "activities": activities,
+}
+recording = {
+    "reads": {"sites": [0, 1], "times_s": [0, 20 * printed_us / 1e6], "counts": [20]},
+    "places": [("own", "bench.py", 9, "<module>", "step()", 0)], "nodes": [(-1, 0)], "samples": [(1, 0, 1)],
+    "trace": trace if os.environ["PB_MODE"] == "traced" else None,
+}
+hooks.save("process-0", {"recording": recording})
 """
-FLUSH = "void at::native::vectorized_elementwise_kernel<4, at::native::FillFunctor<int>>"
 
 
-def side(loops, body=None, rounds=1, has_graph=False):
+def side(printed_us, kernels, body=None, rounds=1):
     handwritten = {"mine": {"source": f"def mine():\n    {body}"}} if body else {}
-    facts = f"{loops}, {handwritten}, {rounds}, {has_graph}"
-    return {"lib/__init__.py": f"LOOPS, HANDWRITTEN, ROUNDS, HAS_GRAPH = {facts}\n"}
+    facts = f"{printed_us}, {kernels}, {handwritten}, {rounds}"
+    return {"lib/__init__.py": f"PRINTED_US, KERNELS, HANDWRITTEN, ROUNDS = {facts}\n"}
 
 
 @pytest.fixture
@@ -42,7 +49,7 @@ def compare(history, settings):
 
 
 def test_no_change_in_a_benchmark_that_mostly_times_the_host_says_so(compare):
-    same = side({"latency": (60, {FLUSH: 35, "cast": 18, "pad": 2})})
+    same = side(60, {"cast": 18, "pad": 2})
     report = compare(same, same)
     assert (report.verdict, report.host_bound) == ("no_change", True)
     assert "no change, and this benchmark mostly times the host" in headline_of(report, Place())
@@ -52,9 +59,8 @@ def test_no_change_in_a_benchmark_that_mostly_times_the_host_says_so(compare):
 @pytest.mark.parametrize(
     "same",
     [
-        side({"latency": (60, {"cast": 55})}),
-        side({"total": (60, {"cast": 55})}, rounds=20),
-        side({"silent": (900, {"Memcpy": 30}), "rare latency": (1000, {"matmul": 990})}),
+        side(60, {"cast": 55}),
+        side(60, {"cast": 55}, rounds=20),
     ],
 )
 def test_a_busy_gpu_is_not_called_idle_however_many_rounds_are_timed(compare, same):
@@ -64,7 +70,7 @@ def test_a_busy_gpu_is_not_called_idle_however_many_rounds_are_timed(compare, sa
 
 @pytest.mark.parametrize(("old_us", "new_us"), [(10, 13), (10, 35), (35, 45)])
 def test_a_slower_kernel_that_the_host_hides_is_not_no_change(compare, old_us, new_us):
-    report = compare(side({"latency": (60, {"mine": old_us})}, "a"), side({"latency": (60, {"mine": new_us})}, "b"))
+    report = compare(side(60, {"mine": old_us}, "a"), side(60, {"mine": new_us}, "b"))
     assert (report.verdict, report.host_bound) == ("inconclusive", False)
     assert f"{old_us} µs to {new_us} µs" in report.reason and "do_bench_cudagraph" in report.reason
 
@@ -74,43 +80,21 @@ def test_a_noisy_time_is_not_reproduced_only_if_it_does_not_lean_slower(
     compare, tmp_path, monkeypatch, printed_us, host_bound
 ):
     monkeypatch.setattr(Machine, "read", lambda _: Conditions(loop_us=100))  # a repeat would unbalance the noise
-    counter = f"runs = open({str(tmp_path)!r} + f'/{{lib.LOOPS}}', 'a'); runs.write('x')\n"
-    noise = "1.5 ** ((-1) ** runs.tell() * (printed_us != 60))"
-    bench = BENCH.replace("events, now =", counter + "events, now =").replace("random.gauss(1, 0.002)", noise)
-    report = compare(side({"latency": (60, {"cast": 10})}), side({"latency": (printed_us, {"cast": 10})}), bench)
+    counter = f"runs = open({str(tmp_path)!r} + f'/{{lib.PRINTED_US}}', 'a'); runs.write('x')\n"
+    noise = "1.5 ** ((-1) ** runs.tell() * (lib.PRINTED_US != 60))"
+    bench = BENCH.replace("printed_us =", counter + "printed_us =").replace("random.gauss(1, 0.002)", noise)
+    report = compare(side(60, {"cast": 10}), side(printed_us, {"cast": 10}), bench)
     assert (report.verdict, report.host_bound) == ("inconclusive", host_bound)
 
 
-@pytest.mark.parametrize(("mine_us", "kind"), [((20, 24), "unknown"), ((20, 300), "kernels")])
-def test_a_kernel_in_a_loop_of_its_own_is_the_cause_only_if_it_lost_enough(compare, mine_us, kind):
-    sides = (
-        side(
-            {"latency": (printed_us, {"matmul": 900}), "silent": (400, {"mine": us}), "eager": (9000, {"copy": 8000})},
-            body,
-        )
-        for printed_us, us, body in zip((1000, 1500), mine_us, "ab", strict=True)
-    )
-    report = compare(*sides)
-    assert (report.verdict, report.cause.kind) == ("slower", kind)
-
-
-def test_a_control_is_not_called_removed_when_only_one_side_has_a_hand_written_kernel(compare):
-    control = {"eager": (500, {"control": 500})}
-    report = compare(
-        side({**control, "triton": (20, {"add": 20})}), side({**control, "triton": (30, {"mine": 30})}, "a")
-    )
-    assert [kernel.status for kernel in report.kernels if kernel.before == ("control",)] == ["same"]
-
-
-def test_a_compiled_control_has_no_part_in_the_cause_of_a_hand_written_kernel(compare):
-    def loops(mine_us, control_us):
-        return {"eager": (control_us, {"control": control_us}), "triton": (mine_us, {"mine": mine_us})}
-
-    report = compare(side(loops(20, 500), "a", has_graph=True), side(loops(30, 900), "b", has_graph=True))
-    assert (report.verdict, report.cause.kind) == ("slower", "kernels")
-    assert [kernel.after for kernel in report.kernels] == [
-        ("mine",)
-    ] and "`mine` changed (20 µs → 30 µs)" in report.cause.summary
+def test_an_edited_kernel_that_takes_longer_is_the_cause_and_has_its_diff(compare):
+    report = compare(side(120, {"mine": 20, "other": 99}, "a"), side(400, {"mine": 300, "other": 99}, "b"))
+    assert (report.verdict, report.cause.kind, report.account.lane) == ("slower", "kernels", "device")
+    assert "`mine` at `bench.py:9` takes 300 µs a call, where it took 20" in report.cause.summary
+    assert [(kernel.status, "+    b" in kernel.diff) for kernel in report.kernels] == [
+        ("changed", True),
+        ("same", False),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -126,5 +110,5 @@ def test_the_cpus_speed_repeats_no_pair_whose_time_is_all_on_the_gpu(
 ):
     cycle = itertools.cycle(readings)
     monkeypatch.setattr(Machine, "read", lambda _: next(cycle))
-    same = side({"latency": (60, {FLUSH: 35, "cast": kernel_us})})
+    same = side(60, {"cast": kernel_us})
     assert bool(compare(same, same).method.repeated_pairs) == is_repeated

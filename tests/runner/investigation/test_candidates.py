@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.formats.job import Job, Repro, Revision, Source
+from runner.formats.job import Job, Repro, Revision, Search, Source
 from runner.investigation.candidates import steepest_rise
 from runner.run_job import run_job
 from tests.support.projects import BENCH, lib, perfbot_json, publish
@@ -59,7 +59,11 @@ def test_one_version_is_compared_with_earlier_releases(history):
 def test_a_repro_with_nothing_to_compare_is_measured_and_its_time_is_placed(history, settings):
     script = "import time\ndef slow():\n    sum(range(3_000_000))\nstart = time.time()\nslow()\n"
     script += "print(f'took {time.time() - start:.5f} s')\n"
-    job = Job(source=Source(location=str(history.path)), repro=Repro(command="python b.py", files={"b.py": script}))
+    job = Job(
+        source=Source(location=str(history.path)),
+        repro=Repro(command="python b.py", files={"b.py": script}),
+        question=Search(),
+    )
     report = run_job(job, settings)
     (lead, *_), written = (document := report.model_dump(mode="json"))["metrics"], type(report).load(document)
     assert (report.verdict, lead["before"], lead["ratio"], written) == ("measured", None, None, report)

@@ -8,7 +8,7 @@ import pytest
 from runner.formats.events import Measured, ReportSoFar, RunStarted
 from runner.formats.job import Revision, Suspect
 from runner.run_job import run_job
-from runner.search.bisect import Broken, Search
+from runner.search.bisect import Bisection, Broken
 from runner.search.levels import Step
 from tests.support.projects import BENCH, count, lib, perfbot_json, run_until
 
@@ -266,7 +266,7 @@ def test_an_end_whose_code_cannot_be_generated_leaves_the_search_to_timing():
     def mark(point):
         raise Broken(point)
 
-    search, ends = Search(Trials(), [1] * 8), Trials().compare(0, 8, 1)
+    search, ends = Bisection(Trials(), [1] * 8), Trials().compare(0, 8, 1)
     assert not search.by_marks(ends, mark)
     search.by_timing(ends)
     assert [stretch.bad for stretch in search.confirmed] == [3]

@@ -1,0 +1,230 @@
+"""From a job's findings to its report. Their messages become sentences here."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from runner.causes.explain import unexplained
+from runner.causes.finding import Explanation
+from runner.causes.flaws import flaws_of
+from runner.compare import evidence
+from runner.compare.comparison import Comparison
+from runner.compare.measure import Failed
+from runner.compare.objections import NotAllTested
+from runner.formats.faults import kind_of
+from runner.formats.job import Job, Repro
+from runner.formats.message import Message
+from runner.formats.problem import Problem, SideName, StopReason
+from runner.formats.report import (
+    BuildUsed,
+    Cause,
+    Culprit,
+    Dependency,
+    Failure,
+    Hunk,
+    Method,
+    Metric,
+    Newest,
+    Range,
+    Report,
+    Searched,
+    SuspectOutcome,
+)
+from runner.investigation.findings import Results, Unsearched
+from runner.investigation.one_side import OneSide
+from runner.metrics.values import PROCESS_TIME
+from runner.runs.request import Side
+from runner.search import hunks
+from runner.search.found import Confirmed, FirstSlow, MissedGain, OpenRange
+
+_SIDES: tuple[SideName, SideName] = ("before", "after")
+_MOST_HUNKS_LISTED, _LONGEST_PATCH = 20, 20_000
+
+
+def _headline(found: Results, job: Job) -> Comparison | None:
+    """Suspects can only clear a thread if all of them were tested."""
+    if not (span := found.headline):
+        return None
+    lacks_some = found.ends not in found.compared and len(found.compared) < len(job.suspects) + bool(found.ends)
+    return found.compared[span].comparison.with_objections(*[NotAllTested()] * lacks_some)
+
+
+def _not_compared(found: Results) -> Iterator[Message]:
+    for span, error in found.errors.items():
+        if span:
+            yield Message("not_compared", before=span.before.label, after=span.after.label, error=error.message)
+        else:
+            yield error.message
+
+
+def report_of(found: Results, job: Job, runs: int, method: Method | None, stopped: StopReason | None) -> Report:
+    """`method` lacks the facts that only the comparison knows."""
+    common: dict[str, Any] = {"runs": runs, "repro": [job.repro, *found.of(Repro)][-1], "stopped": stopped}
+    notes, comparison = found.of(Message), _headline(found, job)
+    if (alone := found.of(OneSide)) and method:
+        return _of_one_side(alone[-1], notes, method, common)
+    if not (found.headline and comparison and comparison.deciding and method):
+        error = found.errors.get(None) or (None if comparison else next(iter(found.errors.values()), None))
+        return Report(notes=_sentences(notes), **common, **_without_timings(error, stopped))
+    series, culprits = comparison.deciding[comparison.lead], found.culprits
+    ranges = [_range(open_range, stopped) for open_range in found.of(OpenRange)]
+    unsearched = next((one.range for one in reversed(found.of(Unsearched))), None)
+    if stopped and unsearched and not (ranges or culprits) and comparison.is_provisionally_slower:
+        ranges = [_range(unsearched, stopped)]
+    explained = next((c for c in culprits[:1] if c.commit.sha in found.explanations), None)
+    explanation = found.explanations.get(explained.commit.sha if explained else found.headline)
+    explanation = explanation or unexplained(comparison)
+    reasons = comparison.reasons if comparison.verdict == "inconclusive" else []
+    notes = [*(gain.message for gain in found.of(MissedGain)), *notes, *found.compared[found.headline].notes]
+    notes += [*_about_the_runs(comparison), *(culprit.later for culprit in found.everyone if culprit.later)]
+    notes += [*_not_compared(found), *([Message("stopped", reason=stopped)] if stopped and not ranges else [])]
+    notes += [Message("also_open", range=other) for other in ranges[1:3]]
+    facts = {
+        "pairs": len(series.pairs),
+        "repeated_pairs": series.repeated,
+        "cold": series.plan.mode == "cold",
+        "way": series.way,
+        "is_borne_out": series.is_borne_out,
+    }
+    return Report(
+        verdict=comparison.verdict,
+        metrics=_metrics(comparison),
+        **_parts_of(explanation if comparison.verdict != "inconclusive" else Explanation(explanation.kernels)),
+        cause=_cause(explanation, explained, comparison),
+        culprits=tuple(map(_culprit, culprits)),
+        dependencies=tuple(found.of(Dependency)),
+        first_slow_version=next((first.version for first in found.of(FirstSlow)), None),
+        newest=tuple(found.of(Newest)),
+        searches=tuple(found.of(Searched)),
+        range=next(iter(ranges), None),
+        builds=_builds(comparison.sides),
+        reason=" ".join(_sentences([objection.message for objection in reasons])) or None,
+        objections=tuple(dict.fromkeys(objection.kind for objection in reasons)),
+        host_bound=comparison.is_host_bound,
+        suspects=tuple(found.of(SuspectOutcome)),
+        notes=_sentences(notes),
+        logs={side: run.log for side, run in zip(_SIDES, comparison.first, strict=True)},
+        method=method.model_copy(update=facts),
+        **common,
+    )
+
+
+def _of_one_side(alone: OneSide, notes: list[Message], method: Method, common: dict[str, Any]) -> Report:
+    finding, is_the_process = alone.explanation.finding, alone.plan.deciding == [PROCESS_TIME]
+    bare = [value.name for value in alone.plan.metrics.values() if not value.sure]
+    return Report(
+        verdict="measured",
+        measurements=alone.measurements,
+        executed=alone.executed,
+        **_parts_of(alone.explanation),
+        cause=finding.as_cause() if finding else None,
+        builds=_builds((alone.side, alone.side))[1:],
+        notes=_sentences([*notes, *alone.first.warnings, *[Message("timing_the_process", bare=bare)] * is_the_process]),
+        logs={"after": alone.first.log},
+        method=method.model_copy(update={"cold": alone.plan.mode == "cold"}),
+        **common,
+    )
+
+
+def _parts_of(found: Explanation) -> dict[str, Any]:
+    return {"kernels": found.kernels, "account": found.account, "memory": found.memory, "exhibits": found.exhibits}
+
+
+def _sentences(messages: list[Message]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(str, messages)))
+
+
+def _without_timings(error: Problem | Failed | None, stopped: StopReason | None) -> dict[str, Any]:
+    error = None if stopped == "cancelled" else error  # an interrupt also ends git, which looks like a failure
+    if isinstance(error, Failed):
+        failure = Failure(
+            side=error.side, kind=kind_of(error.message, "repro"), message=str(error.message), log=error.log
+        )
+        return {"verdict": "failed", "failure": failure, "builds": _builds(error.sides)}
+    if error:
+        return {"verdict": "failed", "failure": Failure.of(error)}
+    reason = str(Message("stopped_before_timing", reason=stopped))
+    return {"verdict": "inconclusive", "reason": reason, "objections": ("cut_short",)}
+
+
+def _builds(sides: tuple[Side, Side]) -> tuple[BuildUsed, ...]:
+    return tuple(
+        BuildUsed(
+            side=name,
+            kind=build.kind,
+            variant=side.variant.label or None,
+            command=side.variant.command,
+            wheel=build.wheel,
+            exact=build.exact,
+            lock=dict(build.lock),
+            commit=build.revision.commit,
+            version=build.revision.version,
+        )
+        for name, side, build in zip(_SIDES, sides, (side.build for side in sides), strict=True)
+    )
+
+
+def _metrics(comparison: Comparison) -> tuple[Metric, ...]:
+    lead, order = comparison.metrics[comparison.lead], ("decides", "control", "info")
+    return tuple(
+        sorted(comparison.metrics.values(), key=lambda m: (m is not lead, order.index(m.role), m.verdict != "slower"))
+    )
+
+
+def _about_the_runs(comparison: Comparison) -> Iterator[Message]:
+    if comparison.is_host_bound and comparison.verdict == "no_change":
+        yield Message("device_share", share=comparison.device_share)
+    if comparison.process_moved_alone and (whole := comparison.metrics[PROCESS_TIME]).verdict in ("slower", "faster"):
+        yield Message("process_moved", metric=whole)
+    yield from (flaw.message for _, flaw in flaws_of(comparison))
+    runs = [run for pair in (comparison.first, *comparison.series[0].pairs, comparison.profiled or ()) for run in pair]
+    reasons = comparison.reasons if comparison.verdict == "inconclusive" else []
+    told = [objection.message for objection in reasons]
+    others = [objection.message for objection in comparison.objections if objection.is_worth_a_note]
+    yield from (
+        note
+        for note in (*others, *evidence.worth_knowing(comparison.series, comparison.metrics, runs))
+        if note not in told
+    )
+    for series in comparison.series:
+        if series.plan.purpose == "retuned" and comparison.verdict != "inconclusive":
+            metric = series.metrics[series.plan.deciding[0]]
+            is_the_culprits = series.sides != comparison.sides
+            yield Message(
+                "confirmed_after_tuning" if is_the_culprits else "held_after_tuning",
+                name=metric.name,
+                ratio=metric.ratio,
+            )
+
+
+def _cause(explanation: Explanation, culprit: Confirmed | None, ends: Comparison) -> Cause | None:
+    if not explanation.finding or ends.verdict == "inconclusive":
+        return None
+    cause = explanation.finding.as_cause()
+    if not culprit:
+        return cause
+    part = min(culprit.size_left / math.log(ends.metrics.get(culprit.key, ends.metrics[ends.lead]).cost_ratio), 1)
+    return cause.model_copy(update={"commit": culprit.commit.sha, "share": cause.share and max(cause.share * part, 0)})
+
+
+def _culprit(found: Confirmed) -> Culprit:
+    patch = hunks.patch_of(found.change.texts, found.change.edits)
+    return Culprit(
+        commit=found.commit.sha,
+        parent=found.commit.parents[0],
+        pr=found.pr,
+        title=found.commit.title[:200],
+        metric=found.comparison.plan.metrics[found.key].name,
+        ratio=math.exp(found.step.size.mean),
+        hunks=tuple(Hunk(file=edit.file, line=edit.start + 1) for edit in found.change.edits[:_MOST_HUNKS_LISTED]),
+        narrowed=found.hunk_share is not None,
+        hunk_share=found.hunk_share and found.hunk_share * found.share_left,
+        patch=patch if len(patch) <= _LONGEST_PATCH else "",
+    )
+
+
+def _range(found: OpenRange, stopped: StopReason | None) -> Range:
+    good, bad = (revision.version or revision.commit or "" for revision in (found.good, found.bad))
+    return Range(
+        good=good, bad=bad, size=found.size, reason=str(found.reason or Message("open_stopped", reason=stopped))
+    )
