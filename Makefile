@@ -10,6 +10,7 @@ $(VENV)/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "perfbot needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet -e '.[torch,dev]'
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $(VENV)/triton triton==3.7.1
 	touch $@
 
 demo: install

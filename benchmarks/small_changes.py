@@ -60,7 +60,7 @@ def neighbours(count: int) -> Iterator[None]:
             process.kill()
 
 
-def _job(history: Path, command: str, script: str) -> Job:
+def job_on(history: Path, command: str, script: str) -> Job:
     before, after = subprocess.check_output(["git", "-C", history, "rev-parse", "main~", "main"], text=True).split()
     ends = Span(before=Revision(commit=before), after=Revision(commit=after))
     return Job(
@@ -74,14 +74,14 @@ def on_the_cpu(folder: Path, percent: float) -> Job:
     texts = [_LIBRARY.format(count=100), _LIBRARY.format(count=100 + round(percent)) + "# The second commit.\n"]
     history = Path(tempfile.mkdtemp(dir=folder))
     write_history(history, [("Change", {"lib/__init__.py": text.encode()}) for text in texts])
-    return _job(history, "python b.py", _SCRIPT)
+    return job_on(history, "python b.py", _SCRIPT)
 
 
 def on_the_gpu(folder: Path, rounds: int) -> Job:
     torch_history.plant(
         history := Path(tempfile.mkdtemp(dir=folder)), torch_history.host_delay(rounds), 1, random.Random(0)
     )
-    return _job(
+    return job_on(
         history, "python b.py custom_op", Path(__file__).with_name("scripts").joinpath("op_wrapper.py").read_text()
     )
 

@@ -20,7 +20,7 @@ def code(value: object, limit: int = 160) -> str:
 
 def number(value: float) -> str:
     """Three significant digits or more, without an exponent where a person would not write one."""
-    if value == 0 or abs(value) >= 100 or value == int(value):
+    if value == 0 or abs(value) >= 100 or math.isclose(value, round(value)):
         return f"{value:,.0f}"
     if abs(value) < 1e-4:
         return f"{value:.3g}"

@@ -244,9 +244,9 @@ def tie(runs: Sequence[tuple[Reads, Value]], printed: float = math.inf) -> Tie |
             continue
         times = [statistic([span.each_s for span in own]) for own in spans]
         errors = [error + _CLOCK_ERROR_S / own[0].seconds for error, own in zip(rounding, spans, strict=True)]
-        rarity = 1e-4 * (order + (region.parts > 1) + (region.burst is not None) + bool(region.skipped)) + 1e-5 * abs(
-            region.end - region.start
-        )
+        rarity = 1e-4 * (
+            order + (region.parts > 1) / 2 + (region.burst is not None) + bool(region.skipped)
+        ) + 1e-5 * abs(region.end - region.start)
         rarity += 1e-3 * (region.parts > printed) + _BRIEF * min(max(errors), 1)
         for is_rate, unit_s in _readings(values[0]):
             tried = Tie(region, name, is_rate, unit_s)

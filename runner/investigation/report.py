@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from runner.causes.explain import unexplained
@@ -74,6 +75,8 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
     explained = next((c for c in culprits[:1] if c.commit.sha in found.explanations), None)
     explanation = found.explanations.get(explained.commit.sha if explained else found.headline)
     explanation = explanation or unexplained(comparison)
+    if explained and explanation is not found.explanations.get(found.headline):
+        explanation = _for_the_ends(explanation, explained, comparison)
     reasons = comparison.reasons if comparison.verdict == "inconclusive" else []
     notes = [*(gain.message for gain in found.of(MissedGain)), *notes, *found.compared[found.headline].notes]
     notes += [*_about_the_runs(comparison), *(culprit.later for culprit in found.everyone if culprit.later)]
@@ -124,6 +127,25 @@ def _of_one_side(alone: OneSide, notes: list[Message], method: Method, common: d
         method=method.model_copy(update={"cold": alone.plan.mode == "cold"}),
         **common,
     )
+
+
+def _for_the_ends(found: Explanation, culprit: Confirmed, ends: Comparison) -> Explanation:
+    """A culprit's account is made against its parent. Whatever else lies between the ends is part of its remainder."""
+    if not found.account or (key := culprit.comparison.lead) not in ends.metrics:
+        return found
+    own, whole = (_lost(comparison.metrics[key]) for comparison in (culprit.comparison, ends))
+    if ends.metrics[key].unit != culprit.comparison.metrics[key].unit or not own:
+        return found
+    more_us = found.account.measured_us * (whole / own - 1)
+    sums = {
+        "measured_us": found.account.measured_us + more_us,
+        "unexplained_us": found.account.unexplained_us + more_us,
+    }
+    return replace(found, account=found.account.model_copy(update=sums))
+
+
+def _lost(metric: Metric) -> float:
+    return metric.after - metric.before if metric.better == "lower" else 1 / metric.after - 1 / metric.before
 
 
 def _parts_of(found: Explanation) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from pydantic import Field
 from runner.formats.stored import Frozen
 
 Choice = dict[str, int | float | bool | str | None]
-Facts = dict[str, str | float]  # by a name in plain words
+Facts = dict[str, str | int | float]  # by a name in plain words
 
 
 class Origin(Frozen):

@@ -193,7 +193,7 @@ def test_time_lost_in_python_names_the_function(history, settings):
     module = "import time\ndef check():\n    time.sleep(0.2)\ndef cost():\n    time.sleep(0.02)\n"
     before = history.commit({"bench.py": timed, "lib/__init__.py": module})
     cause = run_job(history.job(before, history.commit({"lib/__init__.py": module + "    check()\n"})), settings).cause
-    assert cause.kind == "host" and "`check` (`lib/__init__.py:2`" in cause.summary
+    assert cause.kind == "host" and "at `lib/__init__.py:3` in `check`" in cause.summary
 
 
 def test_with_no_evidence_the_cause_is_unknown(history, settings):

@@ -92,6 +92,7 @@ def test_every_sentence_is_used_and_every_used_one_exists():
     source += "".join(
         path.read_text() for folder in ("pages", "replies") for path in (root / "templates" / folder).iterdir()
     )
+    source += "".join(templates.sentences().values()).replace("'", '"')
     kinds = {object.__new__(kind).kind for kind in Objection.__subclasses__()}
     assert {*re.findall(r'(?:say|Problem|Message)\(\s*"(\w+)"', source), *kinds} <= set(templates.sentences())
     families = tuple(re.findall(r'\bf"([a-z]+_)\{', source))

@@ -8,11 +8,11 @@ from typing import get_args
 
 import pytest
 
+from benchmarks.record_account import Saved
 from bot.replies.comment import reply
 from bot.replies.page import report_page
 from bot.replies.view import Place, view_of
 from runner.causes import saved
-from runner.causes.host import Growth
 from runner.compare import objections
 from runner.formats.message import Message
 from runner.formats.report import (
@@ -37,7 +37,6 @@ CULPRIT = Culprit(
     commit=GUILTY, parent=PARENT, pr=7, title="Be careful", ratio=1.5, metric="latency", narrowed=True, hunk_share=1,
     hunks=({"file": "lib/ops.py", "line": 12},), patch=PATCH,
 )  # fmt: skip
-GROWN = [Growth("check", "lib/ops.py", 3, 0.92, (0, 1000), True)]
 
 
 def latency(ratio, verdict, margin=1.01):
@@ -57,11 +56,10 @@ def report(verdict, ratio=1.5, margin=1.01, **more):
     ).model_copy(update=more)
 
 
-def caused(kind, key, **facts):
-    cause = Cause(
-        kind=kind, summary=str(Message(key, **facts)), share=0.92 if facts.get("grown") else None, commit=GUILTY
-    )
-    return report("slower", cause=cause, culprits=(CULPRIT,))
+def recorded(name):
+    found = Saved.load(SAMPLES / "gpu" / f"{name}.json.xz").explained()
+    parts = {"kernels": found.kernels, "account": found.account, "exhibits": found.exhibits}
+    return report("slower", cause=found.finding.as_cause(), culprits=(CULPRIT,), **parts)
 
 
 def captured(workload, before, after):
@@ -100,9 +98,11 @@ REPORTS = {
     "kernels": lambda: captured("saved_activation", "after", "before"),
     "autotune": lambda: captured("dense_cat", "before", "before_again"),
     "workload": lambda: captured("int8_gemv", "before", "after"),
-    "host": lambda: caused("host", "cause_host", grown=GROWN, slower=True, times=(6.8, 6.9), moved=False),
-    "compile": lambda: caused("compile", "cause_compile", grown=GROWN, slower=True, phase=("scheduler", 2, 5)),
-    "unknown": lambda: caused("unknown", "cause_unknown", changed=0, times=None),
+    "host": lambda: recorded("liger_cross_entropy"),
+    "compile": lambda: recorded("compiled_model"),
+    "unknown": lambda: report(
+        "slower", cause=Cause(kind="unknown", summary=str(Message("cause_unknown", changed=0, account=None)))
+    ),
 }
 
 

@@ -19,10 +19,12 @@ from bot.service.request import request_in
 from bot.service.ticket_store import Plan, TicketStore
 from bot.settings import Settings
 from bot.site import visibility
+from bot.site.history_page import history_charts
+from bot.watch.state import Point
 from runner.formats.job import Repro
 from runner.formats.problem import Problem
 from runner.formats.report import Culprit, Failure, KernelChange, Report, Searched, SuspectOutcome
-from tests.bot.replies.test_snapshots import BAD, CULPRIT, GUILTY, REPORTS, report
+from tests.bot.replies.test_snapshots import BAD, CULPRIT, GUILTY, REPORTS, recorded, report
 from tests.support.github import REPO, SECRET, TOKEN
 
 PASSWORD = "the-status-password"
@@ -154,6 +156,38 @@ def test_the_page_has_all_findings_of_the_comment_with_links_and_charts(site, pa
     } <= links
 
 
+def test_the_page_of_an_account_has_its_bars_its_flames_its_traces_and_the_kernels_code(site, page):
+    page.goto(site.ask(recorded("register_spills")).url)
+    before, after = (box.bounding_box()["width"] for box in page.locator("figure.account rect.part0").all())
+    assert 4 < after / before < 5 and "warps 16 → 1" in page.text_content("table.account")
+    assert "_rms_norm: 179 µs → 800 µs" in page.text_content("svg.flames")
+    assert "ld.global.v4" in page.text_content("details:has(summary:has-text('PTX of')) >> nth=0")
+    with page.expect_download() as download:
+        page.click("text=the trace after")
+    events = json.loads(download.value.path().read_text())["traceEvents"]
+    assert {"Python", "GPU"} <= {e["args"]["name"] for e in events if e["ph"] == "M"}
+    assert any(event["name"] == "_rms_norm" and event["dur"] > 700 for event in events)
+
+
+def test_a_job_that_waits_for_an_offline_runner_names_it(site):
+    site.fleet.runners = [Runner("gone", "0gpu", "A machine", 0, None, {}, False, False)]
+    assert "which is offline" in requests.get(site.ask(None).url).text
+
+
+def test_a_history_marks_a_step_on_its_own_metric_and_in_that_metrics_direction():
+    metrics = ("speed", "tokens/s", "higher"), ("load", "ms", "lower")
+    points = [
+        Point(n, name, "", "a machine", f"t{n}", n, str(n) * 40, None, 10, unit, better, 0)
+        for n in (1, 2)
+        for name, unit, better in metrics
+    ]
+    step = SimpleNamespace(tick="t2", variant="", slower={"speed": 0.8}, regression=1)
+    assert [[marker.label for marker in chart.markers] for _, chart in history_charts(points, [step])] == [
+        ["-20.0%"],
+        [],
+    ]
+
+
 def brightness(page, selector, style):
     colour = page.eval_on_selector(selector, f"element => getComputedStyle(element).{style}")
     return sum(map(int, re.findall(r"\d+", colour)[:3])) / 3
@@ -163,10 +197,12 @@ def brightness(page, selector, style):
 def test_pages_fit_a_laptop_and_a_phone_in_either_theme(site, page, width, scheme):
     page.set_viewport_size({"width": width, "height": 800})
     page.emulate_media(color_scheme=scheme)
-    asked = site.ask(REPORTS["kernels"](), REPORTS["measured"](), title="x" * 200)
+    asked = site.ask(REPORTS["kernels"](), REPORTS["measured"](), recorded("register_spills"), title="x" * 200)
     for address in (site.url, asked.url):
         page.goto(address)
-        rights = page.eval_on_selector_all("td, svg, pre", "all => all.map(e => e.getBoundingClientRect().right)")
+        rights = page.eval_on_selector_all(
+            "td, svg:not(svg svg), pre", "all => all.map(e => e.getBoundingClientRect().right)"
+        )
         assert max(rights) <= width and page.evaluate("document.documentElement.scrollWidth") <= width
     assert (brightness(page, "body", "backgroundColor") < 60) == (scheme == "dark")
     assert abs(brightness(page, "td.new .n", "color") - brightness(page, "td.new", "backgroundColor")) > 120

@@ -6,17 +6,16 @@ from types import SimpleNamespace
 import pytest
 
 from runner.causes import saved
-from runner.causes.explain import Explanation
-from runner.causes.finding import Finding
+from runner.causes.finding import Explanation, Finding
 from runner.causes.reuse import also_explains
 from runner.formats.message import Message
-from runner.kernels.capture import Handwritten
+from runner.kernels.capture import Compiled
 from tests.support.projects import SAMPLES
 
 BEFORE, AFTER, RETUNED = (
     saved.load(SAMPLES / "captures/dense_cat" / side) for side in ("before", "after", "before_again")
 )
-WITH_ANOTHER_KERNEL = AFTER.model_copy(update={"handwritten": {"mine": Handwritten(source="def mine(): pass")}})
+WITH_ANOTHER_KERNEL = AFTER.model_copy(update={"handwritten": {"mine": Compiled(source="def mine(): pass")}})
 
 
 def compared(captures=(BEFORE, AFTER), size=0.1, lead="latency"):

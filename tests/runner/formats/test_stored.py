@@ -9,24 +9,58 @@ import pytest
 import requests
 import sqlalchemy as sa
 
+import templates
 from bot import migrations, settings, tables
 from bot.replies.comment import reply
 from bot.replies.view import Place
 from bot.service.request import Request
-from runner.formats.job import Job, Repro, Variant
+from runner.formats import faults
+from runner.formats.job import Job, Repro, Variant, Versus
 from runner.formats.problem import Problem
 from runner.formats.report import Report
 from runner.formats.stored import upgraded
 from runner.queue.database import database_url
-from tests.support.projects import SAMPLES, History, lib
+from tests.support.projects import SAMPLES, History, lib, perfbot
 
 
-@pytest.mark.parametrize(("name", "kind"), [("job", Job), ("report", Report), ("request", Request)])
+@pytest.mark.parametrize(("name", "kind"), [("report", Report), ("request", Request)])
 def test_what_format_1_stored_opens_whole(name, kind):
     stored = json.loads((SAMPLES / "format1" / f"{name}.json").read_text())
     assert kind.load(stored).model_dump(mode="json", exclude_unset=True) | {"format": 1} == stored
     with pytest.raises(Problem, match="Upgrade perfbot"):
         kind.load({**stored, "format": 99})
+
+
+OLD_JOBS = [("search", json.loads((SAMPLES / "format1/job.json").read_text()))]
+OLD_JOBS += json.loads((SAMPLES / "format2/jobs.json").read_text()).items()
+
+
+@pytest.mark.parametrize(("kind", "stored"), OLD_JOBS)
+def test_an_older_job_asks_the_same_question_and_loses_nothing(kind, stored):
+    job = Job.load(stored)
+    kept = job.model_dump(mode="json", exclude_unset=True)
+    flat = {**kept, **kept["question"], "question": job.expects, "ends": job.ends.model_dump(exclude_unset=True)}
+    told = {key: value for key, value in stored.items() if key not in ("format", "search", "only_measures")}
+    assert job.question.kind == kind and json.loads(json.dumps({key: flat[key] for key in told})) == told
+    assert Job.load(job.document()) == job
+
+
+def test_a_watch_list_of_format_2_keeps_its_history_and_its_regression(tmp_path):
+    (tmp_path / "old").mkdir()
+    with closing(sqlite3.connect(path := tmp_path / "old/bot.sqlite")) as db:
+        db.executescript((SAMPLES / "format2/bot.sql").read_text())
+    before = contents(sa.create_engine(f"sqlite:///{path}"))
+    listed = perfbot("watch", "list", "--json", env={"PERFBOT_DATA_DIR": str(tmp_path / "old")})
+    (core,) = json.loads(listed.stdout)["benchmarks"]
+    assert [round(point["value"]) for point in core["points"]] == [10, 15] and len(core["steps"]) == 1
+    after = contents(sa.create_engine(f"sqlite:///{path}"))
+    for name in ("benchmarks", "points", "steps"):
+        assert [{key: row[key] for key in before[name][0]} for row in after[name]] == before[name]
+    assert round(after["steps"][0]["slower"]["latency"], 1) == 1.5
+
+
+def test_each_failure_that_is_given_a_kind_has_a_sentence():
+    assert {key for keys in faults.KEYS.values() for key in keys} <= templates.sentences().keys()
 
 
 def test_a_stored_report_still_shows_all_its_findings():
@@ -37,7 +71,9 @@ def test_a_stored_report_still_shows_all_its_findings():
 
 def test_a_job_that_an_older_runner_would_misread_has_a_format_that_it_refuses():
     stored = json.loads((SAMPLES / "format1/job.json").read_text())
-    job = Job.load(stored).model_copy(update={"variants": (Variant(command="a"), Variant(command="b"))})
+    job = Job.load(stored).model_copy(
+        update={"question": Versus(variants=(Variant(command="a"), Variant(command="b")))}
+    )
     assert Job.load(job.document()) == job
     with pytest.raises(Problem, match="Upgrade perfbot"):
         upgraded(job.document(), 1, {})

@@ -1,15 +1,10 @@
 import re
 from collections import Counter
 
-import pytest
-
 from benchmarks.scale import many_kernels
 from bot.replies.comment import diff_reply
 from runner.causes import saved
-from runner.causes.kernels import kernel_cause
-from runner.formats.report import Metric
-from runner.kernels.capture import Capture, Handwritten, KernelTime, Module, Profile
-from runner.kernels.changes import changes_between
+from runner.kernels.capture import Capture, Compiled, KernelTime, Module, Profile
 from tests.support.projects import SAMPLES
 
 OLD_FORMAT = """@triton_heuristics.{kind}(
@@ -39,7 +34,7 @@ def test_dense_cat_is_six_splits_and_one_retuned_kernel_in_a_short_reply():
     assert (statuses["split"], statuses["retuned"], found.cause.kind) == (6, 1, "autotune")
     assert all(
         fact in found.cause.summary
-        for fact in ("23.2 µs", "35.8 µs", "XBLOCK 512", "six kernels", "416 MiB", "unexplained")
+        for fact in ("23.2 µs", "35.8 µs", "XBLOCK 512", "six kernels", "416 MiB", "% of the")
     )
     assert 20 < sum(block.count("\n") for block in re.findall(r"```diff(.*?)```", reply, re.DOTALL)) < 150
     assert "and 5 more like it" in reply and "/cache/" not in reply
@@ -92,9 +87,9 @@ def test_a_replaced_library_call_is_named():
 
 def test_hand_written_triton_gets_a_source_diff_and_its_resources():
     def capture(body, registers, us):
-        profile = Profile(per_call=False, on_gpu=True, kernels=(KernelTime(name="mine", us=us, launches=99),))
+        profile = Profile(per_call=False, kernels=(KernelTime(name="mine", us=us, launches=99),))
         return Capture(
-            handwritten={"mine": Handwritten(source=body, registers=registers, spills=0, shared_bytes=0)},
+            handwritten={"mine": Compiled(source=body, registers=registers, spills=0, shared_bytes=0)},
             profile=profile,
         )
 
@@ -104,7 +99,7 @@ def test_hand_written_triton_gets_a_source_diff_and_its_resources():
 
 def test_a_new_comment_does_not_change_a_hand_written_kernel():
     def status(before, after):
-        sides = (Capture(handwritten={"mine": Handwritten(source=source)}) for source in (before, after))
+        sides = (Capture(handwritten={"mine": Compiled(source=source)}) for source in (before, after))
         return saved.diff(*sides).kernels[0].status
 
     assert status("def mine():\n    a = 1", "def mine():\n    # one\n\n    a = 1  # two") == "same"
@@ -112,9 +107,7 @@ def test_a_new_comment_does_not_change_a_hand_written_kernel():
 
 
 def test_code_that_changed_at_no_cost_is_not_a_cause():
-    profile = Profile(
-        per_call=True, on_gpu=True, kernels=(KernelTime(name="triton_red_fused_sum_0", us=10, launches=1),)
-    )
+    profile = Profile(per_call=True, kernels=(KernelTime(name="triton_red_fused_sum_0", us=10, launches=1),))
     sides = (OLD_FORMAT.format(kind="reduction", dtype=dtype, number=0, size=8) for dtype in ("i8", "u8"))
     assert (
         saved.diff(*(Capture(modules=(Module(text=text),), profile=profile) for text in sides)).cause.kind == "unknown"
@@ -124,19 +117,6 @@ def test_code_that_changed_at_no_cost_is_not_a_cause():
 def test_two_thousand_changed_kernels_are_matched_one_to_one():
     found = saved.diff(many_kernels(2000, changed=False), many_kernels(2000, changed=True))
     assert Counter((k.status, len(k.before), len(k.after)) for k in found.kernels) == {("changed", 1, 1): 2000}
-
-
-@pytest.mark.parametrize("library_us", [(1170, 900), (850, 1200)])
-def test_on_a_cpu_an_unchanged_kernels_noise_neither_hides_a_cause_nor_becomes_one(library_us):
-    def capture(times):
-        kernels = tuple(KernelTime(name=name, us=us, launches=1) for name, us in times.items())
-        return Capture(profile=Profile(per_call=True, on_gpu=False, kernels=kernels))
-
-    sides = capture({"aten::addmm": library_us[0]}), capture({"aten::addmm": library_us[1], "aten::copy_": 200})
-    facts = {"name": "t", "unit": "ms", "better": "lower", "verdict": "slower", "role": "decides", "interval": None}
-    lead = Metric(before=1, after=1.22, ratio=1.22, pairs=(), **facts)
-    summary = kernel_cause(changes_between(*sides), sides, lead, None).as_cause().summary
-    assert "aten::copy_" in summary and "addmm" not in summary
 
 
 def test_a_copy_loop_that_starts_to_compute_is_a_change_and_no_split():

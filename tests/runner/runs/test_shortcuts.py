@@ -33,7 +33,7 @@ def test_a_slow_start_is_paid_for_by_the_first_runs_the_parents_and_one_fresh_pa
     report = run_job(make(HEAD + PRINT), settings)
     assert (report.verdict, report.method.way) == ("slower", "forked")
     assert report.metrics[0].ratio == pytest.approx(2, rel=0.02)
-    assert len((tmp_path / "starts").read_text().split()) <= report.runs - 8  # four pairs are forks
+    assert len((tmp_path / "starts").read_text().split()) <= report.runs - 6  # four pairs are forks, of two parents
 
 
 def test_in_turns_the_sides_overlap_and_their_clocks_leave_out_the_wait(make, settings, tmp_path):
@@ -152,7 +152,7 @@ def test_a_large_slowdown_takes_one_run_a_step_and_its_findings_come_early(histo
     (timed_at, timings), (named_at, _) = found[0], next(pair for pair in found if pair[1].report.culprits)
     assert timings.report.verdict == "slower" and not timings.report.culprits and timings.left_s > 0
     assert modes_in(events[timed_at:named_at]).count("seeded") <= 6
-    assert "functions" in modes_in(events[named_at:])
+    assert "sampled" in modes_in(events[named_at:])
 
 
 def test_a_count_of_calls_leads_the_search_where_timing_is_noisy(tmp_path, settings, monkeypatch):
