@@ -97,10 +97,8 @@ def cost(folder: Path, settings: RunnerSettings) -> None:
 def million(folder: Path, settings: RunnerSettings) -> None:
     report = run_job(_job(folder, _MANY_CALLS, (300, 1000), 1000), settings)
     assert report.account
-    own, largest = (
-        resource.getrusage(who).ru_maxrss / 1024 for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    )
-    print(f"{_seconds(report)[1]:.1f} s, {own:.0f} MiB in perfbot and {largest:.0f} MiB in its largest child")
+    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)) / 1024
+    print(f"Explaining took {_seconds(report)[1]:.1f} s, and no process had more than {peak:.0f} MiB.")
     print(report.cause and report.cause.summary)
 
 

@@ -42,6 +42,6 @@ def test_a_number_that_is_longer_than_all_that_was_timed_is_tied_to_nothing():
 
 
 def test_a_loop_over_cases_at_the_same_sites_is_traced_only_in_the_case_that_is_meant():
-    reads = Reads(sites=(0, 1) * 3, times_s=(0, 0.01, 0.02, 0.05, 0.06, 0.13), counts=(10,))
+    reads = Reads(sites=(0, 1) * 3, times_s=(0, 0.011, 0.023, 0.053, 0.067, 0.139), counts=(10,))
     window = window_of(tie([(reads, printed(0.003))], printed=3), reads)
     assert (window.row, window.skip, window.take) == (0, 1, 1)
