@@ -18,7 +18,7 @@ Line = tuple[str, str, str]  # a file, a function and the line's text, since its
 class Place(NamedTuple):
     """A line of code, or else a mark for what the line above it does. A mark's name stands in `function`."""
 
-    role: Literal["own", "library", "import", "thread", "child", "wait"]
+    role: Literal["own", "library", "import", "thread", "child", "wait", "collector"]
     file: str
     line: int
     function: str

@@ -221,6 +221,12 @@ def _doubt(rounds: Sequence[float], errors: Sequence[float], known: set[int], ne
     return None if excess > nearly else max(excess + _LEAST_ERROR, 0) + max(offs) / 20 + 1e-4 * (count > 1)
 
 
+def _is_in_all(region: Region, runs: Sequence[dict[Region, list[Span]]]) -> bool:
+    """A loop over cases has as many spans in every run. Where their number varies, a part of them fits by chance."""
+    counts = {len(own.get(region, ())) for own in runs}
+    return 0 not in counts and (region.parts == 1 or len(counts) == 1)
+
+
 def tie(runs: Sequence[tuple[Reads, Value]], printed: float = math.inf) -> Tie | None:
     """The region whose time gives the number in each of these runs. They may be of two sides that time alike.
 
@@ -234,7 +240,7 @@ def tie(runs: Sequence[tuple[Reads, Value]], printed: float = math.inf) -> Tie |
     numbers = [value.to(values[0].unit) for value in values]
     rounding = [value.step / value.value / 2 + _LEAST_ERROR for value in values]
     nearly = _NEARLY_IF_CUT if any(len(reads.sites) >= _MOST_READS for reads, _ in runs) else _NEARLY
-    common = [region for region in regions[0] if all(region in others for others in regions[1:])]
+    common = [region for region in regions[0] if _is_in_all(region, regions)]
     is_telling = math.log(max(numbers) / min(numbers)) > _TELLING * max(rounding) or (len(common) == 1 and runs[1:])
     counts = {1, *(count for reads, _ in runs for count in reads.counts if count > 0)}
     found: list[tuple[float, Tie]] = []

@@ -18,7 +18,13 @@ _COMPILERS = (
     ("triton/runtime/autotuner.py", ("Autotuner._bench",)),
 )
 _HARNESSES = ("timeit", "torch/utils/benchmark/", "triton/testing.py", "pytest_benchmark/", "asv_runner/")
-_MARKS: dict[str, Kind] = {"import": "import", "thread": "thread", "child": "child", "wait": "wait"}
+_MARKS: dict[str, Kind] = {
+    "import": "import",
+    "thread": "thread",
+    "child": "child",
+    "wait": "wait",
+    "collector": "collector",
+}
 
 
 def _kind_at(place: Place) -> Kind | None:

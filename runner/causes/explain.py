@@ -129,6 +129,11 @@ def _with_memory(runs: Runs, comparison: Comparison, found: Explanation, labels:
     return replace(found, memory=memory) if is_telling else found
 
 
+def _cannot_see_kernels(found: Explanation, comparison: Comparison) -> bool:
+    """Without a trace, the time of generated kernels looks like that of the line which calls their graph."""
+    return comparison.plan.per_call and not found.executed and bool(found.finding and found.finding.kind == "host")
+
+
 def explain(runs: Runs, comparison: Comparison) -> Explanation:
     lead, slow = comparison.metrics[comparison.lead], int(comparison.size > 0)
     labels = (comparison.sides[0].label, comparison.sides[1].label) if comparison.compares_variants else None
@@ -139,7 +144,8 @@ def explain(runs: Runs, comparison: Comparison) -> Explanation:
     else:
         subjects, levels = subjects_of(comparison, comparison.lead), (lead.before, lead.after)
         found = _of_time(runs, subjects, levels, labels, once=comparison.plan.device_bound)
-        found = found or _without_a_region(runs, comparison, labels)
+        if not found or _cannot_see_kernels(found, comparison):
+            found = _without_a_region(runs, comparison, labels) or found
     found = _with_memory(runs, comparison, found or unexplained(comparison), labels)
     return _with_remarks(comparison, found, slow)
 

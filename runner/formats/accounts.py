@@ -6,6 +6,7 @@ from runner.formats.stored import Frozen
 
 Kind = Literal[
     "kernel", "copy", "idle", "operator", "python", "wait", "thread", "child", "compile", "import",
+    "collector",  # Python's, of garbage
     "overlap",  # the time that a GPU's timer saw, less the time that the host spent between its two events
     "process",  # starting and ending the process
     "memory",

@@ -19,7 +19,7 @@ _LOG_PREFIX = re.compile(
 _NOISE = re.compile(
     r"^(?:\[rank0+\]: ?)?[WEV]0000 00:00|Warning:|\bWARN(?!ING:[\w.]+:\w)"
     r"|^\s*(?:File \"|Traceback|Range \(min|Ran 0+ test"
-    r"|AUTOTUNE )"
+    r"|AUTOTUNE |benchmark: [0.]+ \(defaults)"
     r"|\b0+ (?:passed|failed|skipped)\b|^\s*(?:triton_\w+|b?mm|addmm|bias_addmm) 0+\.0+ ms 0+\.0%|AUTOTUNE benchmarking"
 )
 _PROGRESS_BAR = re.compile(r".{0,200}?(?:0%\||0it \[|\| *0+/0+ \[)[^\]]{0,400}(?:\]|$)")

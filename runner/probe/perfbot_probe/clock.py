@@ -64,6 +64,27 @@ def _note_read(frame: Any, event: Any) -> None:
             hidden_s, is_busy = now_s() - stopped_s - read_at_s, False
 
 
+def on_collection(listener: Callable[[float], None]) -> None:
+    """The listener is given the seconds of each garbage collection, during which signals' handlers hold back."""
+    import gc
+
+    began: list[tuple[float, bool]] = []
+
+    def note(phase: str, _: Any) -> None:
+        global is_busy
+        if phase == "start":
+            began.append((own_s(), is_busy))
+            is_busy = True
+        elif began:
+            began_s, was_busy = began.pop()
+            if not was_busy:
+                listener(own_s() - began_s)
+            is_busy = was_busy
+
+    hooks.hide_from_dynamo(note)
+    gc.callbacks.append(note)
+
+
 def _stand_in(real: Any, per_second: int) -> Any:
     """An object and not a function, so that it does not become a method where a class keeps it."""
 

@@ -20,6 +20,7 @@ _ROUNDS = {"timeit": "number", "runner": "loops_range", "do_bench_cudagraph": "n
 sites: list[int] = []  # of each read. A site is a line, and the chain of calls that led to it
 _times_s: list[float] = []
 _known_sites: dict[tuple[Any, ...], int] = {}
+_places: dict[tuple[str, int, int], tuple[Any, ...]] = {}
 _rounds: dict[int, int] = {}  # by read
 _elapsed: list[tuple[int, int, float]] = []  # between two reads that were CUDA events
 _counts: set[int] = set()  # the whole numbers that the script might divide a time by
@@ -39,6 +40,16 @@ def _rounds_of_a_timer(frames: list[Any]) -> int | None:
     return None
 
 
+def _place_of(frame: Any) -> tuple[Any, ...]:
+    """By its columns, since Python compiles the test of a `while` twice."""
+    code, at = frame.f_code, frame.f_lasti
+    if (key := (code.co_filename, frame.f_lineno, at)) not in _places:
+        positions = code.co_positions() if hasattr(code, "co_positions") else ()
+        position = next(itertools.islice(positions, at // 2, None), (None,))
+        _places[key] = key if None in position else (code.co_filename, position)
+    return _places[key]
+
+
 def _note(frame: Any, event: Any) -> None:
     if len(sites) >= MOST_READS:
         return
@@ -46,7 +57,7 @@ def _note(frame: Any, event: Any) -> None:
     while frame and len(frames) < _DEEPEST:
         frames.append(frame)
         frame = frame.f_back
-    if (key := tuple((one.f_code.co_filename, one.f_lineno, one.f_lasti) for one in frames)) not in _known_sites:
+    if (key := tuple(map(_place_of, frames))) not in _known_sites:
         _known_sites[key] = len(_known_sites)
         for own in (one for one in frames if clock.kind_of(one.f_code.co_filename) == "own"):
             _note_counts(own)

@@ -94,6 +94,12 @@ class _Sampler:
         self._command, self._starter = os.fsdecode(command), _node_of(_frames(sys._getframe()), stacks.ROOT)
         return original(command)
 
+    def on_collection(self, seconds: float) -> None:
+        """It strikes whichever line happens to allocate, so it is no part of that line."""
+        if self._mean_s:
+            place = len(reads.sites), stacks.marked(stacks.ROOT, "collector", "")
+            self._seconds[place], self._due_s = self._seconds.get(place, 0) + seconds, self._due_s + seconds
+
     def _arm(self, mean_s: float) -> None:
         self._random = (self._random * 6364136223846793005 + 1442695040888963407) % 2**64  # the script's own stays put
         interval_s = -math.log((self._random + 1) / 2**64) * mean_s + 1e-6
@@ -186,6 +192,7 @@ def install(*, is_whole: bool) -> None:
     # An audit hook would see more, but it doubles the time of code that calls `id` much, such as `deepcopy`.
     hooks.after_import("subprocess", "samples", lambda m: hooks.wrap(m.Popen, "_execute_child", sampler.start_child))
     hooks.wrap(os, "system", sampler.start_shell)
+    clock.on_collection(sampler.on_collection)
     hooks.at_end("samples", sampler.save)
     clock.hidden_s += clock.now_s() - began_s
     sampler.start() if is_whole else clock.on_read.append(sampler.on_read)

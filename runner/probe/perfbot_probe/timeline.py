@@ -80,6 +80,9 @@ class _Timeline:
         if self._tracer.on_step and self.is_inside:
             self._step(stacks.ROOT if is_compiling else self._tracer.node, False)
 
+    def on_collection(self, seconds: float) -> None:
+        self._left_s += seconds
+
     def _mark(self) -> None:
         """Moments that both the profiler's clock and ours have seen."""
         for _ in range(3 if self._profiler.is_open else 0):
@@ -232,6 +235,7 @@ def install(window: dict[str, Any] | None, limit_s: float, *, on_gpu: bool) -> N
         "operators", lambda: timeline.on_compile(is_compiling=True), lambda: timeline.on_compile(is_compiling=False)
     )
     hooks.after_import("torch", "operators", lambda _: timeline.begin_detail() if timeline.is_inside else None)
+    clock.on_collection(timeline.on_collection)
     hooks.at_end("operators", timeline.save)
     if window:
         clock.on_read.append(_Spans(timeline, window).on_read)

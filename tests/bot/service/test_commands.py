@@ -140,4 +140,4 @@ def test_a_thread_with_no_revision_is_measured_and_versus_compares_two_commands(
     github.comment(issue := github.open_issue("```\npython bench.py\n```", "This is slow"), "@perfbot repro")
     assert service.answer(issue).startswith("**Measured: ")
     github.comment(issue, '@perfbot versus "echo latency: 1.000 ms" `echo latency: 3.000 ms`')
-    assert "3.00× slower" in service.answer(issue, 2)
+    assert "3× slower" in service.answer(issue, 2)

@@ -45,3 +45,11 @@ def test_a_loop_over_cases_at_the_same_sites_is_traced_only_in_the_case_that_is_
     reads = Reads(sites=(0, 1) * 3, times_s=(0, 0.011, 0.023, 0.053, 0.067, 0.139), counts=(10,))
     window = window_of(tie([(reads, printed(0.003))], printed=3), reads)
     assert (window.row, window.skip, window.take) == (0, 1, 1)
+
+
+def test_no_part_of_the_spans_is_a_case_where_their_number_varies():
+    """A timer that runs for a fixed time has other spans in the run that is traced."""
+    spans_s = [[0.002] * 3 + [0.004] * 3, [0.002] * 4 + [0.004] * 4]
+    times = [[t for at, span in enumerate(own) for t in (at, at + span)] for own in spans_s]
+    runs = [(Reads(sites=(0, 1) * (len(own) // 2), times_s=own), printed(0.00201)) for own in times]
+    assert tie(runs).region.parts == 1

@@ -29,6 +29,9 @@ CLOCKS = {
     "datetime": "from datetime import datetime\nt = datetime.now()\nfor _ in range(10): toy.step()\n"
     "print(f'step: {(datetime.now() - t).total_seconds() * 100:.3f} ms')",
     "timeit": "import timeit\nprint(f'step: {min(timeit.repeat(toy.step, number=4, repeat=3)) / 4 * 1e3:.3f} ms')",
+    "a rate whose first step is slow": "import time\nt, n = time.perf_counter(), 0\n"
+    "while time.perf_counter() - t < 0.2:\n    toy.step() if n else time.sleep(0.015)\n    n += 1\n"
+    "print(f'speed: {n / (time.perf_counter() - t):.1f} it/s')",
     "a rate for a fixed time": "import time\nt, n = time.perf_counter(), 0\nwhile time.perf_counter() - t < 0.1:\n"
     "    toy.step()\n    n += 64\nprint(f'speed: {n / (time.perf_counter() - t):.1f} samples/s')",
 }
@@ -115,6 +118,11 @@ def test_a_new_inner_loop_is_named_by_its_header_and_its_count():
     assert (
         "The loop `for other in names:`" in report["cause"]["summary"] and "90,000 times" in report["cause"]["summary"]
     )
+
+
+def test_the_garbage_collector_is_not_blamed_on_the_line_that_it_strikes():
+    entry = explained(slowed("import gc\nkept = [[n] for n in range(@)]\ndef step():\n    gc.collect()", 1000, 400_000))
+    assert (entry["kind"], entry["file"]) == ("collector", None)
 
 
 def test_a_new_import_is_given_its_chain():
