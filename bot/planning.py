@@ -8,16 +8,19 @@ from bot.github.client import GitHub
 from bot.github.revisions import Resolver, Vet
 from bot.settings import Settings
 from bot.threads.commands import Overrides
+from bot.threads.proposals import Option
 from bot.threads.reading import Reading
 from bot.threads.variants import variants_for
 from bot.watch.benchmark import Benchmark
 from runner.formats.job import (
     MOST_CANDIDATES,
     Better,
+    Claim,
     Compare,
     Expectation,
     Held,
     Job,
+    Proposal,
     Question,
     Repro,
     Revision,
@@ -31,7 +34,7 @@ from runner.formats.job import (
 from runner.formats.problem import Problem
 from templates import say
 
-_MOST_SUSPECTS = 5
+_MOST_SUSPECTS, _MOST_OFFERED = 5, 3
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ class _Sides:
     """What a job varies, and in which repository."""
 
     resolver: Resolver
-    question: Question
+    question: Search
     held: Held | None = None
     notes: tuple[str, ...] = ()
 
@@ -112,8 +115,8 @@ def _of_the_blame(reading: Reading, resolver: Resolver, other: Callable[[str], R
             problems.append(problem)
             notes.append(str(problem))
     suspects = _suspects([label for label in reading.suspects if _repo_of(label) == varied], resolver, problems, notes)
-    names = {mention.text: mention.name for mention in reading.mentioned if (reading.ends_repo or "") == varied}
-    good, bad = (reading.good, reading.bad) if (reading.ends_repo or "") == varied else (None, None)
+    names = {mention.text: mention.name for mention in reading.ends.mentioned if (reading.ends_repo or "") == varied}
+    good, bad = (reading.ends.good, reading.ends.bad) if (reading.ends_repo or "") == varied else (None, None)
     good, bad = (end and names.get(end, end) for end in (good, bad))
     is_open = reading.is_about_history and not (is_overridden or asked.suspect)
     candidates = tuple(dict.fromkeys(filter(None, map(resolver.candidate, names.values() if is_open else ()))))
@@ -126,14 +129,14 @@ def _of_the_blame(reading: Reading, resolver: Resolver, other: Callable[[str], R
         suspects = _suspects([bad], resolver, problems, notes)
     if good and bad:
         try:
-            ends = _with_pins(resolver.span(good, bad, prefer_wheels=True), reading.pins)
+            ends = _with_pins(resolver.span(good, bad, prefer_wheels=True), reading.ends.pins)
         except Problem as problem:
             if is_overridden or not (suspects or candidates[1:]):
                 raise
             notes.append(str(problem))
-    if problems and not (ends or suspects or candidates[1:]):
+    if problems and not (ends or suspects or candidates[1:] or (reading.claim.fast and not asked.suspect)):
         raise problems[0]
-    fast = (resolver.candidate(m.name) for m in reading.mentioned if m.label == "good" and candidates and not ends)
+    fast = (resolver.candidate(m.name) for m in reading.ends.mentioned if m.label == "good" and candidates and not ends)
     search = Search(
         ends=ends,
         suspects=tuple(suspects),
@@ -164,18 +167,34 @@ def with_repro_of_fixed_issue(reading: Reading, read_issue: Callable[[int], Read
     for number in reading.fixes if reading.change and not reading.repro else ():
         try:
             if (other := read_issue(number)) and other.repro:
-                origin = say("place_in_issue", place=other.origin, number=number)
+                origin = say("place_in_issue", place=other.options[0].origin, number=number)
                 return replace(
                     reading,
-                    repro=other.repro,
-                    origin=origin,
+                    options=(replace(other.options[0], origin=origin, variants=None),),
                     question="fix",
                     about_compile_time=other.about_compile_time,
-                    remarks=other.remarks,
+                    about_the_thread=other.about_the_thread,
                 )
         except Problem as problem:
-            reading = replace(reading, remarks=(*reading.remarks, str(problem)))
+            reading = replace(reading, about_the_thread=(*reading.about_the_thread, str(problem)))
     return reading
+
+
+def _proposal(option: Option, reading: Reading, question: Search) -> Proposal:
+    """`question` is the one for a reading that has no variants of its own."""
+    fields = {
+        "title": say("reading_title", option=option),
+        "options": f"reading={option.number}",
+        "repro": option.repro,
+        "remarks": option.remarks,
+    }
+    if not (found := option.variants):
+        return Proposal.model_validate({**fields, "question": question, "expects": reading.question})
+    is_ordered = found.is_claimed or reading.verb == "versus"
+    versus = Versus(variants=(found.fast, found.slow), revision=question.revision, is_ordered=is_ordered)
+    return Proposal.model_validate(
+        {**fields, "question": versus, "expects": "regression" if found.is_claimed else "change"}
+    )
 
 
 def job_for(
@@ -189,25 +208,38 @@ def job_for(
     if not reading.repro:
         raise Problem("no_repro")
     asked = reading.overrides
-    if reading.variants:
-        sides = _Sides(resolver, Versus(variants=reading.variants, revision=_for_variants(reading, resolver, approved)))
+    if reading.variants or reading.compares_ways:
+        revision = _for_variants(reading, resolver, approved)
+        sides = _Sides(resolver, Search(revision=revision))
     elif asked.base and asked.head and not reading.ends_repo:
         sides = _Sides(resolver, Search(ends=resolver.span(asked.base, asked.head, prefer_wheels=True)))
     elif reading.change:  # whatever else its text blames
         sides = _Sides(resolver, Search(ends=_of_the_change(reading.change, asked, resolver, approved)))
     else:
         sides = _of_the_blame(reading, resolver, other)
+    first, *others = (_proposal(option, reading, sides.question) for option in reading.options)
+    unblamed = (
+        reading.references[:_MOST_OFFERED] if reading.is_about_history and not (reading.change or asked.suspect) else ()
+    )
+    others += [
+        Proposal(title=say("reading_of_a_suspect", label=label), options=f"suspect={label}") for label in unblamed
+    ]
     return Job(
         source=sides.resolver.source,
         repro=reading.repro,
-        question=sides.question,
-        expects=reading.question,
+        question=first.question,
+        expects=first.expects,
+        claim=reading.claim if not reading.change else Claim(),
+        timings=asked.timings,
+        title=first.title,
+        remarks=first.remarks,
+        others=tuple(others),
         held=sides.held,
         metric=asked.metric,
         better=asked.better,
         about_compile_time=reading.about_compile_time,
         timeout_s=asked.timeout,
-        notes=(*reading.remarks, *sides.notes, *sides.resolver.notes),
+        notes=(*reading.about_the_thread, *sides.notes, *sides.resolver.notes),
     )
 
 

@@ -58,6 +58,12 @@ def repro(
     base: Annotated[str | None, typer.Option(help="The fast side, in place of what the thread says.")] = None,
     head: Annotated[str | None, typer.Option(help="The slow side, in place of what the thread says.")] = None,
     suspect: Annotated[str | None, typer.Option(help="The PR or commit to test.")] = None,
+    reading: Annotated[
+        int | None, typer.Option(help="The number of the reading to run, as `extract` lists them.")
+    ] = None,
+    compare: Annotated[str | None, typer.Option(help="One of two printed timings to compare.")] = None,
+    with_: Annotated[str | None, typer.Option("--with", help="The other one.")] = None,
+    values: Annotated[list[str] | None, typer.Option("--set", help="NAME=VALUE, for a variable of the script.")] = None,
     post: Annotated[bool, typer.Option("--post", help="Post the reply in the thread.")] = False,
     sandbox: Where = None,
     image: Image = None,
@@ -75,7 +81,8 @@ def repro(
 
     settings = measuring.settings_for(config, sandbox, image, python, timeout, budget, own_command=False)
     asked = {"base": base, "head": head, "suspect": suspect, "metric": metric, "better": better and better.value}
-    threads.repro(thread, repo, asked, settings, measuring.Output(as_json, html), post=post)
+    chosen = {"reading": reading, "compare": compare, "with_": with_, "set": values}
+    threads.repro(thread, repo, {**asked, **chosen}, settings, measuring.Output(as_json, html), post=post)
 
 
 def _own_command(name: str, summary: str) -> None:

@@ -135,7 +135,7 @@ def run(job: Job, settings: Settings, *, is_one_of_many: bool = False) -> Report
     """One of many jobs has the whole budget to itself, and not what is left of the command's."""
     from runner.run_job import run_job_or_fail, secrets_of
 
-    for note in job.notes:
+    for note in (*job.notes, *job.remarks):
         print(redact(note.replace("`", ""), ()), file=sys.stderr)
     left_s = settings.budget_s if is_one_of_many else max(settings.budget_s - (time.monotonic() - _STARTED), 1e-3)
     with _progress(secrets_of(job, settings)) as tell, cancelled_by_signals() as cancel:

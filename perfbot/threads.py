@@ -1,5 +1,6 @@
 """The commands that start from a thread."""
 
+import ast
 import json
 import os
 import re
@@ -7,14 +8,19 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bot.threads import reading, thread
-from bot.threads.commands import Order, Overrides
+from bot.threads.commands import Order, overrides_of
 from bot.threads.reading import Reading
 from bot.threads.thread import Thread
+from runner.formats.job import Variant
 from runner.formats.problem import Problem
 from runner.formats.text import tidy
+from runner.metrics import labels
+from runner.repros.clocks import SET_UP
+from runner.repros.python import nodes_of
+from templates import say
 
 if TYPE_CHECKING:
     from bot.github.client import GitHub
@@ -49,7 +55,7 @@ def _on_github(github: "GitHub", repo: str, number: int) -> Thread:
         return Thread.from_github(api.name, api.get(path), list(api.pages(f"{path}/comments")))
 
 
-def _read(where: str, settings: "Settings", asked: dict[str, str | None]) -> tuple[Thread, Reading, "GitHub | None"]:
+def _read(where: str, settings: "Settings", asked: dict[str, Any]) -> tuple[Thread, Reading, "GitHub | None"]:
     """GitHub is asked only for a thread that lives there, or for links where the settings say how to reach it."""
     address = None if os.path.exists(where) else _ADDRESS.fullmatch(where)
     if not address and not os.path.exists(where):
@@ -68,7 +74,7 @@ def _read(where: str, settings: "Settings", asked: dict[str, str | None]) -> tup
             return links.fetch(link, github, found.repo, found.posts[at].created if at else None)
 
     at, order = reading.last_order(found, settings.name)
-    overrides = Overrides.model_validate({**order.overrides.model_dump(), **{key: v for key, v in asked.items() if v}})
+    overrides = overrides_of({**order.overrides.model_dump(), **{key: v for key, v in asked.items() if v}})
     read = reading.read(found, at, order.model_copy(update={"overrides": overrides}), fetch if github else None)
     if github and (repo := found.repo) and read.fixes:
         from bot.planning import with_repro_of_fixed_issue
@@ -79,6 +85,27 @@ def _read(where: str, settings: "Settings", asked: dict[str, str | None]) -> tup
     return found, read, github if address else None
 
 
+def likely_variants(found: Reading) -> list[Variant]:
+    """Which timings a run prints is known only once it has run, so those are foretold from the thread."""
+    if found.variants or not found.repro or found.change or found.suspects or (found.ends.good and found.ends.bad):
+        return [found.variants.fast, found.variants.slow] if found.variants else []
+    claim, nodes = found.claim, [node for text in found.repro.files.values() for node in nodes_of(text)]
+    texts = (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    written = [label for text in texts if 0 < len(label := re.split("[:{]", text)[0].strip()) <= 80]
+    for names in ([figure.name for figure in claim.figures], written):
+        pairs = labels.pairings([labels.Timing(name) for name in dict.fromkeys(names)], claim)
+        if claim.fast and pairs and all(lean := labels.leanings(*pairs[0].texts, claim)):
+            return [Variant(label=label) for label in pairs[0].labels[:: -1 if lean[0] > lean[1] else 1]]
+    timed = re.findall(
+        r"(?m)^\s*_(?:timeit|clock)\(['\"](.*)['\"], (?:_timed|_began|lambda)", "\n".join(found.repro.files.values())
+    )
+    timed = [label for label in timed if not label.endswith(SET_UP)]
+    return [
+        Variant(label=label.strip())
+        for label in (timed[:2] if timed[1:] else (claim.fast, claim.slow) if claim.fast else ())
+    ]
+
+
 def extract(where: str, config: Path | None, *, as_json: bool) -> None:
     from bot import settings
 
@@ -86,7 +113,11 @@ def extract(where: str, config: Path | None, *, as_json: bool) -> None:
     if not as_json:
         from templates import environment
 
-        print(tidy(environment().get_template("replies/extract.txt").render(reading=found)).strip())
+        print(
+            tidy(
+                environment().get_template("replies/extract.txt").render(reading=found, variants=likely_variants(found))
+            ).strip()
+        )
         return
     repro = found.repro
     document = {
@@ -94,15 +125,17 @@ def extract(where: str, config: Path | None, *, as_json: bool) -> None:
         "command": repro and repro.command,
         "files": repro.files if repro else {},
         "requirements": repro.requirements if repro else [],
-        "origin": repro and found.origin,
-        **{
-            key: getattr(found, key)
-            for key in ("suspects", "good", "bad", "change", "question", "kernels", "links", "remarks")
-        },
-        "revisions": list(dict.fromkeys(filter(None, (found.good, found.bad, *(m.text for m in found.mentioned))))),
+        "origin": repro and found.options[0].origin,
+        "good": found.ends.good,
+        "bad": found.ends.bad,
+        **{key: getattr(found, key) for key in ("suspects", "change", "question", "kernels", "links", "remarks")},
+        "revisions": list(
+            dict.fromkeys(filter(None, (found.ends.good, found.ends.bad, *(m.text for m in found.ends.mentioned))))
+        ),
         "variants": [
-            {"name": v.label, "command": v.command or (repro and repro.command)} for v in found.variants or ()
+            {"name": v.label, "command": v.command or (repro and repro.command)} for v in likely_variants(found)
         ],
+        "readings": [{"number": one.number, "title": say("reading_title", option=one)} for one in found.options],
         "metric": found.overrides.metric,
     }
     json.dump(document, sys.stdout, indent=2)
@@ -110,7 +143,7 @@ def extract(where: str, config: Path | None, *, as_json: bool) -> None:
 
 
 def repro(
-    where: str, repo: str | None, asked: dict[str, str | None], settings: "Settings", output: "Output", *, post: bool
+    where: str, repo: str | None, asked: dict[str, Any], settings: "Settings", output: "Output", *, post: bool
 ) -> None:
     from bot.planning import Sources, job_for
     from bot.replies.comment import reply

@@ -23,6 +23,7 @@ from runner.investigation.bench import Bench
 from runner.investigation.findings import Compared, Explained, Finding, Log, NotRun, Results
 from runner.investigation.investigate import Investigation
 from runner.investigation.project import Project, open_repositories
+from runner.investigation.readings import best_answer
 from runner.investigation.recipes import Recipes
 from runner.investigation.report import report_of
 from runner.investigation.time_left import time_left_s
@@ -45,6 +46,10 @@ def run_job(
 ) -> Report:
     """A job that is cancelled, or spends its budget, reports what it has found. Run again, it goes on from there."""
     budget = Budget(min(settings.budget_s, job.budget_s or settings.budget_s), cancel or threading.Event())
+    return best_answer(job, lambda reading: _answer(reading, settings, tell, budget)).blanked(secrets_of(job, settings))
+
+
+def _answer(job: Job, settings: RunnerSettings, tell: Tell, budget: Budget) -> Report:
     machine: Machine | None = None
     bench: Bench | None = None
 
@@ -145,8 +150,9 @@ def _report(
         else None
     )
     report = report_of(found, job, bench.runs.count if bench else 0, method, budget.stopped)
-    notes = (*job.notes, *map(str, _about_all_runs(bench) if bench else ()), *report.notes)
-    report = report.model_copy(update={"question": job.expects, "repo": job.source.name, "notes": notes})
+    notes = (*job.notes, *job.remarks, *map(str, _about_all_runs(bench) if bench else ()), *report.notes)
+    question = "change" if report.claim and not report.claim.is_sure else job.expects
+    report = report.model_copy(update={"question": question, "repo": job.source.name, "notes": notes})
     return report.blanked(secrets_of(job, settings))
 
 

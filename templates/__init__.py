@@ -48,7 +48,7 @@ def size(count: float) -> str:
 
 
 def amount(value: float, unit: str | None) -> str:
-    return f"{number(value)} {'µs' if unit == 'us' else unit or ''}".rstrip()
+    return duration(value) if unit == "us" else f"{number(value)} {unit or ''}".rstrip()
 
 
 def by(ratio: float) -> str:

@@ -54,7 +54,7 @@ def grouped(kernels: Sequence[KernelChange], rows: int, diff_lines: int) -> tupl
 @functools.cache
 def _environment() -> jinja2.Environment:
     env = templates.environment()
-    env.filters.update(prose=safety.prose, literal=safety.literal, fenced=safety.fenced)
+    env.filters.update(prose=safety.prose, literal=safety.literal, fenced=safety.fenced, pasteable=safety.pasteable)
     env.filters.update(code=lambda value, limit=160: safety.inert(templates.code(value, limit)))
     env.filters.update(cell=lambda value, limit=100: safety.cell(templates.code(value, limit)))
     env.globals.update(table_of=accounts.table_of)

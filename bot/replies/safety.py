@@ -54,3 +54,8 @@ def fenced(text: str, language: str = "", limit: int = 6000) -> str:
     body = re.sub("`{40,}", "`" * 39 + "…", body)
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", body)), default=0))
     return f"{fence}{language}\n{body}\n{fence}"
+
+
+def pasteable(command: str, bot: str | None) -> str:
+    """A command for perfbot, whose own mention has to survive being copied. perfbot obeys none inside a fence."""
+    return fenced(command, "text").replace(f"\n@{_BREAK}{bot or 'perfbot'} ", f"\n@{bot or 'perfbot'} ", 1)

@@ -12,14 +12,17 @@ from typing import Literal
 from urllib.parse import quote
 
 import templates
+from bot.replies import safety
+from bot.replies.claims import claimed_metric, is_far_below, standing_of
 from runner.formats.accounts import MemoryAccount, TimeAccount
 from runner.formats.report import BuildUsed, Culprit, Measurement, Metric, Report, Slowdown
 from runner.formats.text import without_login
+from runner.formats.units import dimension
 from templates import say
 
 _NEARLY_ALL = 0.8  # of a slowdown, for an undo to be said to restore the speed
 _FAIR_PART = 0.35  # of a slowdown, for its culprits to be called that in the headline
-_MOST_CULPRITS, _MOST_HUNKS, _MOST_SUSPECTS = 5, 5, 8
+_MOST_CULPRITS, _MOST_HUNKS, _MOST_SUSPECTS, _MOST_READINGS = 5, 5, 8, 6
 _OWN_METRICS = ("device time per call", "compiler time", "peak memory")
 
 
@@ -61,7 +64,7 @@ class Row:
 @dataclass(frozen=True)
 class View:
     report: Report
-    headline: str  # it holds no text of a stranger's, so that the culprit's PR can be a live reference
+    headline: str  # a stranger's text in it is inert, so that it needs no escaping and a PR can be a live reference
     subtitle: str
     columns: tuple[str, ...]
     rows: list[Row]
@@ -70,13 +73,21 @@ class View:
     method_title: str
     method: list[str]
     rerun: str
+    readings: list[tuple[str, str]]  # a title, and the comment or the command that runs it
     links: dict[str, str] = field(default_factory=dict)  # from the text of a code span to its address
 
 
 def headline_of(report: Report, place: Place) -> str:
     is_elsewhere = bool(place.repo and _is_repo(report.repo) and (report.repo or "").lower() != place.repo.lower())
     lead = report.metrics[0] if report.metrics else None
-    kind = "host_bound" if report.host_bound else report.verdict
+    kind, standing = "host_bound" if report.host_bound else report.verdict, standing_of(report)
+    if lead and report.compares_variants:
+        has_cases = sum(metric.role == "decides" for metric in report.metrics) > 1
+        about = {"standing": standing, "has_cases": has_cases, "of_memory": dimension(lead.unit)[0] == "memory"}
+        if report.verdict != "inconclusive" or standing == "fails":
+            return safety.inert(say("headline_of_variants", report=report, lead=lead, **about)).replace("|", "∣")
+    if kind == "inconclusive" and standing == "fails":
+        return say("headline_far_below_the_claim", lead=lead)
     facts = {"are_most": _culprits_explain_most(report), "elsewhere": report.repo if is_elsewhere else ""}
     return say(f"headline_{kind}", report=report, lead=lead, **facts)
 
@@ -118,14 +129,13 @@ def view_of(report: Report, place: Place) -> View:
         method_title=say("method_title", method=report.method, build=report.builds[-1]) if report.method else "",
         method=list(_method(report)),
         rerun=_rerun(report, place),
+        readings=[(other.title, _asking_for(other.options, place)) for other in report.other_readings[:_MOST_READINGS]],
         links=_links(report, place),
     )
 
 
 def _subtitle(report: Report) -> str:
-    if report.culprits:
-        return say("culprit_title", culprit=report.culprits[0], count=len(report.culprits))
-    return say("variants_title", report=report) if report.compares_variants and report.metrics else ""
+    return say("culprit_title", culprit=report.culprits[0], count=len(report.culprits)) if report.culprits else ""
 
 
 def _is_repo(name: str | None) -> bool:
@@ -171,6 +181,11 @@ def _paragraphs(report: Report) -> Iterator[Paragraph]:
     yield from (Paragraph(text) for text in (report.failure and report.failure.message, report.reason) if text)
     if report.fixes and report.metrics:
         yield Paragraph(_won_back(report, report.fixes), say("label_fixes"))
+    if (claim := report.claim) and claim.ratio and (metric := claimed_metric(report)):
+        is_smaller = is_far_below(report) and report.verdict == "slower"
+        yield Paragraph(
+            say("claim", claim=claim, measured=metric.cost_ratio, is_far_below=is_smaller), say("label_claim")
+        )
     if report.cause:
         label, accounts = "label_where" if report.measurements else "label_why", (report.account, report.memory)
         yield Paragraph(say("why", cause=report.cause), say(label), tuple(filter(None, accounts)))
@@ -221,7 +236,7 @@ def _rerun(report: Report, place: Place) -> str:
     ends = [build.version or (build.commit or "")[:12] for build in report.builds]
     if report.culprits and (first := report.culprits[0]):
         ends = [(first.parent or "")[:12] or f"{first.commit[:12]}~", first.commit[:12]]
-    flags = (f" --repo {shlex.quote(without_login(place.location))}" if place.location else "") + place.flags
+    flags = _flags(place)
     if report.compares_variants or (report.is_of_one_side and place.thread):
         commands = shlex.join(build.command or "" for build in report.builds)
         return (
@@ -234,6 +249,17 @@ def _rerun(report: Report, place: Place) -> str:
     verb = "bisect" if report.range and not report.culprits else "compare"
     words = command if shlex.join(command.split()) == command else shlex.quote(command)
     return f"perfbot {verb} {shlex.join(ends)}{flags} -- {words}"
+
+
+def _asking_for(options: str, place: Place) -> str:
+    if place.bot or not place.thread:
+        return f"@{place.bot or 'perfbot'} repro {options}"
+    flags = shlex.join(f"--{option}" for option in shlex.split(options))
+    return f"perfbot repro {shlex.quote(place.thread)}{_flags(place)} {flags}"
+
+
+def _flags(place: Place) -> str:
+    return (f" --repo {shlex.quote(without_login(place.location))}" if place.location else "") + place.flags
 
 
 def _links(report: Report, place: Place) -> dict[str, str]:

@@ -14,6 +14,7 @@ from bot.service.ticket_store import Plan, TicketStore
 from bot.service.watched_plans import WatchedPlans
 from bot.settings import Settings
 from bot.threads.commands import Order, Overrides
+from bot.threads.proposals import Option
 from bot.threads.reading import Reading, read
 from bot.threads.thread import Thread
 from runner.formats.job import Repro, Span
@@ -91,7 +92,7 @@ class Planner:
             job = job_for(reading, self._resolver, self._sources.other, approved=self._request.head)
         except Problem as problem:
             raise NothingToRun(problem, reading) from problem
-        return Plan(job, reading.origin, reading.overrides.gpu)
+        return Plan(job, reading.options[0].origin, reading.overrides.gpu)
 
     @functools.cached_property
     def _resolver(self) -> Resolver:
@@ -138,7 +139,7 @@ class Planner:
             own = self._with_fixes(reading, self._of_the_suites(reading, pull), has_others=bool(watched))
         except NothingToRun as nothing:
             raise NothingToRun(
-                nothing.problem, replace(nothing.reading, remarks=(*notes, *nothing.reading.remarks))
+                nothing.problem, replace(nothing.reading, about_the_thread=(*notes, *nothing.reading.about_the_thread))
             ) from nothing
         return Planned([*own.plans, *watched], (*own.notes, *notes))
 
@@ -150,12 +151,15 @@ class Planner:
             self._plan(
                 replace(
                     reading,
-                    repro=Repro(command=suite.command, requirements=suite.requirements, from_thread=True),
-                    origin=say("place_in_suite", name=suite.name),
+                    options=(
+                        Option(
+                            Repro(command=suite.command, requirements=suite.requirements, from_thread=True),
+                            origin=say("place_in_suite", name=suite.name),
+                        ),
+                    ),
                     overrides=Overrides(metric=suite.metric, gpu=suite.gpu, timeout=suite.timeout_s),
                     about_compile_time=False,
-                    remarks=(),
-                    variants=None,
+                    about_the_thread=(),
                 )
             )
             for suite in suites.chosen(declared, labels, changed, self._settings.label)

@@ -1,72 +1,74 @@
-"""What a thread says is slower than what, and the timings that it pastes to show it."""
+"""What a thread says is slower than what, by how much, and the figures that it pastes to show it."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from bot.threads.blocks import Block
 from bot.threads.python_code import script_of
 from bot.threads.references import sentences
-from runner.formats import units
+from runner.formats.job import Claim, Figure
 from runner.formats.problem import Problem
+from runner.formats.units import dimension
+from runner.metrics.numbers import numbers_in
 from runner.metrics.read import read
 
-_WORSE = (
-    "slower|worse|longer|loses?|lags?|behind|as slow|as long|more (?:time|memory)|the time|more expensive"
-    "|underperforms?|overhead"
-)
+_WORSE = "slow(?:er)?|worse|longer|loses?|lags?|as slow|as long|more time|the time|more expensive|underperforms?"
 _BETTER = r"faster|quicker|better|beats?|outperforms?|as fast"
-_THAN = r"than|to|as|compared (?:to|with)|comparing (?:to|with)|relative to|vs\.?|versus"
+_THAN = r"than|then|(?<=loses )to|(?<=long )as|(?<=slow )as|(?<=fast )as|compar\w+ (?:to|with)|relative to|vs\.?|versus"
 _COMPARISON = re.compile(
-    rf"(?i)(.*?)\b(?:({_WORSE})|{_BETTER})\b(.{{0,80}}?)(?:\b(?:{_THAN})\b|(?<=beats)|(?<=performs)|(?<=behind))(.*)"
+    rf"(?i)(.*?)\b(?:({_WORSE})|{_BETTER})\b(.{{0,80}}?)(?:\b(?:{_THAN})\b|(?<=beats)|(?<=performs))(.+)"
 )
-_SLOW_AGAINST = re.compile(
-    r"(?i)(.*?)\b(slow\w*|poor\w*|bad|performance|perf|gap|regress\w*)\b(.{0,60}?)"
-    r"\b(?:compar\w+ (?:to|with)|vs\.?|versus|relative to)(.*)"
+_IS_HEDGED = re.compile(r"(?i)\b(?:not?|never|should|ought|expect\w*|would|could|suppos\w+|whether|if)\b|n['’]t\b")
+_FACTOR = re.compile(
+    r"(?i)(?<![\w.])(?:(\d[\d,]{0,6}(?:\.\d+)?)\+? ?(x|×|times|%)|(twice))"
+    r"\W{0,3}(?:slower|faster|longer|as |the time|slowdown)"
 )
-_MAKES_SLOW = re.compile(
-    r"(?i)(.*?)\b(?:makes?|causes?|yields?|slows?)\b.*\b(?:slow\w*|down)\b|.*\bslow\w*\b.*\b(?:with|when|under|if)\b(.*)"
-)
-_MOST_SENTENCES, _LONGEST_OUTPUT = 40, 20_000
+_GPU = re.compile(r"(?i)\b(?:gpus?|cuda|cudnn|mps|rocm|xpu|[ahv][12]00)\b")
+_MOST_SENTENCES, _LONGEST_OUTPUT, _MOST_FIGURES = 40, 20_000, 80
 
 
-@dataclass(frozen=True)
-class Claim:
-    slow: str
-    fast: str  # empty where the thread names only what makes it slow
+def _figures_in(text: str, *, is_output: bool) -> Iterator[Figure]:
+    """In prose, a number needs its unit."""
+    with suppress(Problem):
+        readings = list(read(text := re.sub(r"(?m)^\$ .*|^CPU times.*|`", "", text)))
+        found = [(name, value, meaning.unit, meaning.better) for name, value, meaning in readings]
+        found = found or [(one.name, one.value, one.unit, one.better) for one in numbers_in(text).values()]
+        for name, value, unit, better in found:
+            if value and (unit or is_output) and dimension(unit)[0] not in ("speedup", "%", "memory"):
+                yield Figure(name=name, value=value, unit=unit, better=better)
 
 
-def _claim_in(sentence: str) -> Claim | None:
-    if not (found := _COMPARISON.match(sentence[:400]) or _SLOW_AGAINST.match(sentence[:400])):
+def _figures(blocks: Sequence[Block]) -> tuple[Figure, ...]:
+    """Pasted output goes before what the prose says."""
+    found: dict[str, list[Figure]] = {"code": [], "prose": [], "quote": []}
+    for block in (block for block in blocks[:100] if len(block.text) <= _LONGEST_OUTPUT):
+        if not re.search(r"Python version|PyTorch [vV]ersion", block.text):
+            script = script_of(block.text) if block.kind == "code" else None
+            found[block.kind] += _figures_in(script.output if script else block.text, is_output=block.kind != "prose")
+    return tuple((found["code"] or found["quote"] or found["prose"])[:_MOST_FIGURES])
+
+
+def _ratio(sentence: str) -> float | None:
+    if not (found := _FACTOR.search(sentence)):
         return None
-    subject, other = f"{found[1]} {found[3]}", found[4]
-    is_negated = bool(re.search(r"(?i)(?:\bnot?|n['’]t)\W+(?:\w+ )?$", found[1]))
-    return Claim(subject, other) if bool(found[2]) or is_negated else Claim(other, subject)
+    size = float(found[1].replace(",", "")) if found[1] else 2
+    return ratio if (ratio := 1 + size / 100 if found[2] == "%" else size) > 1 else None
 
 
-def claims_in(title: str, blocks: Sequence[Block]) -> list[Claim]:
-    """The title's first."""
-    prose = [title, *list(sentences([block for block in blocks if block.kind == "prose"]))[:_MOST_SENTENCES]]
-    found = list(filter(None, map(_claim_in, prose)))
-    made_slow = _MAKES_SLOW.match(title[:400])
-    return [*found, *([Claim(made_slow[1] or made_slow[2] or "", "")] if made_slow else [])]
-
-
-def pasted_timings(blocks: Sequence[Block]) -> list[tuple[str, float]]:
-    """Each name with its cost, in the order in which they stand."""
-    found = []
-    for block in blocks[:100]:
-        is_a_script = (
-            block.kind == "code" and script_of(block.text) and not re.search(r"per loop|Wall time", block.text)
-        )
-        if block.kind == "quote" or is_a_script or len(block.text) > _LONGEST_OUTPUT:
-            continue
-        try:
-            readings = read(re.sub(r"(?m)^\$ .*|`", "", block.text))
-        except Problem:
-            continue
-        for name, value, meaning in readings:
-            if value and meaning.unit not in ("x", "%") and not name.startswith("CPU times"):
-                cost = value * units.dimension(meaning.unit)[1]
-                found.append((name, cost if meaning.better == "lower" else 1 / cost))
-    return found
+def claim_of(title: str, blocks: Sequence[Block]) -> Claim:
+    """From the title, or else the first sentence that says outright that one thing is slower than another."""
+    prose = [sentence[:400] for sentence in (title, *list(sentences(blocks))[:_MOST_SENTENCES])]
+    plain = (found for sentence in prose if (found := _COMPARISON.match(sentence)) and not _IS_HEDGED.search(sentence))
+    slow, fast, said = title[:400], "", title[:400]
+    if found := next(plain, None):
+        subject, said = f"{found[1]} {found[3]}", found.string
+        slow, fast = (subject, found[4]) if found[2] else (found[4], subject)
+    return Claim(
+        slow=slow,
+        fast=fast,
+        ratio=_ratio(said) or _ratio(title[:400]),
+        figures=_figures(blocks),
+        is_about_a_gpu=bool(_GPU.search(f"{title} {said}"))
+        and not re.search(r"(?i)\bcpu\b", f"{title} {said}".replace(fast or "\0", "")),
+    )

@@ -3,9 +3,9 @@
 import difflib
 import re
 import shlex
-from typing import Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from bot.threads.blocks import blocks_of
 from bot.threads.references import references
@@ -27,6 +27,26 @@ class Overrides(Frozen):
     better: Better | None = None
     gpu: str | None = Field(default=None, pattern=r"^[\w.-]{1,40}$")
     timeout: float | None = Field(default=None, gt=0)
+    reading: int | None = Field(default=None, gt=0)
+    compare: str | None = None
+    with_: str | None = Field(default=None, alias="with")
+    set: tuple[Annotated[str, Field(pattern=r"^\s*[A-Za-z_]\w*\s*=\s*\S")], ...] = ()
+
+    model_config = ConfigDict(populate_by_name=True)
+
+    @model_validator(mode="after")
+    def _names_both_timings(self) -> Self:
+        if bool(self.compare) != bool(self.with_):
+            raise Problem("compare_needs_with")
+        return self
+
+    @property
+    def timings(self) -> tuple[str, str] | None:
+        return (self.compare, self.with_) if self.compare and self.with_ else None
+
+    @property
+    def values(self) -> dict[str, str]:
+        return {name.strip(): value.strip() for name, _, value in (one.partition("=") for one in self.set)}
 
 
 class Order(Frozen):
@@ -78,23 +98,28 @@ def _versus(text: str) -> Order:
 def _overrides(text: str) -> Overrides:
     text = straightened(text)
     try:
-        words = shlex.split(re.sub(r"(?<=\w)'(?=\w)", "", text))
+        words = shlex.split(re.sub(r"(?<=[A-Za-z])'(?=[a-z]{1,2}\b)", "", text))
     except ValueError as error:
         raise Problem("unclosed_quote") from error
-    given: dict[str, str] = {}
-    for word in words:
-        key, is_option, value = word.removeprefix("--").partition("=")
-        key = _SYNONYMS.get(key.lower(), key.lower())
-        if not is_option or "://" in key:
-            given |= {"suspect": word.rstrip(",.")} if references(word, None) else {}
-        elif key not in Overrides.model_fields:
-            keys = list(Overrides.model_fields)
+    given: dict[str, Any] = {}
+    plain = [word for word in words if "=" not in word or "://" in word.partition("=")[0]]
+    if len(plain) == 1 and references(plain[0], None):  # beside other words, it is only a remark
+        given["suspect"] = plain[0].rstrip(",.")
+    keys = [field.alias or name for name, field in Overrides.model_fields.items()]
+    for word in (word for word in words if word not in plain):
+        key, _, value = word.removeprefix("--").partition("=")
+        if (key := _SYNONYMS.get(key.lower(), key.lower())) not in keys:
             raise Problem("unknown_option", word=key, nearest=_nearest(key, keys), keys=keys)
-        elif not value:
+        if not value:
             raise Problem("bad_option", key=key, error="it is empty")
-        else:
-            given[key] = value.rstrip(",.") if key != "metric" else value
+        is_text = key in ("metric", "compare", "with")
+        given[key] = (*given.get(key, ()), value) if key == "set" else value if is_text else value.rstrip(",.")
+    return overrides_of(given)
+
+
+def overrides_of(given: dict[str, Any]) -> Overrides:
     try:
         return Overrides.model_validate(given)
     except ValidationError as error:
-        raise Problem("bad_option", key=error.errors()[0]["loc"][0], error=error.errors()[0]["msg"]) from error
+        key, message = error.errors()[0]["loc"][0], error.errors()[0]["msg"]
+        raise Problem("bad_option", key=key, error="it should be NAME=VALUE" if key == "set" else message) from error

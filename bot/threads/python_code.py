@@ -4,10 +4,11 @@ import ast
 import builtins
 import re
 import textwrap
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.threads.shell_code import straightened
+from runner.repros import clocks
+from runner.repros.python import ADDED, parsed
 
 _GENERATED = re.compile(
     r"async_compile|@triton_heuristics|empty_strided_(?:cuda|cpu)\(|def triton_(?:poi|red|per|tem|_)"
@@ -16,11 +17,16 @@ _GENERATED = re.compile(
     re.MULTILINE,
 )
 _TIMES = re.compile(
-    r"timeit|perf_counter|time\.(?:time|monotonic)|do_bench|Timer|enable_timing|benchmark|profile|\btime\(\)"
+    r"timeit|perf_counter|time\.(?:time|monotonic|process)|do_bench|[Tt]imer|enable_timing|(?<!cudnn\.)benchmark|profile"
+    r"|\btime\(\)|\.now\(\)|_clock\(|tqdm|exit\("
     r"|\} ?[mµun]?s\b"  # it prints a time, however it came by it
 )
 _PROMPT = re.compile(r"\s*(?:>>>|In ?\[[\d ]*\]:)(?: |$)")
 _CONTINUED = re.compile(r"\s*\.\.\.:?(?: |$)")
+_STATEMENT = re.compile(
+    r"(?:import|from|def|class|for|with) .*[\w:]$|%%?time|@\w|[a-zA-Z_][\w.]*(?:, ?\w+)* ?= ?[^=\d]|\w+ = \d+$"
+)
+_TIMED = re.compile(r"\s*(?:\d[\d.,]* ?[mµμun]?s ±|\d+ loops?, best of|CPU times:|Wall time:|The slowest run)")
 _MAGIC = re.compile(r"(\s*)(?:\w+ = )?(%%?|!)(\w+)(.*)")
 _WELL_KNOWN = {
     "torch": "import torch", "time": "import time", "timeit": "import timeit", "np": "import numpy as np",
@@ -32,20 +38,6 @@ _WELL_KNOWN = {
     "perf_counter": "from time import perf_counter", "statistics": "import statistics",
     "Timer": "from torch.utils.benchmark import Timer", "benchmark": "from torch.utils import benchmark",
 }  # fmt: skip
-_TIMEIT = """def _timeit(label, statement):  # added by perfbot, to time a statement as IPython does
-    import timeit
-
-    timer = timeit.Timer(statement)
-    loops = timer.autorange()[0]
-    print(f"{label}: {min(timer.repeat(5, loops)) / loops * 1e6:.4f} us")
-
-
-"""
-ADDED = "  # added by perfbot"
-_START_CLOCK = f"import sys as _sys, time as _time; _began = _time.perf_counter(){ADDED}"
-_STOP_CLOCK = f"""(_cuda := _sys.modules.get("torch.cuda")) and _cuda.is_initialized() and _cuda.synchronize(){ADDED}
-print(f"time after the imports: {{_time.perf_counter() - _began:.6f}} s"){ADDED}
-"""
 _LARGEST_SCRIPT, _MOST_MENDED_LINES = 200_000, 100
 
 
@@ -58,6 +50,7 @@ class Script:
     acts: bool  # it does more than define things
     has_tests: bool
     shell: str = ""  # commands that stood in the same block
+    output: str = ""  # that stood there too, or in its comments
 
     @property
     def times(self) -> bool:
@@ -65,14 +58,14 @@ class Script:
 
     @property
     def lacking(self) -> list[str]:
-        return sorted(self.undefined - _WELL_KNOWN.keys() - {"_timeit"})
+        return sorted(self.undefined - _WELL_KNOWN.keys() - clocks.HELPERS.keys())
 
     def completed(self) -> str:
         """With the imports that its author took for granted."""
         lines = [f"{line}{ADDED}\n" for name, line in _WELL_KNOWN.items() if name in self.undefined]
         futures = [found.end() for found in re.finditer(r"(?m)^from __future__ import (?:\([^)]*\))?.*\n", self.text)]
         head, rest = self.text[: max(futures, default=0)], self.text[max(futures, default=0) :]
-        return "".join([head, *lines, _TIMEIT if "_timeit" in self.undefined else "", rest])
+        return "".join([head, *lines, *(text for name, text in clocks.HELPERS.items() if name in self.undefined), rest])
 
 
 def is_generated(text: str) -> bool:
@@ -82,36 +75,45 @@ def is_generated(text: str) -> bool:
     )
 
 
-def parsed(text: str) -> ast.Module | SyntaxError:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(text)
-    except SyntaxError as error:
-        return error
-    except (ValueError, RecursionError, MemoryError):
-        return SyntaxError()
-
-
-def _without_prompts(lines: list[str]) -> list[str]:
+def _without_prompts(lines: list[str]) -> tuple[list[str], list[str]]:
+    """The code and the output of a session. Lines without a prompt are code if they begin like a statement."""
     if not any(map(_PROMPT.match, lines)):
-        return lines
-    kept, in_entry = [], False
+        return lines, []
+    code, output, state = list[str](), list[str](), "bare"
     for line in lines:
-        prompt = _PROMPT.match(line) or (_CONTINUED.match(line) if in_entry else None)
-        in_entry = bool(prompt)
-        if prompt:
-            kept.append(line[prompt.end() :])
-    return [_printing(line) for line in kept]
+        if prompt := _PROMPT.match(line) or (_CONTINUED.match(line) if state == "entry" else None):
+            code, state = [*code, line[prompt.end() :]], "entry"
+        elif state != "error" and (_STATEMENT.match(line) or (state != "output" and _goes_on(code, line))):
+            code, state = [*code, line], "bare"
+        elif line.strip():
+            is_an_error = state == "entry" and re.match(r"Traceback|-{20}|\w+Error\b", line)
+            state, output = "error" if is_an_error or state == "error" else "output", [*output, line]
+            del code[len(code) - bool(is_an_error and code[-1][:1].strip()) :]
+    return [_printing(line, is_typed=True) for line in code], output
 
 
-def _printing(line: str) -> str:
-    """The REPL shows a timing without being asked. A script has to print it."""
-    tree = parsed(line) if _TIMES.search(line) or "time" in line else None
-    is_shown = isinstance(tree, ast.Module) and len(tree.body) == 1 and isinstance(tree.body[0], ast.Expr)
+def _goes_on(code: list[str], line: str) -> bool:
+    last = next((one for one in reversed(code) if one.strip()), "")
+    is_open = last.rstrip().endswith((":", ",", "(", "[", "\\")) or last[:1].isspace()
+    return bool(line.strip()) and (
+        (is_open and line[0] in " \t)]") or bool(re.match(r"#|(?!tensor|array|torch\.Size)[\w.]+\(", line))
+    )
+
+
+def _printing(line: str, *, is_typed: bool = False) -> str:
+    """A timing that a session or a notebook shows without being asked has to be printed by a script."""
+    tree = parsed(line) if "time" in line or (is_typed and " - " in line) or "autorange" in line else None
+    value = (
+        tree.body[0].value
+        if isinstance(tree, ast.Module) and len(tree.body) == 1 and isinstance(tree.body[0], ast.Expr)
+        else None
+    )
+    is_a_timing = re.search(r"\b(?:timeit|repeat|\w*autorange)\(|\)? ?- ?\w", line) or (
+        is_typed and "sleep" not in line
+    )
     return (
-        f"print({line})"
-        if is_shown and not line.startswith("print") and "#" not in line and "sleep" not in line
+        f"print({ast.unparse(value)})"
+        if value and is_a_timing and not re.match(r"print|log|\w+\.(?:info|append)", line)
         else line
     )
 
@@ -121,7 +123,7 @@ def _without_magics(lines: list[str]) -> tuple[list[str], list[str]]:
     kept, shell = [], []
     for at, line in enumerate(lines):
         if not (magic := _MAGIC.fullmatch(line)):
-            kept.append(line)
+            kept.append(_printing(re.sub(r"^(\s*print) ([^=(].*?)( #.*)?$", r"\1(\2)", line)))  # as Python 2 wrote it
             continue
         indent, mark, name, rest = magic.groups()
         statement = re.sub(r"^(?:\s+-[nrp] ?\d+|\s+-[oqtc])*", "", rest).strip()
@@ -130,17 +132,20 @@ def _without_magics(lines: list[str]) -> tuple[list[str], list[str]]:
         elif name == "env":
             shell.append(f"export {statement}")
         elif name in ("timeit", "time"):
-            end = next((n for n in range(at + 1, len(lines)) if lines[n].startswith("%%")), len(lines))
-            body = lines[at + 1 : end] if mark == "%%" else [statement]
-            label = re.sub(r"[^\w .()]", " ", next(filter(str.strip, body), "cell"))[:50].strip()
+            end = (
+                next((n for n in range(at + 1, len(lines)) if lines[n].startswith("%")), len(lines))
+                if mark == "%%"
+                else at + 1
+            )
+            body, lines[at + 1 : end] = lines[at + 1 : end] or [statement], [""] * (end - at - 1)
+            label = clocks.label_of("\n".join(body)) or "cell"
+            label += f" #{count + 1}" if (count := sum(f"({label!r}"[:-1] in one for one in kept)) else ""
             kept += [statement] if mark == "%%" else []
-            kept += [
-                f"{indent}def _timed():",
-                *(f"{indent}    {inner}" for inner in body),
-                f"{indent}_timeit({label!r}, _timed)",
-            ]
-            if mark == "%%":
-                lines[at + 1 : end] = [""] * (end - at - 1)
+            kept += (
+                clocks.repeatedly(label, body, indent)
+                if name == "timeit"
+                else clocks.once(label, [indent + one for one in body], indent)
+            )
     return kept, shell
 
 
@@ -164,40 +169,18 @@ def script_of(block: str) -> Script | None:
         r"^\W{0,3}(?:cat|tee|python3?) .{0,200}<<-? ?['\"]?\w", block, re.MULTILINE
     ):  # a here-document can parse as Python
         return None
-    lines, shell = _without_magics(_without_prompts(textwrap.dedent(block).split("\n")))
+    typed, output = _without_prompts(textwrap.dedent(block).split("\n"))
+    output += [found[1] for line in typed if (found := re.search(r"(?:^|\s)#(.*\d.*)", line[:500]))]
+    typed, printed = [line for line in typed if not _TIMED.match(line)], list(filter(_TIMED.match, typed))
+    lines, shell = _without_magics(typed)
     lines, tree = _without_typography(lines)
     # Output, or the command, may be pasted below the script. A line that looks like code is a real error.
     at = (tree.lineno or 1) - 1 if isinstance(tree, SyntaxError) else 0
     if 3 <= at < len(lines) and not re.match(r"\s|(def|class|for|with|if)\b|[\w.]+(\(| = )", lines[at]):
-        shell, lines, tree = [*shell, *lines[at:]], lines[:at], parsed("\n".join(lines[:at]))
-    return (
-        _described("\n".join(lines).strip("\n") + "\n", tree, "\n".join(shell))
-        if isinstance(tree, ast.Module)
-        else None
-    )
-
-
-def with_a_clock(text: str) -> str:
-    """A script that times nothing, made to print how long it takes after its imports."""
-    script, tree = script_of(text), parsed(text)
-    if (
-        not (script and script.acts and isinstance(tree, ast.Module))
-        or script.times
-        or re.search(r"exit\(|tqdm|\btime\b", text)
-    ):
-        return text
-    first = next(
-        node for node in tree.body if not isinstance(node, ast.Import | ast.ImportFrom) and not _is_a_string(node)
-    )
-    imports = [
-        node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom) and node.lineno < first.lineno
-    ]
-    lines, at = text.split("\n"), max((node.end_lineno or 0 for node in imports), default=0)
-    return "\n".join([*lines[:at], _START_CLOCK, *lines[at:]]).rstrip("\n") + "\n" + _STOP_CLOCK
-
-
-def _is_a_string(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        shell, output = [*shell, *lines[at:]], [*output, *lines[at:]]
+        lines, tree = lines[:at], parsed("\n".join(lines[:at]))
+    script = _described("\n".join(lines).strip("\n") + "\n", tree) if isinstance(tree, ast.Module) else None
+    return script and replace(script, shell="\n".join(shell), output="\n".join([*output, *printed]))
 
 
 def joined(first: Script, second: Script) -> Script:
@@ -212,7 +195,7 @@ def joined(first: Script, second: Script) -> Script:
     )
 
 
-def _described(text: str, tree: ast.Module, shell: str) -> Script | None:
+def _described(text: str, tree: ast.Module) -> Script | None:
     bound, used, imports, calls = set[str](), set[str](), set[tuple[str, str]](), False
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
@@ -236,4 +219,4 @@ def _described(text: str, tree: ast.Module, shell: str) -> Script | None:
     has_tests = any(isinstance(node, ast.FunctionDef) and node.name.startswith("test_") for node in tree.body)
     if not calls and not imports:
         return None
-    return Script(text, frozenset(bound), frozenset(undefined), frozenset(imports), acts, has_tests, shell)
+    return Script(text, frozenset(bound), frozenset(undefined), frozenset(imports), acts, has_tests)

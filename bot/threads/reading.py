@@ -1,29 +1,31 @@
 """Read a whole thread: what to run, and between which revisions."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from bot.threads.blocks import Block, blocks_of
+from bot.threads.claims import claim_of
 from bot.threads.commands import Order, Overrides, Verb, order_in
 from bot.threads.ends import Ends, ends_of
-from bot.threads.mentions import Mention
-from bot.threads.python_code import ADDED, with_a_clock
-from bot.threads.references import references
+from bot.threads.proposals import Option, ranked
+from bot.threads.references import references, sentences
 from bot.threads.repro import Gathered, gather, named_script
-from bot.threads.shell_code import is_launch
 from bot.threads.suspects import suspects_of
 from bot.threads.thread import Post, Thread
 from bot.threads.variants import Variants, variants_for, variants_of
-from runner.formats.job import Expectation, Repro, Variant
+from runner.formats.job import Claim, Expectation, Repro
 from runner.formats.problem import Problem
 from runner.repros import shell
-from runner.repros.localise import is_one_script, scripts_named
+from runner.repros.localise import scripts_named
+from runner.repros.python import with_values
 from runner.repros.shell import Unclosed
 from templates import say
 
 Fetch = Callable[[str], dict[str, str] | None]  # a link's files by name, or None for a link that is not followed
+Posts = list[tuple[int, Sequence[Block], bool]]  # each with its number, and whether the thread's author wrote it
+
 _LINK = re.compile(
     r"https?://(?:gist\.github(?:usercontent)?\.com|colab\.research\.google\.com|drive\.google\.com|pastebin\.com|www\.kaggle\.com)/[^\s)>\]`\"]+"
     r"|https?://[^\s)>\]`\"]{1,400}?\.(?:py|ipynb|sh|zip|tar\.gz|tgz|py\.txt)(?![\w./-])(?:[?#][^\s)>\]`\"]*)?"
@@ -40,34 +42,46 @@ _COMMIT_PAGE = re.compile(r"(?:^From|^commit|· commit) ([0-9a-f]{7,40})\b", re.
 _FIXES = re.compile(
     r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?):? +(?:#|https?://\S+/issues/)(\d{1,9})\b", re.IGNORECASE
 )
-_WAS_FASTER = re.compile(
-    r"(?i)regress|used to|\b(?:up|down)grad|\bsince\b|\bgot (?:\S+ )?slower|\bbec[ao]mes? |\bnow\b|new(?:er)? version"
-)
+_WAS_FASTER = re.compile(r"(?i)regress|used to|\b(?:up|down)grad|\b(?:got|became) (?:\S+ )?slower|new(?:er)? version")
 _ABOUT_STARTING = re.compile(r"(?i)\bimport|start-?up|start(?:ing)? time")
 _MOST_LINKS = 5
 
 
 @dataclass(frozen=True)
 class Reading:
-    repro: Repro | None
-    origin: str  # where in the thread the repro stands
+    options: tuple[Option, ...]  # what there is to run, the likeliest first
     suspects: tuple[str, ...]
-    good: str | None
-    bad: str | None
-    ends_repo: str | None  # where the ends are not of the thread's own repository
+    ends: Ends
     change: str | None  # on a PR or a commit: itself
     question: Expectation
     about_compile_time: bool
     kernels: tuple[str, ...]
     links: tuple[str, ...]  # that might hold a repro, and were not followed
-    remarks: tuple[str, ...]
+    about_the_thread: tuple[str, ...]
     overrides: Overrides
     verb: Verb
     fixes: tuple[int, ...]  # the issues that a PR says it fixes
-    mentioned: tuple[Mention, ...] = ()  # every candidate for an end, the likeliest first
-    is_about_history: bool = False  # the thread suggests that it was faster once
-    pins: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())  # of other packages, for each end
-    variants: tuple[Variant, Variant] | None = None  # the fast one first
+    claim: Claim
+    is_about_history: bool  # the thread suggests that it was faster once
+    compares_ways: bool  # of running one version, as against revisions
+    references: tuple[str, ...]  # the PRs and commits that it mentions and does not blame
+
+    @property
+    def repro(self) -> Repro | None:
+        return self.options[0].repro if self.options else None
+
+    @property
+    def variants(self) -> Variants | None:
+        return self.options[0].variants if self.options else None
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        return (*self.about_the_thread, *(self.options[0].remarks if self.options else ()))[:10]
+
+    @property
+    def ends_repo(self) -> str | None:
+        """Where the ends are not of the thread's own repository."""
+        return "pytorch/pytorch" if self.ends.of_torch and not self.change else None
 
 
 def last_order(thread: Thread, name: str = "perfbot") -> tuple[int | None, Order]:
@@ -96,7 +110,7 @@ def _place(post: Post, at: int) -> str:
     return say("place_in_thread", number=at, author=post.author)
 
 
-def _from_command(blocks: Sequence[Block], at: int, rest: list[tuple[int, Sequence[Block], bool]]) -> Gathered | None:
+def _from_command(blocks: Sequence[Block], at: int, rest: Posts) -> Gathered | None:
     """What a fenced block below the command says to run. It may start a script from further up."""
     start = next((n for n, block in enumerate(blocks) if block.kind == "prose" and "@" in block.text), len(blocks))
     code = [block for block in blocks[start:] if block.kind == "code"]
@@ -114,9 +128,7 @@ def _from_command(blocks: Sequence[Block], at: int, rest: list[tuple[int, Sequen
     return own
 
 
-def _with_links(
-    posts: list[tuple[int, Sequence[Block], bool]], gathered: Gathered, fetch: Fetch | None
-) -> tuple[Gathered, list[str], list[str]]:
+def _with_links(posts: Posts, gathered: Gathered, fetch: Fetch | None) -> tuple[Gathered, list[str], list[str]]:
     """Follow links where the thread holds no repro, or names a script that only a link can hold."""
     links = [
         (at, link.rstrip(".,"))
@@ -150,7 +162,7 @@ def _with_links(
             return again, [], remarks
         unfollowed.append(link)
     if any("/blob/" not in link for link in unfollowed):  # a file of the repository will be in its tree
-        gathered.offer = None
+        gathered.offer, gathered.others = None, []
     return gathered, unfollowed, remarks
 
 
@@ -160,116 +172,90 @@ def _are_like(ends: Ends, good: str | None, bad: str | None) -> bool:
     return all(end and end.partition(".")[0] in majors for end in (good, bad)) or good == ends.good or bad == ends.bad
 
 
-def _asked_for(commands: Sequence[str]) -> Variants | None:
-    return Variants(*variants_for(commands), {}, is_claimed=False) if commands else None
+def _revisions(prose: Sequence[Sequence[Block]], thread: Thread, asked: Overrides) -> tuple[Ends, list[str]]:
+    """The ends and the suspects. The command's options decide outright."""
+    suspects = suspects_of(prose, thread.repo, f"#{thread.number}")
+    said = ends = ends_of(prose, thread.repo, suspects)
+    is_first_bad = re.search(rf"(?i)first bad \w*\W+{re.escape(ends.bad or '')}", thread.posts[0].body)
+    if ends.bad and not (ends.good or suspects or "." in ends.bad) and is_first_bad:
+        suspects = [ends.bad]
+    if asked.suspect:
+        named = references(asked.suspect, thread.repo)
+        suspects = [named[0].label if named else f"#{asked.suspect}" if asked.suspect.isdigit() else asked.suspect]
+        ends = replace(ends, good=None, bad=None)
+    good, bad = asked.base or ends.good, asked.head or ends.bad
+    pins = said.pins if (good, bad) == (said.good, said.bad) else ((), ())
+    return Ends(good, bad, said.of_torch and _are_like(said, good, bad), said.mentioned, pins), suspects
 
 
-def _repro_for(gathered: Gathered, variants: Variants | None, *, adds_clock: bool) -> Repro | None:
-    """With the files of both variants. Scripts get a clock only where none of them has one."""
-    commands = [variants.fast.command, variants.slow.command] if variants else [None]
-    gathered = replace(gathered, files=gathered.files | (variants.files if variants else {}))
-    if not (repros := list(filter(None, map(gathered.repro, commands)))):
-        return None
-    files = {name: text for repro in repros for name, text in repro.files.items()}
-    started = [name for repro in repros for name in scripts_named(repro.command) if name in files]
-    timed = {name: with_a_clock(files[name]) for name in started if len(files) == len(set(started))}
-    is_for_all = (
-        adds_clock and all(is_one_script(r.command) for r in repros) and all(timed[n] != files[n] for n in timed)
-    )
-    return repros[-1].model_copy(update={"files": files | (timed if is_for_all else {})})
-
-
-def _about_the_repro(gathered: Gathered, repro: Repro | None, variants: Variants | None) -> Iterator[str]:
-    """All that perfbot left out of what the thread wrote, or added to it."""
-    if not (repro and gathered.offer):
-        return
-    ran = "\n".join([repro.command, variants.fast.command or "" if variants else ""]).split("\n")
-    launches = [str(command) for command in gathered.offer.commands if is_launch(command) and gathered.offer.explicit]
-    if left_out := [
-        line for line in (*gathered.offer.left_out, *(launches if variants else ())) if not any(line in r for r in ran)
-    ]:
-        yield say("lines_left_out", lines=left_out)
-    if (count := len(gathered.offer.scripts) - len(repro.files)) > 0:
-        yield say("scripts_left_out", count=count)
-    if added := [name for name, text in repro.files.items() if ADDED in text]:
-        yield say("lines_added", names=added)
-
-
-def read(thread: Thread, asked_at: int | None, order: Order, fetch: Fetch | None = None) -> Reading:
-    """`asked_at` is the post that gave the command: nothing added or edited after it is taken."""
-    (visible, remarks), overrides = _visible(thread, asked_at), order.overrides
-    author = thread.posts[0].author
-    posts = [(at, blocks_of(thread.posts[at].body), thread.posts[at].author == author) for at in visible]
-    offered: list[tuple[int, Sequence[Block], bool]] = list(posts)
-    gathered = _from_command(posts[-1][1], posts[-1][0], offered[:-1]) if asked_at else None
-    links: list[str] = []
-    if not gathered:
-        gathered, links, problems = _with_links(offered, gather(offered), fetch)
-        remarks += problems
-    opening, blocks = thread.posts[0].body, [block for _, own, _ in posts for block in own]
-    title = thread.title or next((line.lstrip("# ") for line in opening.split("\n") if line.strip()), "")[:300]
+def _gathered(
+    thread: Thread, posts: Posts, asked_at: int | None, fetch: Fetch | None
+) -> tuple[Gathered, list[str], list[str]]:
+    """What there is to run, the links that were not followed, and remarks."""
+    if asked_at and (gathered := _from_command(posts[-1][1], posts[-1][0], posts[:-1])):
+        return gathered, [], []
+    gathered, links, remarks = _with_links(posts, gather(posts), fetch)
     if not (gathered.offer or links or gathered.undefined):
         gathered.offer = named_script(thread.title, posts[0][1])
     if not gathered.offer and gathered.undefined:
         remarks.append(say("script_incomplete", names=gathered.undefined[:5]))
-    if gathered.syntax_error and not gathered.files:
+    if gathered.syntax_error:
         remarks.append(say("script_does_not_parse", error=gathered.syntax_error))
+    return gathered, links, remarks
 
+
+def _as_asked(offered: list[Option], asked: Overrides) -> list[Option]:
+    """A reading that the command names is the only one."""
+    if asked.reading and asked.reading > len(offered) > 0:
+        raise Problem("bad_option", key="reading", error=say("readings_known", count=len(offered)))
+    chosen = [one for one in offered if asked.reading in (None, one.number) and not (asked.timings and one.variants)]
+    return [replace(one, repro=with_values(one.repro, asked.values)) for one in chosen[: 1 if asked.set else None]]
+
+
+def read(thread: Thread, asked_at: int | None, order: Order, fetch: Fetch | None = None) -> Reading:
+    """`asked_at` is the post that gave the command: nothing added or edited after it is taken."""
+    (visible, remarks), asked, opening = _visible(thread, asked_at), order.overrides, thread.posts[0].body
+    posts: Posts = [
+        (at, blocks_of(thread.posts[at].body), thread.posts[at].author == thread.posts[0].author) for at in visible
+    ]
+    gathered, links, problems = _gathered(thread, posts, asked_at, fetch)
+    blocks = [block for _, own, _ in posts for block in own]
+    title = thread.title or next((line.lstrip("# ") for line in opening.split("\n") if line.strip()), "")[:300]
     commit = _COMMIT_PAGE.search(opening[:1000]) if "\ndiff --git " in opening and not thread.number else None
-    own = f"#{thread.number}" if thread.number else None
-    change = own if thread.is_pull else commit[1] if commit else None
-    prose = [[Block("prose", thread.title)], *(blocks for _, blocks, _ in posts)]
-    suspects = [] if commit else suspects_of(prose, thread.repo, own)
-    ends = Ends() if commit else ends_of(prose, thread.repo, suspects)
-    good, bad = ends.good, ends.bad
-    if (
-        bad
-        and not good
-        and not suspects
-        and re.search(rf"first bad \w*\W+{re.escape(bad)}", opening, re.IGNORECASE)
-        and "." not in bad
-    ):
-        suspects = [bad]
-    if overrides.suspect:
-        named = references(overrides.suspect, thread.repo)
-        suspects = [
-            named[0].label if named else f"#{overrides.suspect}" if overrides.suspect.isdigit() else overrides.suspect
-        ]
-        good, bad, change = None, None, None
-    if overrides.base or overrides.head:
-        good, bad = overrides.base or good, overrides.head or bad
-    claims = bool(
+    change = None if asked.suspect else f"#{thread.number}" if thread.is_pull else commit[1] if commit else None
+    prose = [] if commit else [[Block("prose", thread.title)], *(blocks for _, blocks, _ in posts)]
+    (ends, suspects), claim = _revisions(prose, thread, asked), claim_of(title, posts[0][1])
+    about_compile_time = bool(_COMPILE_TIME.search(title))
+    has_sides = not asked.timings and bool(change or suspects or (ends.good and ends.bad) or asked.base or asked.head)
+    is_about_history = bool(ends.good or ends.mentioned[1:] or _WAS_FASTER.search(f"{title} {opening[:3000]}"))
+    variants = [] if has_sides or about_compile_time else variants_of(blocks, gathered, claim)
+    clock = "whole" if has_sides or (is_about_history and not claim.fast) else "each"
+    clock = "" if _ABOUT_STARTING.search(title) or about_compile_time or asked.metric else clock
+    offered = ranked(gathered, [Variants(*variants_for(order.commands))] if order.commands else variants, clock)
+    chosen = _as_asked(offered[: 1 if order.commands else None], asked)
+    claims_a_fix = (
         commit or _CLAIMS_A_FIX.search(thread.title) or re.search(r"(?im)^(fix(es)?|closes|resolves):? ", opening)
     )
-    at = gathered.offer.post if gathered.offer else 0
-    about_compile_time = bool(_COMPILE_TIME.search(title))
-    names_revisions = bool(change or suspects or (good and bad) or overrides.base or overrides.head)
-    variants = _asked_for(order.commands) or (
-        None if names_revisions or about_compile_time else variants_of(title, blocks, gathered)
-    )
-    repro = _repro_for(
-        gathered, variants, adds_clock=not (_ABOUT_STARTING.search(title) or about_compile_time or overrides.metric)
-    )
-    remarks += _about_the_repro(gathered, repro, variants)
-    question: Expectation = "regression" if not change else "fix" if claims else "change"
+    mentioned = (one.label for sentence in sentences(blocks[:100]) for one in references(sentence, thread.repo))
     return Reading(
-        repro=repro,
-        origin=_place(thread.posts[at], at),
+        options=tuple(replace(one, origin=_place(thread.posts[one.post], one.post)) for one in chosen),
         suspects=tuple(suspects),
-        good=good,
-        bad=bad,
-        ends_repo="pytorch/pytorch" if ends.of_torch and not change and _are_like(ends, good, bad) else None,
+        ends=ends,
         change=change,
-        question=("regression" if variants.is_claimed else "change") if variants else question,
+        question="regression" if not change else "fix" if claims_a_fix else "change",
         about_compile_time=about_compile_time,
         kernels=tuple(dict.fromkeys(text.strip() for text in gathered.kernels)),
         links=tuple(links),
-        remarks=tuple(remarks[:10]),
-        overrides=overrides,
+        about_the_thread=(*remarks, *problems),
+        overrides=asked,
         verb=order.verb,
         fixes=tuple(map(int, _FIXES.findall(opening)[:3])),
-        mentioned=ends.mentioned,
-        is_about_history=bool(good or bad or _WAS_FASTER.search(f"{title} {opening[:3000]}") or ends.mentioned[1:]),
-        pins=ends.pins if (good, bad) == (ends.good, ends.bad) else ((), ()),
-        variants=(variants.fast, variants.slow) if variants else None,
+        claim=claim,
+        is_about_history=is_about_history,
+        compares_ways=bool(asked.timings or (claim.fast and not has_sides and not about_compile_time)),
+        references=tuple(
+            dict.fromkeys(
+                label for label in mentioned if label not in (*suspects, ends.good, ends.bad, f"#{thread.number}")
+            )
+        ),
     )

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from bot.threads.blocks import Block
-from bot.threads.python_code import Script, is_generated, joined, parsed, script_of
+from bot.threads.python_code import Script, is_generated, joined, script_of
 from bot.threads.shell_code import Session, is_launch, session_of
 from runner.formats.job import Repro, is_inside
 from runner.repros import shell
+from runner.repros.clocks import HELPERS
 from runner.repros.localise import scripts_named
+from runner.repros.python import parsed
 from runner.repros.shell import Command
 
 DEFAULT_NAME = "repro.py"
@@ -28,7 +30,7 @@ _IS_ASIDE = re.compile(
     r"\b(work ?around|the fix|to fix|patch|for reference|unrelated|not affected|(don't|do not) run)\b[^.\n]*\W*$",
     re.IGNORECASE,
 )
-_MOST_CELLS = 60
+_MOST_CELLS, _MOST_OTHERS = 60, 20
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,18 @@ class Offer:
     other_launches: tuple[Command, ...] = ()  # of the same post
     scripts: tuple[Whole, ...] = ()  # of the same post
 
+    @property
+    def launches(self) -> list[Command]:
+        return list(filter(is_launch, self.commands))
+
 
 @dataclass
 class Gathered:
     offer: Offer | None = None
     files: dict[str, str] = field(default_factory=dict)
+    others: list[tuple[Offer, dict[str, str]]] = field(default_factory=list)  # the likeliest first, with their files
     requirements: list[str] = field(default_factory=list)
+    uploads: list[str] = field(default_factory=list)  # commands that were left out for that
     kernels: list[str] = field(default_factory=list)  # generated code, pasted
     undefined: list[str] = field(default_factory=list)  # what the last incomplete script lacks
     syntax_error: str | None = None  # of the last block that begins like a script and does not parse
@@ -134,6 +142,7 @@ class _Post:
     scripts: list[tuple[str | None, Script]] = field(default_factory=list)
     leads: dict[str, str] = field(default_factory=dict)  # by a script's text
     wholes: list[Whole] = field(default_factory=list)
+    asides: list[Whole] = field(default_factory=list)  # such as a workaround
     files: dict[str, str] = field(default_factory=dict)
     commands: list[tuple[Command, ...]] = field(default_factory=list)
     set_up: list[Command] = field(default_factory=list)
@@ -142,6 +151,7 @@ class _Post:
     def add_session(self, session: Session, gathered: Gathered) -> None:
         self.files |= session.files
         gathered.requirements += session.requirements
+        gathered.uploads += session.uploads
         self.left_out += session.left_out
         if launches := session.launches:
             best = max(_rank([launch], self.files) for launch in launches)
@@ -159,7 +169,9 @@ class _Post:
     def add_script(self, name: str | None, script: Script) -> None:
         if self.scripts and not name and len(self.scripts) < _MOST_CELLS:
             last_name, last = self.scripts[-1]
-            if script.undefined & last.defines and (script.lacking or not last.times or "_timeit" in script.undefined):
+            if script.undefined & last.defines and (
+                script.lacking or not last.times or script.undefined & HELPERS.keys()
+            ):
                 if len(last.text) < 200_000:
                     self.scripts[-1] = last_name, joined(last, script)
                 return
@@ -179,9 +191,11 @@ def _read(blocks: Sequence[Block], gathered: Gathered) -> _Post:
         else:
             name, text = _name_of(block), re.sub(r"\A\s*\$ cat \S+\n", "", block.text)
             if script := script_of(text):
+                post.leads[script.text] = block.lead
                 if not _IS_ASIDE.search(block.lead) or script.times:
-                    post.leads[script.text] = block.lead
                     post.add_script(name if name and name.endswith(".py") else None, script)
+                elif script.acts and script.imports and not script.lacking:
+                    post.asides.append(Whole(None, script.completed(), block.lead))
                 post.add_session(session_of(script.shell), gathered)
             else:
                 if re.match(r"\s*(?:import|from) \w", text) and isinstance(error := parsed(text), SyntaxError):
@@ -222,6 +236,17 @@ def _name_scripts(post: _Post, wanted: list[str], gathered: Gathered) -> str | N
     return f"{'python' if script.acts else 'pytest'} {name}" + ("" if script.times else " ")
 
 
+def _note_others(gathered: Gathered, post: _Post, offers: Sequence[Offer], number: int, *, is_replaced: bool) -> None:
+    """What is not chosen stays a reading. What a correction replaced comes after all others."""
+    alone = Offer((*post.set_up, *shell.parse(f"python {DEFAULT_NAME}")), number, 1, explicit=False)
+    files = gathered.files | post.files
+    unused = [whole for whole in (*post.wholes, *post.asides) if whole.text not in post.files.values()]
+    found = [*((offer, files) for offer in offers), *((alone, files | {DEFAULT_NAME: w.text}) for w in unused)]
+    at = 0 if is_replaced else len(gathered.others)
+    gathered.others[at:at] = found
+    del gathered.others[_MOST_OTHERS:]
+
+
 def gather(posts: Sequence[tuple[int, Sequence[Block], bool]]) -> Gathered:
     """Each post comes with its number in the thread, and whether the thread's author wrote it."""
     gathered = Gathered()
@@ -253,6 +278,7 @@ def gather(posts: Sequence[tuple[int, Sequence[Block], bool]]) -> Gathered:
         ):
             gathered.files[wanted[0]] = gathered.files[DEFAULT_NAME]
         is_better = best and (not current or corrects or best.rank > current.rank or (names_script and wanted))
+        _note_others(gathered, post, offers, number, is_replaced=bool(is_better))
         if best and is_better and not keeps_command:
             others = [c for offer in offers for c in offer.commands if is_launch(c) and offer.explicit]
             unused = [line for line in (*post.left_out, *map(str, others)) if line not in map(str, best.commands)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from runner.formats.job import is_inside
 from runner.repros import shell
 from runner.repros.shell import Command
+from runner.repros.uploads import without_uploads
 
 _PROMPT = re.compile(
     r"""[ \t]*+(?:\([\w./+ -]{1,60}\)[ ]?){0,3}
@@ -30,7 +31,7 @@ _FILE_TOOLS = {
     "cp", "mv", "rm", "ln", "touch", "sed", "awk", "echo", "printf", "cat", "head", "tail", "tar", "unzip", "gunzip",
     "chmod", "dd", "truncate", "source", ".", "set", "exit", "true", "[", "[[", "test", "sleep", "elif", "seq",
 }  # fmt: skip
-_DISPLAYS = {
+_DISPLAYS = [
     "echo",
     "printf",
     "cat",
@@ -44,24 +45,10 @@ _DISPLAYS = {
     "which",
     "grep",
     "clear",
-}
-_COMMON_WORDS = {
-    "is",
-    "are",
-    "was",
-    "the",
-    "it",
-    "but",
-    "gives",
-    "takes",
-    "shows",
-    "and",
-    "me",
-    "we",
-    "this",
-    "that",
-    "now",
-}
+]
+_COMMON_WORDS = frozenset(
+    ["is", "are", "was", "the", "it", "but", "gives", "takes", "shows", "and", "me", "we", "this", "that", "now"]
+)
 _SHOWS_VERSIONS = re.compile(
     r"collect_env|--version\b|^\S+ -V$|pip3? (?:list|show|freeze)|^git (?:log|status|rev-parse|show|diff)\b"
     r"|-c .{0,120}print\([\w.]*(?:__version__|is_available|__config__|version\.|get_device_name)"
@@ -89,6 +76,7 @@ class Session:
     files: dict[str, str] = field(default_factory=dict)
     requirements: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # commands that cannot run in a sandbox
+    uploads: list[str] = field(default_factory=list)  # commands and flags that would publish something
 
     @property
     def launches(self) -> list[Command]:
@@ -170,8 +158,12 @@ def _entries(lines: list[str], prompted: bool) -> Iterator[str]:
 def _take(commands: list[Command], session: Session, *, is_sure: bool) -> None:
     """One line's commands. `is_sure` says that the line is shell, and cannot be output or prose."""
     is_shell = is_sure or any(is_launch(command) or _is_set_up(command) for command in commands)
-    for command in commands:
-        if command.heredoc is not None and command.program in ("cat", "tee"):
+    for written in commands:
+        command, upload = without_uploads(written)
+        session.uploads += [upload] if upload and is_shell else []
+        if not command.raw:
+            _mend_list(session, written)
+        elif command.heredoc is not None and command.program in ("cat", "tee"):
             names = [
                 word.lstrip(">") for word in command.words[1:] if not word.startswith(("<<", "-")) and word.strip(">")
             ]

@@ -39,11 +39,14 @@ class Benchmark(Strict):
 
     @classmethod
     def of_job(cls, job: Job, report: Report, thread: int, gpu: str | None) -> Self:
+        job = job.readings[report.reading]
+        commands = {variant.label: variant.command for variant in job.variants or ()}  # a report's may be blanked
         variants = [
             WatchedVariant(
-                name=variant.label, command=variant.command, metric=build.variant if variant.is_labelled else None
+                name=build.variant, command=commands.get(build.variant), metric=None if build.command else build.variant
             )
-            for variant, build in zip(job.variants or (), report.builds, strict=False)
+            for build in report.builds
+            if build.variant and build.is_printed
         ]
         lead = report.metrics[0] if report.verdict == "slower" else None
         return cls(

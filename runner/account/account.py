@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from runner.account import device, host, sampled
 from runner.account.charge import Charge, total
 from runner.account.recording import Place, Recording
-from runner.account.regions import Span, Tie, regions_of
+from runner.account.regions import Span, Tie
 from runner.account.traced import Traced
 from runner.formats.accounts import Round
 from runner.formats.stored import Frozen
@@ -64,21 +64,24 @@ def traced_of(records: Records) -> Traced | None:
     if not tie:
         return Traced(recording, recording.trace, 1)
     trace, reads = recording.trace, recording.reads
-    spans = regions_of(reads).get(tie.region, [])
+    spans = reads.regions.get(tie.region, [])
     counted = sum(span.rounds for span in spans if trace.first_read <= span.start and span.end <= trace.last_read)
     if not counted or run.number <= 0:
-        return None
+        return Traced(recording, trace, 0) if trace.is_cut else None
     steady = records.sampled if records.sampled and tie.is_by_a_count else run  # tracing makes the spans uneven
     return Traced(recording, trace, counted * tie.divisor(steady.recordings[0].reads, steady.number))
 
 
 def _host_of_a_process(records: Records, run: Recorded) -> list[Charge]:
+    """Of processes that ran at the same time, the longest sets the pace."""
     found: list[Charge] = []
-    for one in run.recordings:
+    overlap = not records.only_compiling and sum(one.sampled_s for one in run.recordings) > run.number
+    counted = [max(run.recordings, key=lambda one: one.sampled_s)] if overlap else run.recordings
+    for one in counted:
         found += sampled.shared_out(one, sampled.seconds_by_node(one, None), one.sampled_s * 1e6)
     if records.only_compiling:
         return [charge for charge in found if charge.kind == "compile"]
-    return [*found, Charge("process", "", (), wall_us(records, run) - sum(o.sampled_s for o in run.recordings) * 1e6)]
+    return [*found, Charge("process", "", (), wall_us(records, run) - sum(one.sampled_s for one in counted) * 1e6)]
 
 
 def _host_of_a_region(tie: Tie, run: Recorded, spans: Sequence[Span], traced: Traced | None) -> list[Charge]:

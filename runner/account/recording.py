@@ -30,7 +30,7 @@ class Place(NamedTuple):
 def short_path(file: str) -> str:
     if re.search(r"(^|/)c\w{40,}\.py$", file):
         return "generated code"
-    return re.sub(r".*/((site|dist)-packages|lib/python[\d.]+|store/\w+)/", "", file)
+    return re.sub(r".*/((site|dist)-packages|lib/python[\d.]+|store/[0-9a-f]{12,})/", "", file)
 
 
 @functools.cache

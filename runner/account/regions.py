@@ -3,6 +3,7 @@
 A number is tied to a region by its value alone. The order in which a script prints says nothing.
 """
 
+import functools
 import itertools
 import math
 import statistics
@@ -24,6 +25,7 @@ _CLOCK_ERROR_S, _LEAST_ERROR = 2e-6, 0.001  # between a logged time and the one 
 # How far a number may lie from a statistic below, since a script may drop its warm-up or take another quantile.
 _NEARLY, _NEARLY_IF_CUT = 0.03, 0.15
 _BRIEF = 0.05  # the doubt in a span that is no longer than the clock's error, and so fits any number
+_UNLIKE = 3  # times, between the quartiles of some spans
 _WHOLE = 0.005
 _TELLING = 8  # times its rounding; a number that moved this much between runs shows which region moved with it
 
@@ -33,9 +35,15 @@ class Reads(Frozen):
 
     sites: tuple[int, ...] = ()  # of each read. Sites are numbered in the order of their first reads
     times_s: tuple[float, ...] = ()
+    lines: tuple[tuple[tuple[str, int], ...], ...] = ()  # by site: the script's own, from the outermost call inwards
     rounds: dict[int, int] = Field(default_factory=dict)  # by read: how often a timer's own loop then calls the code
     elapsed: tuple[tuple[int, int, float], ...] = ()  # two reads that were CUDA events, and the GPU's time between
     counts: tuple[int, ...] = ()  # the whole numbers in the script
+    has_lost_sites: bool = False  # some were first read after the log was full
+
+    @functools.cached_property
+    def regions(self) -> dict["Region", list["Span"]]:
+        return _regions_of(self)
 
 
 class Span(NamedTuple):
@@ -93,7 +101,7 @@ class Tie:
     is_by_a_count: bool = True  # of the script's. Otherwise the number only moved with the region
 
     def spans(self, reads: Reads) -> Sequence[Span]:
-        return _STATISTICS[self.statistic][1](regions_of(reads).get(self.region, ()))
+        return _STATISTICS[self.statistic][1](reads.regions.get(self.region, ()))
 
     def seconds(self, number: float) -> float:
         """For a rate, this is the time of one item."""
@@ -101,7 +109,7 @@ class Tie:
 
     def rounds(self, reads: Reads, number: float) -> float:
         """How many times the number's own time fits into its spans, by the arithmetic that the script did."""
-        whole = _STATISTICS[self.statistic][0]([span.each_s for span in regions_of(reads)[self.region]])
+        whole = _STATISTICS[self.statistic][0]([span.each_s for span in reads.regions[self.region]])
         share = 1 / len(self.spans(reads)) if self.statistic == "total" else 1
         return whole / self.seconds(number) * share * sum(span.rounds for span in self.spans(reads))
 
@@ -129,7 +137,7 @@ class Window:
 
 def window_of(tie: Tie, reads: Reads) -> Window:
     """It leaves out a first span that the printed number does not rest on, since that may be a warm-up."""
-    region, spans = tie.region, regions_of(reads)[tie.region]
+    region, spans = tie.region, reads.regions[tie.region]
     spans = spans[tie.statistic not in ("mean", "total") and len(spans) > 2 and spans[0].rounds == 1 :]
     ends_once = all(reads.sites[span.start + 1 : span.end + 1].count(region.end) == 1 for span in spans)
     places, row, in_row, is_in_a_span, row_has_ended = {}, -1, 0, False, True
@@ -187,7 +195,7 @@ def _bursts(spans: list[Span]) -> list[list[Span]]:
     return [spans[low:high] for low, high in itertools.pairwise([0, *breaks, len(spans)])]
 
 
-def regions_of(reads: Reads) -> dict[Region, list[Span]]:
+def _regions_of(reads: Reads) -> dict[Region, list[Span]]:
     found: dict[Region, list[Span]] = {}
     for whole, every in (*_event_spans(reads), *_host_spans(reads)):
         if not (spans := [span for span in every if span.seconds > 0 and span.rounds > 0]):
@@ -227,6 +235,12 @@ def _is_in_all(region: Region, runs: Sequence[dict[Region, list[Span]]]) -> bool
     return 0 not in counts and (region.parts == 1 or len(counts) == 1)
 
 
+def _holds_several_cases(spans: Sequence[Span]) -> bool:
+    """Their median may well be the least of one case."""
+    times = sorted(span.each_s for span in spans)
+    return len(times) > 3 and times[-1 - len(times) // 4] > _UNLIKE * times[len(times) // 4]
+
+
 def tie(runs: Sequence[tuple[Reads, Value]], printed: float = math.inf) -> Tie | None:
     """The region whose time gives the number in each of these runs. They may be of two sides that time alike.
 
@@ -234,7 +248,7 @@ def tie(runs: Sequence[tuple[Reads, Value]], printed: float = math.inf) -> Tie |
     `printed` is how many numbers a run prints. One span of several is likelier the least of them than a case of
     its own, unless there is a number for each.
     """
-    regions, values = [regions_of(reads) for reads, _ in runs], [value for _, value in runs]
+    regions, values = [reads.regions for reads, _ in runs], [value for _, value in runs]
     if not all(value.value > 0 for value in values):
         return None
     numbers = [value.to(values[0].unit) for value in values]
@@ -242,6 +256,8 @@ def tie(runs: Sequence[tuple[Reads, Value]], printed: float = math.inf) -> Tie |
     nearly = _NEARLY_IF_CUT if any(len(reads.sites) >= _MOST_READS for reads, _ in runs) else _NEARLY
     common = [region for region in regions[0] if _is_in_all(region, regions)]
     is_telling = math.log(max(numbers) / min(numbers)) > _TELLING * max(rounding) or (len(common) == 1 and runs[1:])
+    if any(reads.has_lost_sites for reads, _ in runs):  # the number may be of code that the log does not hold
+        nearly, is_telling = 0, False
     counts = {1, *(count for reads, _ in runs for count in reads.counts if count > 0)}
     found: list[tuple[float, Tie]] = []
     for region, (order, (name, (statistic, _))) in itertools.product(common, enumerate(_STATISTICS.items())):
@@ -254,6 +270,7 @@ def tie(runs: Sequence[tuple[Reads, Value]], printed: float = math.inf) -> Tie |
             order + (region.parts > 1) / 2 + (region.burst is not None) + bool(region.skipped)
         ) + 1e-5 * abs(region.end - region.start)
         rarity += 1e-3 * (region.parts > printed) + _BRIEF * min(max(errors), 1)
+        rarity += 1e-3 * _holds_several_cases(spans[-1])
         for is_rate, unit_s in _readings(values[0]):
             tried = Tie(region, name, is_rate, unit_s)
             # A timer's total is its loop's length times its time for each round.

@@ -35,7 +35,7 @@ class Shift:
     @property
     def larger(self) -> Sequence[Charge]:
         """The side that spends more."""
-        return self.sides[self.lost > 0 or not self.sides[0]]
+        return self.sides[self.lost > 0] or self.sides[self.lost <= 0]
 
 
 def modules_of(charge: Charge) -> list[str]:

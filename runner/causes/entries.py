@@ -17,7 +17,7 @@ from runner.kernels.capture import Facts
 from runner.kernels.facts import changed_facts
 
 WAITS = "waits for the GPU"
-_BY_CHANCE = ("most of it in", "thread")  # facts that come from timings or from counters, and so do not repeat
+BY_CHANCE = ("most of it in", "thread")  # facts that come from timings or from counters, and so do not repeat
 _MOST_FACTS = 24
 
 
@@ -25,7 +25,7 @@ def telling_facts(sides: Sides) -> tuple[Facts, Facts]:
     """Of each side, the facts of its costliest charge among those whose facts the other side has nowhere."""
 
     def key(charge: Charge) -> tuple[object, ...]:
-        return tuple(item for item in charge.facts.items() if item[0] not in _BY_CHANCE)
+        return tuple(item for item in charge.facts.items() if item[0] not in BY_CHANCE)
 
     keys = [set(map(key, charges)) for charges in sides]
     own = [[charge for charge in sides[side] if key(charge) not in keys[1 - side]] for side in (0, 1)]

@@ -1,5 +1,6 @@
 """Find the cause of a measured change, or where one side's time goes, with the runs that this needs and no others."""
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -24,6 +25,23 @@ from runner.metrics.values import COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCES
 from runner.runs.runs import RunFailed, Runs
 
 Labels = tuple[str, str] | None
+
+
+def _or_nothing(find: Callable[[], Explanation]) -> Explanation:
+    """A fault of ours in the account must not cost the timings."""
+    try:
+        return find()
+    except (ArithmeticError, LookupError, ValueError) as error:
+        logging.getLogger(__name__).exception("no account")
+        return Explanation(finding=Finding("unknown", Message("cause_fault", error=type(error).__name__)))
+
+
+def explain(runs: Runs, comparison: Comparison) -> Explanation:
+    return _or_nothing(lambda: _explain(runs, comparison))
+
+
+def explain_alone(runs: Runs, subject: Subject, level: float) -> Explanation:
+    return _or_nothing(lambda: _explain_alone(runs, subject, level))
 
 
 def unexplained(comparison: Comparison) -> Explanation:
@@ -81,7 +99,7 @@ def _with_words(found: Explanation, first: Sequence[Message], last: Sequence[Mes
     )
 
 
-def explain_alone(runs: Runs, subject: Subject, level: float) -> Explanation:
+def _explain_alone(runs: Runs, subject: Subject, level: float) -> Explanation:
     found, capture = _finder(subject.unit)(runs, [subject], [level], None) or Explanation(), subject.first.capture
     is_compiling = found.finding and found.finding.kind == "compile"
     phase = dynamo.grown_phase(Capture(), capture) if is_compiling else None
@@ -134,7 +152,7 @@ def _cannot_see_kernels(found: Explanation, comparison: Comparison) -> bool:
     return comparison.plan.per_call and not found.executed and bool(found.finding and found.finding.kind == "host")
 
 
-def explain(runs: Runs, comparison: Comparison) -> Explanation:
+def _explain(runs: Runs, comparison: Comparison) -> Explanation:
     lead, slow = comparison.metrics[comparison.lead], int(comparison.size > 0)
     labels = (comparison.sides[0].label, comparison.sides[1].label) if comparison.compares_variants else None
     if comparison.lead == DEVICE_TIME:
@@ -158,6 +176,8 @@ def _with_remarks(comparison: Comparison, found: Explanation, slow: int) -> Expl
             if (side == slow) == (flaw.kind == "compile"):
                 return replace(found, finding=flaw)
     kind = found.finding.kind if found.finding else None
+    if kind not in (None, "compile"):  # whatever recompiled did so outside the region
+        slow_run = slow_run.model_copy(update={"recompiles": quick_run.recompiles})
     new = None if comparison.plan.is_one_process else dynamo.new_graphs(quick_run, slow_run, slower=bool(slow))
     phase = dynamo.grown_phase(quick_run, slow_run) if kind == "compile" and not new else None
     is_compiled = comparison.plan.is_one_process and "compil" in comparison.sides[slow].label

@@ -43,7 +43,7 @@ def is_on_the_device(accounts: tuple[Account, Account], measured: Measured) -> b
     """Whether the GPU sets the pace. A clock that does not wait for it may see less time than it works for."""
     slow, level = (accounts[1], measured.after) if measured.lost > 0 else (accounts[0], measured.before)
     if not slow.host:
-        return True
+        return any(account.device for account in accounts)
     if not all(account.device or (account.traced and account.traced.is_whole) for account in accounts if account.whole):
         return False
     gained = (accounts[1].busy_us - accounts[0].busy_us) / measured.lost

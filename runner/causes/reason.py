@@ -8,7 +8,7 @@ from runner.account.account import Account
 from runner.account.traced import THE_GPU
 from runner.causes import thresholds
 from runner.causes.difference import Shift
-from runner.causes.entries import WAITS, amounts_of, calls_of
+from runner.causes.entries import BY_CHANCE, WAITS, amounts_of, calls_of
 from runner.causes.finding import Finding
 from runner.causes.kernels import Group
 from runner.formats.accounts import Entry, Fact
@@ -16,7 +16,6 @@ from runner.formats.message import Message
 from runner.formats.report import CauseKind
 
 _MOST_NAMED, _MOST_FACTS, _A_FEW_BYTES = 2, 3, 1024
-_NO_EVIDENCE = ("most of it in", "thread")
 _TOLD_ALONE = ("inputs", "bytes", "failed guard", "imports", "command", "thread", "alignment", "sizes", WAITS)
 _FOLLOW_FROM_THE_KERNEL = ("tile", "block", "grid", "shared memory", "instructions")
 
@@ -39,7 +38,7 @@ class Item:
     @property
     def has_evidence(self) -> bool:
         """Something other than its time has changed, and the machine's noise cannot do that."""
-        has_facts = any(fact.name not in _NO_EVIDENCE for fact in self.entry.facts)
+        has_facts = any(fact.name not in BY_CHANCE for fact in self.entry.facts)
         return has_facts or self.is_recounted or self.is_edited or self.shift.group is not None
 
     @property

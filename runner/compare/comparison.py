@@ -37,6 +37,12 @@ class Comparison:
     def plan(self) -> Plan:
         return self.series[0].plan
 
+    @property
+    def swapped(self) -> "Comparison":
+        series = tuple(one.swapped for one in self.series)
+        profiled = self.profiled and self.profiled[::-1]
+        return Comparison(self.first[::-1], series, profiled, self.device_work[::-1], self.about_builds)
+
     def with_series(self, series: Series) -> "Comparison":
         return replace(self, series=(*self.series, series))
 

@@ -147,7 +147,7 @@ def worth_knowing(series: Sequence[Series], metrics: dict[str, Metric], runs: Se
         yield Message("probe_kept_out")
     if _never_varied(series[0], key):
         yield objections.NeverVaried(plan.metrics[key].name).message
-    if errors := frozenset.intersection(*(run.errors for run in runs)):
+    if not runs[0].late_failure and (errors := frozenset.intersection(*(run.errors for run in runs))):
         yield Message("traceback_on_both_sides", error=min(errors))
     if any(run.capture.compiled_by_inductor and not run.capture.modules for run in runs[:2]):
         yield Message("code_not_captured")

@@ -14,14 +14,12 @@ from runner.compare.series import Pair, Series, settle
 from runner.compare.shortcuts import settle_further, settle_quickly, shortcuts_for
 from runner.formats.events import Stage
 from runner.formats.message import Message
-from runner.formats.problem import Problem, SideName, Stopped
+from runner.formats.problem import SideName, Stopped
 from runner.formats.report import Role
 from runner.formats.units import in_us
-from runner.metrics import labels
 from runner.metrics.roles import is_about_compiling
 from runner.metrics.values import BUILT_IN, COMPILE_TIME, DEVICE_TIME, PROCESS_TIME
 from runner.runs.request import RunRequest, Side
-from runner.runs.run import Run
 from runner.runs.runs import RunFailed, Runs
 
 
@@ -44,12 +42,7 @@ def compare(runs: Runs, sides: tuple[Side, Side], asked: Asked) -> Comparison:
     """A job that is stopped once both first runs are made still gets the comparison so far."""
     first = _first_runs(runs, sides)
     try:
-        if sides[0].variant.is_labelled:
-            sides = _with_picks(sides, first[0])
-            first, asked = (
-                _first_runs(runs, sides),
-                replace(asked, about_compile_time=False, metric=None, are_labelled=True),
-            )
+        asked = replace(asked, about_compile_time=False, metric=None, better=None) if sides[0].picks else asked
         plan = plan_for(first, asked)
         return _measured(
             runs, Comparison(first, (Series(sides, _for_one_process(plan) if sides[0].picks else plan),)), asked
@@ -58,19 +51,6 @@ def compare(runs: Runs, sides: tuple[Side, Side], asked: Asked) -> Comparison:
         raise Failed(sides, [RunFailed(sides[missing.side], missing.message, first[missing.side].log)]) from missing
     except RunFailed as failed:
         raise Failed(sides, [failed]) from failed
-
-
-def _with_picks(sides: tuple[Side, Side], run: Run) -> tuple[Side, Side]:
-    """A label is replaced by what the run printed, where the thread had other words for it."""
-    if not (picks := labels.picks_for(run.values, (sides[0].variant.label, sides[1].variant.label))):
-        printed = [value.name for key, value in run.values.items() if key not in BUILT_IN]
-        raise Problem("labels_not_found", labels=[side.label for side in sides], printed=printed[:8])
-    names = ([run.values[key].name for key in own] for own in picks)
-    before, after = (
-        Side(side.build, side.variant.model_copy(update={"label": side.label if own[1:] else own[0]}), keys)
-        for side, keys, own in zip(sides, picks, names, strict=True)
-    )
-    return before, after
 
 
 def _for_one_process(plan: Plan) -> Plan:

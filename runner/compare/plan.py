@@ -36,7 +36,6 @@ class Asked:
     better: Better | None = None
     about_compile_time: bool = False
     can_fork: bool = False
-    are_labelled: bool = False  # the sides are two timings of one run, so there is no process time to fall back on
 
 
 class MissingMetric(Exception):
@@ -113,9 +112,7 @@ def _printed(first: tuple[Run, Run]) -> list[Values]:
     before, after = ({key: value for key, value in run.values.items() if key not in BUILT_IN} for run in first)
     for key in [key for key, value in before.items() if not value.sure and key in after][:_MOST_BARE_NUMBERS]:
         sides = [(run.reads, run.values[key]) for run in first]
-        is_one_run = first[0].reads == first[1].reads
-        ties = [tie([side]) for side in sides] if is_one_run else [tie(sides)]
-        if all(ties) and (found := ties[0]):
+        if found := tie(sides[: 1 if first[0].reads == first[1].reads else 2]):
             shown = {"sure": True, "better": "higher" if found.is_rate else "lower"}
             before[key], after[key] = (side[key].model_copy(update=shown) for side in (before, after))
     has_units = any(value.unit for value in before.values())  # then a tool's setting, such as `min_time=1`, is none
@@ -149,7 +146,7 @@ def plan_for(first: tuple[Run, Run], asked: Asked) -> Plan:
     before, after = _printed(first)
     either = {**after, **before}
     roles = labels.roles(either, about_compile_time=asked.about_compile_time)
-    if not (asked.better or asked.are_labelled):  # nothing has shown that such a number is a time or a rate
+    if not asked.better:  # nothing has shown that such a number is a time or a rate
         roles |= {key: "info" for key, value in either.items() if not value.sure}
     metrics = {
         key: value

@@ -1,10 +1,9 @@
 """The runs that are recorded for an account: how they are asked for, and what is kept of them."""
 
-import math
 from dataclasses import dataclass, replace
 
 from runner.account.account import Recorded, Records
-from runner.account.regions import Tie, regions_of, tie, window_of
+from runner.account.regions import Tie, tie, window_of
 from runner.formats.units import factor
 from runner.metrics.values import BUILT_IN, Value
 from runner.runs.request import Mode, Recorder, RunRequest, Shortcut, Side
@@ -42,7 +41,7 @@ class Subject:
     def tie(self, *runs: Run) -> Tie | None:
         """Each further run rules out regions that fit by chance. The last one is enough if they disagree."""
         seen = [(run.reads, value) for run in runs if (value := self.value(run)) and run.reads.sites]
-        printed = math.inf if self.side.picks else len(self.first.values.keys() - {*BUILT_IN})
+        printed = max(len(self.first.numbers), len(self.first.values.keys() - {*BUILT_IN}))
         return (tie(seen, printed) or tie(seen[-1:], printed)) if seen and runs[-1].reads.sites else None
 
     def request(self, mode: Mode) -> RunRequest:
@@ -58,7 +57,7 @@ class Subject:
         """`like` is a run with that tie. The account does without a trace that fails."""
         request, span_s = self.request("traced"), self.first.capture.script.timed_s
         assert request.recorder
-        if found and found.region in regions_of(self.first.reads):  # so that a trace made for the verdict serves again
+        if found and found.region in self.first.reads.regions:  # so that a trace made for the verdict serves again
             like = self.first
         window = window_of(found, like.reads) if found else None
         recorder = replace(request.recorder, window=window, limit_s=round(_TRACED_FOR_S + _TIMES_AS_LONG * span_s))

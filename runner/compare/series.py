@@ -60,6 +60,12 @@ class Series:
         ]
 
     @property
+    def swapped(self) -> "Series":
+        pairs, fresh = (tuple(pair[::-1] for pair in own) for own in (self.pairs, self.fresh_pairs))
+        shortcuts = self.shortcuts and self.shortcuts[::-1]
+        return replace(self, sides=self.sides[::-1], shortcuts=shortcuts, pairs=pairs, fresh_pairs=fresh)
+
+    @property
     def shares_parents(self) -> bool:
         return self.pairs_per_parent > 1
 

@@ -3,10 +3,11 @@
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, SerializerFunctionWrapHandler, ValidationError, field_validator, model_serializer
 
 from runner.formats.problem import Problem
 from runner.formats.stored import Document, Migrations, Strict, unchanged, upgraded
+from runner.formats.units import dimension
 
 FORMAT = 3
 MOST_CANDIDATES = 6
@@ -51,7 +52,6 @@ class Variant(Strict):
 
     label: str = ""
     command: str | None = None
-    is_labelled: bool = False  # it is one of the timings that the repro prints, and `label` says which
 
 
 class Span(Strict):
@@ -86,7 +86,15 @@ class Terminal(Strict):
     root: str = ""  # of the work tree, as an absolute path
 
 
-class Measure(Strict):
+class _Question(Strict):
+    kind: str
+
+    @model_serializer(mode="wrap")
+    def _with_its_kind(self, write: SerializerFunctionWrapHandler) -> Document:
+        return {"kind": self.kind, **write(self)}
+
+
+class Measure(_Question):
     """Time one revision, and explain nothing."""
 
     kind: Literal["measure"] = "measure"
@@ -94,26 +102,28 @@ class Measure(Strict):
     lists_code: bool = False  # whether the report also has the functions that the repro executed
 
 
-class Compare(Strict):
+class Compare(_Question):
     """Compare two revisions, and explain the difference."""
 
     kind: Literal["compare"] = "compare"
     ends: Span
 
 
-class Versus(Strict):
+class Versus(_Question):
     """Compare two ways to run one revision, or else what is installed."""
 
     kind: Literal["versus"] = "versus"
     variants: tuple[Variant, Variant]
     revision: Revision | None = None
+    is_ordered: bool = True  # otherwise the one that runs faster becomes `before`
 
 
-class Search(Strict):
-    """Find a slowdown and its culprits. With nothing to compare, it shows where the time goes."""
+class Search(_Question):
+    """Find a slowdown and its culprits. Failing that, compare the timings of one run, or show where the time goes."""
 
     kind: Literal["search"] = "search"
     ends: Span | None = None
+    revision: Revision | None = None  # to run where there are no ends, in place of what is installed
     suspects: tuple[Suspect, ...] = ()
     candidates: tuple[Revision, ...] = Field(default=(), max_length=MOST_CANDIDATES)  # for ends, chosen by timing them
     called_fast: tuple[Revision, ...] = ()  # the candidates that the thread says are fast
@@ -123,19 +133,57 @@ class Search(Strict):
 Question = Measure | Compare | Versus | Search
 
 
+class Figure(Strict):
+    """A timing that a reporter wrote. It is never a measurement."""
+
+    name: str
+    value: float = Field(gt=0)
+    unit: str | None = None
+    better: Better = "lower"
+
+    @property
+    def cost(self) -> float:
+        return (self.value * dimension(self.unit)[1]) ** (1 if self.better == "lower" else -1)
+
+
+class Claim(Strict):
+    """What a thread says. It ranks what to compare, and the runs decide."""
+
+    slow: str = ""  # its words for the slow way
+    fast: str = ""  # and for the fast one, where it says outright that one is slower than the other
+    ratio: float | None = Field(default=None, gt=1)
+    figures: tuple[Figure, ...] = ()
+    is_about_a_gpu: bool = False
+
+
+class Proposal(Strict):
+    """Another reading of a thread. One without a repro is only offered to the reader."""
+
+    title: str
+    options: str  # that choose it in a command
+    remarks: tuple[str, ...] = ()
+    repro: Repro | None = None
+    question: Question = Field(default=Search(), discriminator="kind")
+    expects: Expectation = "regression"
+
+
 def _with_a_question(job: Document) -> Document:
     """Format 2 said what it asked by a flag or a key of its own for each kind of job."""
     asked = {key: job[key] for key in (*Search.model_fields, "variants", "lists_code") if job.get(key)}
     revision = {"revision": asked["ends"]["after"]} if "ends" in asked else {}
+    timings = [variant.get("label", "") for variant in asked.get("variants", ()) if variant.get("is_labelled")]
     if job.get("only_measures"):
         question = {"kind": "measure", "revision": {}, **revision, "lists_code": "lists_code" in asked}
+    elif timings:
+        question = {"kind": "search", **revision}
     elif "variants" in asked:
-        question = {"kind": "versus", "variants": asked["variants"], **revision}
+        variants = [{key: value for key, value in one.items() if key != "is_labelled"} for one in asked["variants"]]
+        question = {"kind": "versus", "variants": variants, **revision}
     else:
         question = {"kind": "compare" if asked.keys() == {"ends"} and not job.get("search") else "search", **asked}
     old = {*Search.model_fields, "variants", "lists_code", "only_measures", "search"}
     kept = {key: value for key, value in job.items() if key not in old}
-    return kept | {"question": question, "expects": job.get("question", "regression")}
+    return kept | {"question": question, "expects": job.get("question", "regression"), "timings": timings or None}
 
 
 MIGRATIONS: Migrations = {1: unchanged, 2: _with_a_question}
@@ -147,6 +195,11 @@ class Job(Strict):
     repro: Repro
     question: Question = Field(discriminator="kind")
     expects: Expectation = "regression"
+    claim: Claim = Claim()
+    timings: tuple[str, str] | None = None  # the names of two that one run prints, which are to be compared
+    title: str = ""  # of the reading of its thread that it follows
+    remarks: tuple[str, ...] = ()  # on that reading
+    others: tuple[Proposal, ...] = ()  # tried in turn, if it does not run or has nothing to compare
     held: Held | None = None
     terminal: Terminal | None = None
     metric: str | None = None
@@ -160,7 +213,7 @@ class Job(Strict):
     @property
     def ends(self) -> Span | None:
         """The revisions of its two sides, if it names them. They are the same where it runs only one."""
-        if isinstance(self.question, Compare | Search):
+        if isinstance(self.question, Compare) or (isinstance(self.question, Search) and self.question.ends):
             return self.question.ends
         return Span(before=revision, after=revision) if (revision := self.question.revision) else None
 
@@ -176,9 +229,14 @@ class Job(Strict):
     def suspects(self) -> tuple[Suspect, ...]:
         return self.search.suspects if self.search else ()
 
+    @property
+    def readings(self) -> list["Job"]:
+        """The job itself, and then one for each of its other proposals that can run."""
+        fields = ("title", "remarks", "repro", "question", "expects")
+        return [self, *(self.model_copy(update={k: getattr(p, k) for k in fields}) for p in self.others if p.repro)]
+
     def document(self) -> Document:
-        fields = self.model_dump(mode="json", exclude_defaults=True)
-        return {"format": FORMAT, **fields, "question": {"kind": self.question.kind, **fields["question"]}}
+        return {"format": FORMAT, **self.model_dump(mode="json", exclude_defaults=True)}
 
     @classmethod
     def load(cls, document: Document) -> Self:

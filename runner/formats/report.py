@@ -7,7 +7,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, mod
 
 from runner.formats.accounts import Exhibits, MemoryAccount, TimeAccount
 from runner.formats.faults import Fault, kind_of
-from runner.formats.job import Better, Expectation, Repro
+from runner.formats.job import Better, Expectation, Figure, Repro
 from runner.formats.problem import Problem, SideName, StopReason
 from runner.formats.stored import Document, Frozen, Migrations, unchanged, upgraded
 from runner.formats.text import redact, redact_document
@@ -165,11 +165,26 @@ class Slowdown(Frozen):
     ratio: float = Field(gt=1)  # of cost
 
 
+class Claimed(Frozen):
+    """What the thread says of the two sides."""
+
+    is_sure: bool = True  # that it calls `after` the slow one
+    ratio: float | None = None  # of their costs
+    figures: tuple[Figure, Figure] | None = None  # the reporter's own
+    metric: str | None = None  # that those are of
+
+
+class OtherReading(Frozen):
+    title: str
+    options: str  # that choose it in a command
+
+
 class BuildUsed(Frozen):
     side: SideName
     kind: BuildKind
     variant: str | None = None
     command: str | None = None  # the variant's, where it has one of its own
+    is_printed: bool = True  # the name of a variant without a command, as against one taken from its source
     commit: str | None = None
     version: str | None = None
     wheel: str | None = None
@@ -210,7 +225,7 @@ class Diff(Frozen):
 
 
 class Report(Frozen):
-    format: int = 1  # it is written as the oldest format that holds this report
+    format: int = FORMAT
     verdict: Verdict
     metrics: tuple[Metric, ...] = ()
     measurements: tuple[Measurement, ...] = ()
@@ -232,6 +247,9 @@ class Report(Frozen):
     stopped: StopReason | None = None  # why the job ended before its work did
     host_bound: bool = False  # no change was seen, and the GPU works for under half of the printed time
     question: Expectation = "regression"
+    claim: Claimed | None = None
+    reading: int = 0  # which of its job's readings ran
+    other_readings: tuple[OtherReading, ...] = ()
     repo: str | None = None
     repro: Repro | None = None
     suspects: tuple[SuspectOutcome, ...] = ()
@@ -255,8 +273,7 @@ class Report(Frozen):
     def _write_measurements(self, write: SerializerFunctionWrapHandler) -> Document:
         document: Document = write(self)
         measurements = document.pop("measurements", None)
-        is_new = self.verdict == "measured" or any(build.kind == "installed" or build.variant for build in self.builds)
-        return document | {"format": 2 if is_new else 1} | ({"metrics": measurements} if measurements else {})
+        return document | {"format": FORMAT} | ({"metrics": measurements} if measurements else {})
 
     @property
     def compares_variants(self) -> bool:

@@ -15,11 +15,12 @@ from runner.compare.comparison import Comparison
 from runner.compare.measure import Failed, compare
 from runner.compare.plan import MissingMetric
 from runner.formats.events import Stage
-from runner.formats.job import Revision, Span, Variant
+from runner.formats.job import Revision, Span, Variant, Versus
 from runner.formats.message import Message
 from runner.formats.problem import Problem, Stopped
 from runner.investigation import unmeasured
 from runner.investigation.bench import Bench
+from runner.investigation.one_run import Chosen, choose
 from runner.investigation.one_side import OneSide, measure_alone
 from runner.investigation.packages import WithPackages
 from runner.runs.request import Side
@@ -73,29 +74,35 @@ def compare_span(
         return _with_native_code(bench, ends)
 
 
-def measure_revision(bench: Bench, revision: Revision) -> OneSide:
-    """Measure one revision, with nothing to compare it with."""
+def measure_revision(bench: Bench, revision: Revision) -> OneSide | tuple[Chosen, ComparedSpan]:
+    """Run one revision. A thread's timings are compared with each other, where it prints several."""
     span, errors = Span(before=revision, after=revision), list[Problem | Failed]()
     bench.runs.tell(Stage(Message("measuring")))
     with bench.runs.budget.stage("ends"):
         for bare in _recipes_for(bench, span, None, False):
             try:
-                return _installing(
-                    bench, functools.partial(_alone_by, bench, WithPackages(bare, bench.recipes.packages), revision)
-                )
+                recipe = WithPackages(bare, bench.recipes.packages)
+                return _installing(bench, functools.partial(_alone_by, bench, recipe, span))
             except (Problem, Failed) as error:
                 errors.append(error)
     raise next(iter(errors), Problem("no_repository"))
 
 
-def _alone_by(bench: Bench, recipe: Recipe, revision: Revision) -> OneSide:
-    side = Side(recipe.make(revision), Variant())
+def _alone_by(bench: Bench, recipe: WithPackages, span: Span) -> OneSide | tuple[Chosen, ComparedSpan]:
+    side = Side(recipe.make(span.after), Variant())
     try:
+        if bench.job.search and (chosen := choose(bench, side)):
+            found = compare(bench.runs, chosen.sides, bench.asked)
+            return chosen, ComparedSpan(span, recipe, found if chosen.claimed.is_sure else _faster_first(found), ())
         return measure_alone(bench.runs, side, bench.asked, bench.job.question)
     except MissingMetric as missing:
         raise Failed((replace(side), side), [RunFailed(side, missing.message, "")]) from missing
     except RunFailed as failed:
         raise Failed((replace(side), side), [failed]) from failed
+
+
+def _faster_first(found: Comparison) -> Comparison:
+    return found.swapped if found.verdict_before_objections == "faster" else found
 
 
 def _recipes_for(bench: Bench, span: Span, wheel_version: str | None, by_wheels_first: bool) -> Iterator[Recipe]:
@@ -147,7 +154,9 @@ def _by_recipe(bench: Bench, span: Span, recipe: WithPackages) -> ComparedSpan:
 
     def attempt() -> ComparedSpan:
         sides = Side(recipe.make(span.before), variants[0]), Side(recipe.make(span.after), variants[1])
-        return _with_objections(bench, span, recipe, compare(bench.runs, sides, bench.asked))
+        found, question = compare(bench.runs, sides, bench.asked), bench.job.question
+        is_open = isinstance(question, Versus) and not question.is_ordered
+        return _with_objections(bench, span, recipe, _faster_first(found) if is_open else found)
 
     return _installing(bench, attempt)
 

@@ -9,6 +9,7 @@ from runner.formats.job import Repro, Span
 from runner.formats.problem import Problem
 from runner.formats.report import SuspectOutcome
 from runner.investigation.ends import ComparedSpan
+from runner.investigation.one_run import Chosen
 from runner.investigation.one_side import OneSide
 from runner.search.found import OpenRange, SearchFinding, SearchResults
 
@@ -62,7 +63,17 @@ class Unsearched:
 
 
 Finding = (
-    Repro | Ends | Compared | NotRun | OneSide | Explained | HasACulprit | WonBack | Unsearched | SuspectOutcome
+    Repro
+    | Ends
+    | Compared
+    | NotRun
+    | OneSide
+    | Chosen
+    | Explained
+    | HasACulprit
+    | WonBack
+    | Unsearched
+    | SuspectOutcome
 ) | SearchFinding
 
 

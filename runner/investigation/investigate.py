@@ -27,6 +27,8 @@ from runner.investigation.findings import (
     WonBack,
 )
 from runner.investigation.newest import try_newest
+from runner.investigation.one_run import Chosen
+from runner.investigation.one_side import OneSide
 from runner.search.found import FirstSlow, Left, OpenRange, Refuted, amended
 from runner.search.landings import other_landing
 
@@ -47,6 +49,7 @@ class Investigation:
     def __init__(self, bench: Bench, log: Log) -> None:
         self._bench, self._log, self._blame = bench, log, Blame(bench, log)
         self._job, self._repository = bench.job, bench.project.repository
+        self._ran: list[Revision] = []  # the candidates that did, oldest first
 
     @property
     def _found(self) -> Results:
@@ -74,6 +77,9 @@ class Investigation:
                 self._investigate(suspect)
         if not self._is_slower:
             self._try_candidates(question)
+        if not (question.ends or question.suspects or self._found.compared):
+            self._measure_alone([question.revision] if question.revision else [*self._ran[-1:], Revision()])
+            return
         found = self._found
         if question.checks_newest and self._is_slower and found.headline and found.headline == found.ends:
             with self._bench.runs.budget.stage("newest"), suppress(Problem):
@@ -85,7 +91,7 @@ class Investigation:
         return any(ends.comparison.verdict == "slower" for ends in self._found.compared.values())
 
     def _try_candidates(self, question: Search) -> None:
-        """The thread's wording was only a hint, so let the timings choose the ends. Failing that, measure one side."""
+        """The thread's wording was only a hint, so let the timings choose the ends."""
         hinted = question.ends
         in_hint = [hinted.before, hinted.after] if hinted else []
         others = [revision for revision in question.candidates if revision not in in_hint]
@@ -103,8 +109,7 @@ class Investigation:
                 self._log.add(Ends(hinted, drops=chosen), *([] if compared else [Message("never_faster")]))
         elif was_faster:
             self._log.add(Message("claim_reversed", hinted=hinted))
-        if not (hinted or question.suspects or self._found.compared):
-            self._measure_alone([*(choice.ran[-1:] if choice else []), Revision()])
+        self._ran = choice.ran if choice else []
 
     def _keep_chosen_ends(self, chosen: Span, question: Search) -> None:
         """They show the slowdown, so the thread's own ends are dropped. The reply says where the thread was wrong."""
@@ -120,10 +125,17 @@ class Investigation:
         """Measure the first of them that runs. The empty revision is what the measured environment has installed."""
         for revision in revisions:
             try:
-                self._log.add(measure_revision(self._bench, revision))
+                found = measure_revision(self._bench, revision)
+                self._log.add(found) if isinstance(found, OneSide) else self._follow_timings(*found)
                 return
             except (Problem, Failed) as error:
                 self._log.add(NotRun(NO_REVISION, error))
+
+    def _follow_timings(self, chosen: Chosen, compared: ComparedSpan) -> None:
+        self._log.add(chosen, Ends(compared.span), Compared(compared.span, compared))
+        self._bench.runs.budget.check_stopped()
+        if compared.comparison.verdict in ("slower", "faster"):
+            self._explanation(compared.span)
 
     def _investigate(self, span: Span) -> None:
         try:

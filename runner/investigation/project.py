@@ -167,6 +167,8 @@ class Project:
         timeout_s = self._job.timeout_s or self._settings.timeout_s
         own_path = self._job.terminal.python_path if self._job.terminal else ()
         plain = Setup(self.repro.command, timeout_s, extras, own_path=own_path, can_fork=self.can_fork)
+        search = self._job.search
+        plain = replace(plain, is_lenient=bool(search and not (search.ends or search.suspects)))
         if self._job.terminal and self._job.terminal.root:
             plain = replace(plain, work_tree=WorkTree.of(self._job.terminal.root, {*self._paths, *self.repro.files}))
         if self._held_files is None:

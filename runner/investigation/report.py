@@ -1,7 +1,7 @@
 """From a job's findings to its report. Their messages become sentences here."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from runner.formats.problem import Problem, SideName, StopReason
 from runner.formats.report import (
     BuildUsed,
     Cause,
+    Claimed,
     Culprit,
     Dependency,
     Failure,
@@ -32,9 +33,11 @@ from runner.formats.report import (
     SuspectOutcome,
 )
 from runner.investigation.findings import Results, Unsearched
+from runner.investigation.one_run import Chosen
 from runner.investigation.one_side import OneSide
 from runner.metrics.values import PROCESS_TIME
 from runner.runs.request import Side
+from runner.runs.run import Run
 from runner.search import hunks
 from runner.search.found import Confirmed, FirstSlow, MissedGain, OpenRange
 
@@ -63,7 +66,7 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
     common: dict[str, Any] = {"runs": runs, "repro": [job.repro, *found.of(Repro)][-1], "stopped": stopped}
     notes, comparison = found.of(Message), _headline(found, job)
     if (alone := found.of(OneSide)) and method:
-        return _of_one_side(alone[-1], notes, method, common)
+        return _of_one_side(alone[-1], [*_about_the_first_run(alone[-1].first, job), *notes], method, common)
     if not (found.headline and comparison and comparison.deciding and method):
         error = found.errors.get(None) or (None if comparison else next(iter(found.errors.values()), None))
         return Report(notes=_sentences(notes), **common, **_without_timings(error, stopped))
@@ -82,6 +85,7 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
     notes += [*_about_the_runs(comparison), *(culprit.later for culprit in found.everyone if culprit.later)]
     notes += [*_not_compared(found), *([Message("stopped", reason=stopped)] if stopped and not ranges else [])]
     notes += [Message("also_open", range=other) for other in ranges[1:3]]
+    notes, chosen = [*_about_the_first_run(comparison.first[1], job), *notes], found.of(Chosen)
     facts = {
         "pairs": len(series.pairs),
         "repeated_pairs": series.repeated,
@@ -100,7 +104,9 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
         newest=tuple(found.of(Newest)),
         searches=tuple(found.of(Searched)),
         range=next(iter(ranges), None),
-        builds=_builds(comparison.sides),
+        builds=_builds(comparison.sides, are_printed=all(one.are_printed for one in chosen)),
+        claim=_claim(chosen, comparison, job),
+        other_readings=chosen[-1].others if chosen else (),
         reason=" ".join(_sentences([objection.message for objection in reasons])) or None,
         objections=tuple(dict.fromkeys(objection.kind for objection in reasons)),
         host_bound=comparison.is_host_bound,
@@ -110,6 +116,24 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
         method=method.model_copy(update=facts),
         **common,
     )
+
+
+def _claim(chosen: Sequence[Chosen], comparison: Comparison, job: Job) -> Claimed | None:
+    """The sides may have been swapped since they were chosen."""
+    if not chosen:
+        is_comparable = job.expects == "regression" and (comparison.on_gpu or not job.claim.is_about_a_gpu)
+        return Claimed(ratio=job.claim.ratio) if job.claim.ratio and is_comparable else None
+    found = chosen[-1].claimed
+    if comparison.sides == chosen[-1].sides or not (found.figures and found.ratio):
+        return found
+    return found.model_copy(update={"figures": found.figures[::-1], "ratio": 1 / found.ratio})
+
+
+def _about_the_first_run(run: Run, job: Job) -> Iterator[Message]:
+    if run.late_failure:
+        yield Message("failed_late", facts=run.late_failure.facts)
+    if job.claim.is_about_a_gpu and run.capture.peak_device_bytes is None:
+        yield Message("ran_without_a_gpu")
 
 
 def _of_one_side(alone: OneSide, notes: list[Message], method: Method, common: dict[str, Any]) -> Report:
@@ -169,13 +193,14 @@ def _without_timings(error: Problem | Failed | None, stopped: StopReason | None)
     return {"verdict": "inconclusive", "reason": reason, "objections": ("cut_short",)}
 
 
-def _builds(sides: tuple[Side, Side]) -> tuple[BuildUsed, ...]:
+def _builds(sides: tuple[Side, Side], *, are_printed: bool = True) -> tuple[BuildUsed, ...]:
     return tuple(
         BuildUsed(
             side=name,
             kind=build.kind,
             variant=side.variant.label or None,
             command=side.variant.command,
+            is_printed=are_printed,
             wheel=build.wheel,
             exact=build.exact,
             lock=dict(build.lock),

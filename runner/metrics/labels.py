@@ -1,21 +1,77 @@
-"""Find two variants among the timings that one run printed, from the words that a thread has for them."""
+"""Pair the timings that one run printed, and set them against what a thread claims."""
 
 import itertools
+import math
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
+from runner.formats.job import Better, Claim, Figure
+from runner.formats.report import Claimed
 from runner.formats.units import dimension
-from runner.metrics import roles
-from runner.metrics.values import BUILT_IN, Values
+from runner.metrics.values import Values
 
-Picks = dict[str, str]  # from the key of a printed metric, to the name that it has in common with the other variant's
-_MOST_COMPARED = 80
+_MOST_COMPARED, _MOST_CASES = 80, 20
 _STEM = 5  # letters; `compile` is the same word as `compiled`
+_TOKEN = re.compile(r"[^\W_]+|[^\w\s]")
+_FILLER = frozenset(
+    [
+        "the",
+        "a",
+        "an",
+        "is",
+        "are",
+        "and",
+        "or",
+        "of",
+        "in",
+        "on",
+        "for",
+        "with",
+        "than",
+        "to",
+        "it",
+        "as",
+        "code",
+        "case",
+        "time",
+        "took",
+        "py",
+        "python",
+        "mode",
+        "much",
+        "x",
+        "y",
+        "s",
+    ]
+)
+_CLEAR_GAP = 1.2  # between two of the reporter's figures, for them to make a claim
+
+
+class Pick(NamedTuple):
+    name: str  # that it has in common with the other side's
+    better: Better
+
+
+Picks = Mapping[str, Pick]  # by the key of a printed number
+
+
+@dataclass(frozen=True)
+class Timing:
+    name: str
+    cost: float = 1  # higher is worse
+    key: str = ""
+    kind: str = "time"  # its unit's dimension
+    better: Better = "lower"
+    source: str = ""  # the comment and the statement of its region
+    is_aside: bool = False  # a warm-up, a set-up or a total of others
+    is_printed: bool = True  # its name, so that `metric=` finds it
 
 
 def words_of(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", text.lower())
+    return re.findall(r"[^\W_]+|@", text.lower())
 
 
 def overlap(words: Iterable[str], text: str) -> int:
@@ -34,36 +90,147 @@ def overlap(words: Iterable[str], text: str) -> int:
 
 
 def _stem(word: str) -> str:
-    return word[:_STEM] if word.isalpha() else word
+    return {"np": "numpy", "pytorch": "torch"}.get(word) or (word[:_STEM] if word.isalpha() else word)
 
 
-def picks_for(values: Values, labels: tuple[str, str]) -> tuple[Picks, Picks] | None:
-    """Names that differ in the same words form one comparison, as two columns of a table do."""
-    printed = {key: value for key, value in values.items() if key not in BUILT_IN and not value.mean_of}
-    best = min(map(roles.rank, printed.values()), default=0)
-    names = {key: words_of(value.name) for key, value in printed.items() if roles.rank(value) == best}
-    groups: dict[tuple[frozenset[str], frozenset[str]], list[tuple[str, str]]] = defaultdict(list)
-    for one, other in itertools.permutations([*names][:_MOST_COMPARED], 2):
-        if dimension(values[one].unit)[0] == dimension(values[other].unit)[0]:
-            own = frozenset(names[one]) - set(names[other]), frozenset(names[other]) - set(names[one])
-            groups[own].append((one, other))
-
-    def score(own: tuple[frozenset[str], frozenset[str]]) -> tuple[int, int, int]:
-        found = [overlap(words, label) for words, label in zip(own, labels, strict=True)]
-        return sum(map(bool, found)), sum(found), -sum(map(len, own))
-
-    chosen = max(groups, key=score, default=None)
-    if not chosen or (len(names) > 2 and score(chosen)[0] < sum(map(bool, chosen))):
-        return None
-    shared = [" ".join(word for word in names[one] if word not in chosen[0]) for one, _ in groups[chosen]]
-    shared = [
-        name if len(shared) > 1 and name else "time" if values[one].better == "lower" else "speed"
-        for name, (one, _) in zip(shared, groups[chosen], strict=True)
-    ]
-    before, after = (dict(zip(keys, shared, strict=True)) for keys in zip(*groups[chosen], strict=True))
-    return before, after
+def own_words(one: str, other: str) -> tuple[set[str], set[str]]:
+    mine, theirs = set(words_of(one)) - _FILLER, set(words_of(other)) - _FILLER
+    return mine - theirs, theirs - mine
 
 
-def picked(values: Values, picks: Mapping[str, str]) -> Values:
+def leanings(one: str, other: str, claim: Claim) -> list[int]:
+    """For each of two ways: above 0 if the claim uses its own words for the slow way, and below 0 for the fast."""
+    return [overlap(words, claim.slow) - overlap(words, claim.fast) for words in own_words(one, other)]
+
+
+def _own_tokens(one: str, other: str) -> tuple[str, ...]:
+    return tuple((Counter(_TOKEN.findall(one)) - Counter(_TOKEN.findall(other))).elements())
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Two ways, in one case or in several, as two columns of a table are. The first is the `before` side."""
+
+    pairs: tuple[tuple[Timing, Timing], ...]
+
+    @property
+    def widest(self) -> tuple[Timing, Timing]:
+        return max(self.pairs, key=lambda pair: abs(math.log(pair[1].cost / pair[0].cost)))
+
+    @property
+    def swapped(self) -> "Pairing":
+        return Pairing(tuple((other, one) for one, other in self.pairs))
+
+    @property
+    def texts(self) -> tuple[str, str]:
+        one, other = (f"{timing.name} {timing.source}" for timing in self.pairs[0])
+        return one, other
+
+    def _own_span(self, pair: tuple[Timing, Timing]) -> slice:
+        own = _own_tokens(pair[0].name, pair[1].name)
+        found = [token for token in _TOKEN.finditer(pair[0].name) if token[0] in own]
+        return slice(found[0].start(), found[-1].end()) if found else slice(0, 0)
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        one, other = pair = self.pairs[0]
+        if not self.pairs[1:]:
+            return one.name, other.name
+        mine, theirs = one.name[self._own_span(pair)], other.name[self._own_span((other, one))]
+        return mine or f"without {theirs}", theirs or f"without {mine}"
+
+    @property
+    def picks(self) -> tuple[Picks, Picks]:
+        names = ["time" if self.pairs[0][0].better == "lower" else "speed"]
+        if self.pairs[1:]:
+            spans = ((one.name, self._own_span((one, other))) for one, other in self.pairs)
+            names = [" ".join(f"{name[: own.start]} {name[own.stop :]}".split()).strip(" /:,-") for name, own in spans]
+            names = names if len({*names} - {""}) == len(names) else [one.name for one, _ in self.pairs]
+        before, after = (
+            {timing.key: Pick(name, timing.better) for timing, name in zip(side, names, strict=True)}
+            for side in zip(*self.pairs, strict=True)
+        )
+        return before, after
+
+
+def pairings(timings: Sequence[Timing], claim: Claim) -> list[Pairing]:
+    """The likeliest comes first. Names that differ in the same words form one pairing, with a case for each."""
+    groups: dict[tuple[tuple[str, ...], tuple[str, ...], str], list[tuple[Timing, Timing]]] = defaultdict(list)
+    for one, other in itertools.permutations(timings[:_MOST_COMPARED], 2):
+        own = _own_tokens(one.name, other.name), _own_tokens(other.name, one.name)
+        own = own if any(own) else ((one.name,), (other.name,))
+        if one.kind == other.kind and own[0] < own[1]:
+            groups[*own, one.kind].append((one, other))
+    differences = {frozenset((*one, *other)) for one, other, _ in groups}
+    smallest = sorted(differences, key=len)[:_MOST_COMPARED]
+
+    def likelihood(item: tuple[frozenset[str], Pairing]) -> tuple[float, ...]:
+        tokens, pairing = item
+        own, (one, other) = own_words(*pairing.texts), pairing.widest
+        fits = [[overlap(a, claim.slow), overlap(b, claim.fast or claim.slow)] for a, b in (own, own[::-1])]
+        differs_in_one_way = not any(other < tokens for other in smallest)
+        is_of_ways = any(re.search(r"[^\W\d]", token) for token in tokens)  # as against sizes
+        return (
+            -one.is_aside - other.is_aside,
+            max(sum(map(bool, fit)) for fit in fits),
+            differs_in_one_way,
+            max(map(sum, fits)),
+            is_of_ways,
+            abs(math.log(other.cost / one.cost)),
+        )
+
+    found = [(frozenset((*a, *b)), Pairing(tuple(pairs[:_MOST_CASES]))) for (a, b, _), pairs in groups.items()]
+    return [pairing for _, pairing in sorted(found, key=likelihood, reverse=True)]
+
+
+def named(found: Sequence[Pairing], names: tuple[str, str]) -> Pairing | None:
+    """The pairing that two names fit best, in their order."""
+
+    def fit(pairing: Pairing) -> tuple[int, int]:
+        wanted = list(zip(names, pairing.labels, own_words(*pairing.texts), strict=True))
+        points = [1000 * (name == label) + 3 * (name in label) + overlap(own, name) for name, label, own in wanted]
+        return min(points), sum(points)
+
+    best = max((one for pairing in found for one in (pairing, pairing.swapped)), key=fit, default=None)
+    return best if best and fit(best)[0] else None
+
+
+def figures_for(pair: tuple[Timing, Timing], timings: Sequence[Timing], claim: Claim) -> tuple[Figure, Figure] | None:
+    """The reporter's own, by their names, or by their order if there is one for each timing."""
+    by_name = {tuple(words_of(figure.name)): figure for figure in reversed(claim.figures)}
+    one, other = (by_name.get(tuple(words_of(timing.name))) for timing in pair)
+    if not (one and other and one is not other) and len(claim.figures) == len(timings):
+        one, other = (claim.figures[timings.index(timing)] for timing in pair)
+    return (
+        (one, other)
+        if one and other and one is not other and dimension(one.unit)[0] == dimension(other.unit)[0]
+        else None
+    )
+
+
+def as_claimed(pairing: Pairing, timings: Sequence[Timing], claim: Claim) -> tuple[Pairing, Claimed]:
+    """With the way that the thread calls fast first, if that is beyond doubt. Otherwise the one that ran faster is."""
+    one, other = pairing.widest
+    lean, figures = leanings(*pairing.texts, claim), figures_for((one, other), timings, claim)
+    ratio = figures[1].cost / figures[0].cost if figures else 1
+    by_words, by_figures = lean[1] - lean[0], (ratio > _CLEAR_GAP) - (ratio < 1 / _CLEAR_GAP)
+    both_are_named = lean[0] * lean[1] < 0 and by_words * by_figures >= 0
+    is_sure = bool(claim.fast) and (both_are_named or (by_words * by_figures > 0 and not pairing.pairs[1:]))
+    if (by_words < 0) if is_sure else (one.cost > other.cost):
+        pairing, figures, ratio = pairing.swapped, figures and figures[::-1], 1 / ratio
+    case = pairing.picks[0][pairing.widest[0].key].name
+    return pairing, Claimed(
+        is_sure=is_sure,
+        ratio=ratio if figures else claim.ratio if is_sure else None,
+        figures=figures,
+        metric=case if figures else None,
+    )
+
+
+def picked(values: Values, picks: Picks) -> Values:
     """perfbot's own metrics are of the whole process, so they are of neither variant."""
-    return {name: values[key].model_copy(update={"name": name}) for key, name in picks.items() if key in values}
+    return {
+        pick.name: values[key].model_copy(update={**pick._asdict(), "sure": True, "is_logged": False})
+        for key, pick in picks.items()
+        if key in values
+    }

@@ -18,6 +18,7 @@ _MOST_STUDIES = 50_000
 _MASK = bytes.maketrans(b"123456789", b"000000000")
 _COMPARE_TITLE = re.compile(r"\[-{2,} ?(.*?) ?-{2,}\]")
 _TIMER_VALUE = re.compile(r"\s+(?:Median: +)?0[0.,]* [mµun]?s\s*")
+_STATEMENT = re.compile(r"`([^`]+)`: (\d+\.\d+) us")
 _A_TIME = re.compile(r"0 ?[mµun]?s\b")
 _NOT_A_NUMBER = re.compile(r"(?i)(?<![^\s:=])-?(nan|inf)\b ?(\S*)")
 _SETTING = re.compile(r"\s*[A-Za-z][\w ]{0,30}[:=] *\S")
@@ -110,8 +111,10 @@ class _Reader:
         return end == len(text)
 
     def _is_special(self, line: str, masked: str) -> bool:
-        """The parts of torch's own reports that span lines."""
-        if self._timer is not None:
+        """perfbot's own clocks, and the parts of torch's reports that span lines."""
+        if timed := _STATEMENT.fullmatch(line):
+            self.found.add(timed[1], "", timed[2], Meaning("us", "lower"))
+        elif self._timer is not None:
             if _TIMER_VALUE.fullmatch(masked):
                 *_, number, unit = line.split()
                 name = " ".join(self._timer).partition("setup:")[0].strip()[:120]

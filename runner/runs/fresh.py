@@ -39,6 +39,7 @@ class Setup:
     own_path: tuple[str, ...] = ()  # the user's own PYTHONPATH. A relative entry lies in the tree
     work_tree: WorkTree | None = None  # where the user typed the command
     can_fork: bool = False
+    is_lenient: bool = False  # any printed number may be a timing, and an exception after them does no harm
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Prepared:
     slot: Slot
     cache: Path
     launch: Launch
+    is_lenient: bool
 
 
 class FreshProcesses:
@@ -167,7 +169,7 @@ class FreshProcesses:
         launch = replace(
             launch, cwd=cwd, writable=(*launch.writable, cache), readable=(*launch.readable, *build.mounts)
         )
-        return Prepared(request, slot, cache, launch)
+        return Prepared(request, slot, cache, launch, setup.is_lenient)
 
     def timeout_s(self, request: RunRequest) -> float:
         return self._setup.timeout_s * (1 if request.is_plain else _PROFILER_PATIENCE)
@@ -181,7 +183,8 @@ class FreshProcesses:
     def finish(self, prepared: Prepared, ended: Exit) -> Run:
         request, slot, build = prepared.request, prepared.slot, prepared.request.side.build
         is_first = request.mode in ("first", "seeded")
-        run = run_of(ended, prepared.launch, self._tree(slot), [slot.tree, *build.layers], keeps_log=is_first)
+        own, is_lenient = [slot.tree, *build.layers], prepared.is_lenient
+        run = run_of(ended, prepared.launch, self._tree(slot), own, keeps_log=is_first, is_lenient=is_lenient)
         run = run.model_copy(update={"wrote_files": self.restore(prepared), "probe_fault": self.probe_fault})
         if is_first and not run.has_probe:
             used = slot.compiled_sources()

@@ -127,7 +127,8 @@ class Parent:
         )
         ended = Exit("exited", self.ended[0], self.ended[1] / 1e9, self.ended[2], stdout, stderr)
         own = [self.prepared.slot.tree, *self.prepared.request.side.build.layers]
-        run = run_of(ended, self.prepared.launch, None, own, keeps_log=request.mode == "seeded")
+        keeps_log, is_lenient = request.mode == "seeded", self.prepared.is_lenient
+        run = run_of(ended, self.prepared.launch, None, own, keeps_log=keeps_log, is_lenient=is_lenient)
         if run.failure or self._has_flooded():
             raise ParentFailed
         return run.model_copy(update={"way": way})

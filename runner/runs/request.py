@@ -9,6 +9,7 @@ from runner.builds.build import Build
 from runner.formats.digest import digest
 from runner.formats.job import Variant
 from runner.kernels.capture import Choice, Script
+from runner.metrics.labels import Picks
 from runner.runs.run import Run
 
 Mode = Literal[
@@ -29,7 +30,7 @@ Mode = Literal[
 class Side:
     build: Build
     variant: Variant
-    picks: Mapping[str, str] | None = None  # for a labelled variant: its printed metrics, and what to call them
+    picks: Picks | None = None  # where it is some of the timings that one run prints
 
     @property
     def key(self) -> str:

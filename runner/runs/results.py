@@ -9,6 +9,7 @@ from runner.builds.tree import Tree
 from runner.formats.problem import Problem
 from runner.formats.text import tail
 from runner.metrics import values
+from runner.metrics.numbers import numbers_in
 from runner.metrics.read import read
 from runner.metrics.readings import Readings
 from runner.metrics.values import Value
@@ -20,8 +21,13 @@ _RESULT_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
 _LARGEST_RESULT_FILE, _MOST_RESULT_FILES = 4 * 2**20, 20
 
 
-def run_of(ended: Exit, launch: Launch, tree: Tree | None, own: list[Path], *, keeps_log: bool) -> Run:
-    """`tree` is the working folder, if it is safe to look at. The packages under test have to come from `own`."""
+def run_of(
+    ended: Exit, launch: Launch, tree: Tree | None, own: list[Path], *, keeps_log: bool, is_lenient: bool
+) -> Run:
+    """`tree` is the working folder, if it is safe to look at. The packages under test have to come from `own`.
+
+    A lenient run keeps every number that it printed, even if an exception then ended it.
+    """
     cwd = f"{launch.cwd}/"
     ended = replace(ended, stdout=ended.stdout.replace(cwd, ""), stderr=ended.stderr.replace(cwd, ""))
     evidence = read_evidence(launch.out, str(launch.cwd))
@@ -36,7 +42,11 @@ def run_of(ended: Exit, launch: Launch, tree: Tree | None, own: list[Path], *, k
         failure=failure,
         log=log.replace(str(launch.probe.parent), "…") if failure or keeps_log else "",
     ).model_copy(update=evidence.names)
-    return run if failure else run.model_copy(update=_printed(ended, evidence, launch, tree))
+    numbers = numbers_in(ended.stdout) if is_lenient else {}
+    if failure and not (numbers and failure.key in ("run_crashed", "run_lacks_module") and errors_in(ended.stderr)):
+        return run
+    late = {"numbers": numbers, "failure": None, "late_failure": failure}
+    return run.model_copy(update=_printed(ended, evidence, launch, tree) | late)
 
 
 def _printed(ended: Exit, evidence: Evidence, launch: Launch, tree: Tree | None) -> dict[str, object]:

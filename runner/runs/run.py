@@ -35,6 +35,7 @@ _NEEDS_NETWORK = re.compile(r"huggingface\.co|LocalEntryNotFound|OfflineMode|nam
 
 class Run(Frozen):
     values: dict[str, Value] = Field(default_factory=dict)
+    numbers: dict[str, Value] = Field(default_factory=dict)  # each printed one by its place, where sides may be timings
     capture: Capture = Capture()
     recordings: tuple[Recording, ...] = ()  # one for each process, and first the one that read its clock most
     conditions: tuple[Conditions, ...] = ()
@@ -50,6 +51,7 @@ class Run(Frozen):
     limits: frozenset[str] = frozenset()  # those that kept a part of its output from being read
     warnings: tuple[Message, ...] = ()
     failure: Message | None = None
+    late_failure: Message | None = None  # it came after timings, which may still serve
     log: str = ""
     way: Way = "fresh"
     has_probe: bool = True

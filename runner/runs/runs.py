@@ -76,4 +76,6 @@ class Runs:
         values = {k: v.with_decimal_comma() if k in self._with_decimal_comma else v for k, v in run.values.items()}
         if any(values[key].comma != value.comma for key, value in run.values.items()):
             run = run.model_copy(update={"warnings": tuple(w for w in run.warnings if w.key != "ambiguous_comma")})
-        return run.model_copy(update={"values": picked(values, picks) if (picks := request.side.picks) else values})
+        return run.model_copy(
+            update={"values": picked(values | run.numbers, picks) if (picks := request.side.picks) else values}
+        )

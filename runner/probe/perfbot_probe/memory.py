@@ -24,7 +24,7 @@ class _Host:
         self._node, self._looked_s, self._bytes, self._peak = stacks.ROOT, 0.0, 0, 0
         self._tracer.on_step = self._step
         self._step(stacks.ROOT, False)
-        self._alarm = Alarm(lambda _: self._tracer.stop())
+        self._alarm = Alarm(self._stop)
         self._alarm.set(_LONGEST_S)
         self._tracer.start(sys._getframe())
 
@@ -37,6 +37,11 @@ class _Host:
             self._move_to(resident)
             self._peak, self._looked_s = peak, now_s
         self._node = node
+
+    def _stop(self, _: Any) -> None:
+        """What is taken from here on belongs to no line."""
+        self._tracer.stop()
+        self._step(stacks.ROOT, False)
 
     def _move_to(self, total: int) -> None:
         if abs(grown := total - self._bytes) < _LEAST_BYTES:

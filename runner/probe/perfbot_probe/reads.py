@@ -13,14 +13,18 @@ if TYPE_CHECKING:
     from typing import Any
 
 MOST_READS = 20_000
-_DEEPEST, _MOST_COUNTS = 12, 300
+_DEEPEST, _MOST_COUNTS, _MOST_NAMED = 12, 300, 400
+_LOOK_EVERY = 101  # reads, for a new site, once the log is full
 # The variable that holds a loop's length, by the function of timeit, pytest-benchmark or Triton that times that loop.
 _ROUNDS = {"timeit": "number", "runner": "loops_range", "do_bench_cudagraph": "n_repeat"}
 
 sites: list[int] = []  # of each read. A site is a line, and the chain of calls that led to it
 _times_s: list[float] = []
 _known_sites: dict[tuple[Any, ...], int] = {}
+_lines: list[list[tuple[str, int]]] = []  # by site: the script's own, from the outermost call inwards
 _places: dict[tuple[str, int, int], tuple[Any, ...]] = {}
+_nearest: set[tuple[Any, ...]] = set()  # the two innermost calls of each site, which are quick to look up
+_unlogged, _has_lost_sites = 0, False
 _rounds: dict[int, int] = {}  # by read
 _elapsed: list[tuple[int, int, float]] = []  # between two reads that were CUDA events
 _counts: set[int] = set()  # the whole numbers that the script might divide a time by
@@ -51,16 +55,27 @@ def _place_of(frame: Any) -> tuple[Any, ...]:
 
 
 def _note(frame: Any, event: Any) -> None:
+    global _unlogged, _has_lost_sites
+    nearest = id(frame.f_code), frame.f_lasti, frame.f_back and frame.f_back.f_lasti
     if len(sites) >= MOST_READS:
-        return
+        _unlogged, _has_lost_sites = _unlogged + 1, _has_lost_sites or nearest not in _nearest
+        if _has_lost_sites or _unlogged % _LOOK_EVERY:
+            return
+    _nearest.add(nearest)
     frames: list[Any] = []
     while frame and len(frames) < _DEEPEST:
         frames.append(frame)
         frame = frame.f_back
-    if (key := tuple(map(_place_of, frames))) not in _known_sites:
+    key = tuple(map(_place_of, frames))
+    if _unlogged:
+        _has_lost_sites = key not in _known_sites
+        return
+    if key not in _known_sites:
         _known_sites[key] = len(_known_sites)
-        for own in (one for one in frames if clock.kind_of(one.f_code.co_filename) == "own"):
-            _note_counts(own)
+        own = [one for one in reversed(frames) if clock.kind_of(one.f_code.co_filename) == "own"]
+        _lines.append([(one.f_code.co_filename, one.f_lineno) for one in own])
+        for one in own:
+            _note_counts(one)
     if rounds := _rounds_of_a_timer(frames):
         _rounds[len(sites)] = rounds
     if event is not None:
@@ -79,6 +94,8 @@ def _save() -> None:
         hooks.facts.setdefault("recording", {})["reads"] = {
             "sites": sites,
             "times_s": _times_s,
+            "lines": _lines[:_MOST_NAMED],
+            "has_lost_sites": _has_lost_sites,
             "rounds": _rounds,
             "elapsed": _elapsed,
             "counts": sorted(_counts)[:_MOST_COUNTS],

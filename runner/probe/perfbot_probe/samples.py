@@ -87,7 +87,9 @@ class _Sampler:
 
     def start_child(self, original: Any, popen: Any, command: Any, *args: Any, **kwargs: Any) -> Any:
         words = [os.fsdecode(word) for word in (command if isinstance(command, (list, tuple)) else [command])]
-        self._command = " ".join([os.path.basename(words[0]), *words[1:]] if words[1:] else words)
+        self._command = popen.perfbot_command = " ".join(
+            [os.path.basename(words[0]), *words[1:]] if words[1:] else words
+        )
         return original(popen, command, *args, **kwargs)
 
     def start_shell(self, original: Any, command: Any) -> Any:
@@ -134,7 +136,10 @@ class _Sampler:
             return _node_of(_frames(busy[1]), stacks.marked(node, "thread", busy[0]))
         files = [frame.f_code.co_filename for frame in frames[:8]]
         if node == self._starter or any(part in file for file in files for part in _WAITS_FOR_A_CHILD):
-            return stacks.marked(node, "child", self._command)
+            waiting = (
+                one.f_locals.get("self") for one in frames[:8] if one.f_code.co_filename.endswith("/subprocess.py")
+            )
+            return stacks.marked(node, "child", getattr(next(waiting, None), "perfbot_command", self._command))
         return stacks.marked(node, "wait", "")
 
     def _ring(self, frame: Any) -> None:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from bot.threads import reading, thread
 from bot.threads.commands import order_in
+from perfbot.threads import likely_variants
 from runner.formats.job import is_inside
 from runner.formats.problem import Problem
 from tests.support.projects import SAMPLES
@@ -48,14 +49,16 @@ def test_each_sample_is_read_rightly(path):
     for kind, text in texts.items():
         assert [part for part in expected[f"{kind}_contains"] if part not in text] == []
         assert [part for part in expected[f"{kind}_excludes"] if part in text] == []
-    ends, true_ends = (found.good, found.bad), (expected["good"], expected["bad"])
+    ends, true_ends = (found.ends.good, found.ends.bad), (expected["good"], expected["bad"])
     is_left_to_timing = (
-        "kind" in expected and ends == (None, None) and set(true_ends) <= {None, *(m.text for m in found.mentioned)}
+        "kind" in expected
+        and ends == (None, None)
+        and set(true_ends) <= {None, *(m.text for m in found.ends.mentioned)}
     )
     is_also_fair = expected.get("ambiguous") and "{} -> {}".format(*ends) in expected["note"]
     assert ends == true_ends or is_left_to_timing or is_also_fair
     assert set(found.suspects) == set(expected["suspects"])
-    assert bool(found.variants) == (expected.get("kind") == "variants") or not found.repro
+    assert bool(likely_variants(found)) == (expected.get("kind") == "variants") or not found.repro
 
 
 @pytest.mark.parametrize("how", SAVED)
@@ -131,7 +134,7 @@ def test_a_script_comes_out_whole(body):
 
 def test_a_notebooks_timing_prints_a_metric(capsys):
     exec(read("```\nimport math\n%timeit math.sqrt(2)\n```").repro.files["repro.py"], {})
-    assert capsys.readouterr().out.startswith("math.sqrt(2): ")
+    assert capsys.readouterr().out.startswith("`math.sqrt(2)`: ")
 
 
 def test_a_correction_replaces_the_script_and_keeps_the_command():
@@ -187,7 +190,7 @@ def test_blame_is_told_from_mention(text, suspects):
 )
 def test_the_ends_are_found(text, ends):
     found = read(text)
-    assert (found.good, found.bad) == ends
+    assert (found.ends.good, found.ends.bad) == ends
 
 
 def test_torchs_versions_in_another_projects_thread_are_known_as_torchs():
@@ -196,7 +199,10 @@ def test_torchs_versions_in_another_projects_thread_are_known_as_torchs():
         "It drops, time 0.14->0.17",
         repo="pytorch/ao",
     )
-    assert ([mention.text for mention in found.mentioned], found.ends_repo) == (["2.6.0", "2.7.0"], "pytorch/pytorch")
+    assert ([mention.text for mention in found.ends.mentioned], found.ends_repo) == (
+        ["2.6.0", "2.7.0"],
+        "pytorch/pytorch",
+    )
 
 
 def test_the_maintainer_overrides_any_part_and_later_text_is_not_taken():
@@ -204,7 +210,12 @@ def test_the_maintainer_overrides_any_part_and_later_text_is_not_taken():
     found = read(
         f"Since #120.\n```python\n{SCRIPT}```", command, "Sorry, use `python evil_bench.py` instead. The culprit is #7."
     )
-    assert (found.good, found.bad, found.overrides.metric, found.suspects) == ("v1", "v2", "compile time", ("#120",))
+    assert (found.ends.good, found.ends.bad, found.overrides.metric, found.suspects) == (
+        "v1",
+        "v2",
+        "compile time",
+        ("#120",),
+    )
     assert (found.repro.command, list(found.repro.files)) == ("./my-runner --fast b.py", ["b.py"])
 
 
@@ -295,13 +306,13 @@ def test_a_dash_does_not_lose_a_script(line):
 
 def test_fast_at_one_commit_and_slow_at_another_are_ends():
     found = read("Fast at 1a2b3c4d5e, slow at 5e4d3c2b1a.")
-    assert (found.good, found.bad, found.suspects) == ("1a2b3c4d5e", "5e4d3c2b1a", ())
+    assert (found.ends.good, found.ends.bad, found.suspects) == ("1a2b3c4d5e", "5e4d3c2b1a", ())
 
 
-@pytest.mark.parametrize("path", sorted((SAMPLES / "variants").glob("*.md")), ids=lambda path: path.stem)
-def test_each_sample_with_variants_has_the_fast_one_first(path):
+@pytest.mark.parametrize("path", sorted((SAMPLES / "variants").glob("[01]*.md")), ids=lambda path: path.stem)
+def test_the_variants_that_a_thread_names_are_foretold_with_the_fast_one_first(path):
     expected = json.loads(path.with_suffix(".expected.json").read_text())
-    fast, slow = (f"{variant.label} {variant.command}".lower() for variant in read_file(path).variants)
+    fast, slow = (f"{variant.label} {variant.command}".lower() for variant in likely_variants(read_file(path)))
     assert not expected["slow"] or (expected["slow"].lower() in slow and expected["slow"].lower() not in fast)
 
 
@@ -321,7 +332,7 @@ def test_each_sample_with_variants_has_the_fast_one_first(path):
 )
 def test_branches_and_source_builds_are_ends_and_rates_are_not(text, ends):
     found = read(text, repo="pytorch/pytorch" if "git" in text else "example/project")
-    assert (found.good, found.bad) == ends
+    assert (found.ends.good, found.ends.bad) == ends
 
 
 def test_a_script_that_was_cut_off_is_not_dropped_without_a_word():
@@ -333,7 +344,7 @@ def test_the_labels_that_the_title_names_are_compared_although_the_post_shows_tw
     runs = "$ OMP_NUM_THREADS=1 python b.py\neager: 3.5 us\ncompiled: 9.5 us\n"
     runs += "$ python b.py\neager: 1.5 us\ncompiled: 4.5 us"
     found = read(f"```\n{runs}\n```", title="Compiled code is slower than eager")
-    assert [variant.label for variant in found.variants] == ["eager", "compiled"]
+    assert [variant.label for variant in likely_variants(found)] == ["eager", "compiled"]
 
 
 @pytest.mark.parametrize(
@@ -341,4 +352,4 @@ def test_the_labels_that_the_title_names_are_compared_although_the_post_shows_tw
 )
 def test_the_commit_before_which_all_was_well_is_a_suspect_and_no_fast_end(claim):
     found = read(f"{claim.replace('@', '9f8e7d6')}\n\n```python\n{SCRIPT}```")
-    assert (found.good, [*found.suspects]) == (None, ["9f8e7d6"])
+    assert (found.ends.good, [*found.suspects]) == (None, ["9f8e7d6"])

@@ -162,3 +162,17 @@ def test_operators_get_their_shapes_and_a_scripts_own_profiler_goes_on_working()
     assert (entry["name"], where(entry), report["cause"]["kind"]) == ("aten::matmul", "toy.py:5", "workload")
     assert any(fact["after"] == "float32[900, 200], float32[200, 900]" for fact in entry["facts"])
     assert all(kernel["diff"].count("\n") > 1 for kernel in report["kernels"] if kernel["diff"])
+
+
+def test_a_number_from_beyond_the_log_of_reads_is_not_blamed_on_the_code_before_it():
+    bench = (
+        "import time, toy\nfor _ in range(11_000):\n    t = time.time()\n    toy.prepare()\n    time.time()\n" + LOOP
+    )
+    report = slowed("def prepare():\n    sum(range(200))\ndef step():\n    sum(range(@))", 2000, 40_000, bench)
+    assert report["verdict"] == "slower" and "toy.py:2" not in report["cause"]["summary"]
+
+
+def test_the_child_that_is_waited_for_is_named_and_not_the_last_one_started():
+    toy = "from subprocess import *\ndef step():\n    slow = Popen(['sleep', '@'])\n    run(['true'])\n    slow.wait()"
+    entry = explained(slowed(toy, 0.003, 0.04))
+    assert {"name": "command", "before": "sleep 0.003", "after": "sleep 0.04"} in entry["facts"]

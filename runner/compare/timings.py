@@ -1,0 +1,178 @@
+"""List the timings that one run printed. A number is one if it has a unit of time, or if it is what a clock read."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from runner.account.names import Source, source_of
+from runner.account.regions import Reads, Tie, tie
+from runner.formats.units import dimension, in_us, plain
+from runner.metrics import roles
+from runner.metrics.labels import Timing, own_words
+from runner.metrics.values import BUILT_IN, Value
+from runner.runs.run import Run
+
+_MOST_TIED = 80
+_ASIDE = re.compile(r"(?i)warm[ -]?up|set[ -]?up|time to load|loading|\binit\w* time")
+_SAYS_NOTHING = re.compile(
+    r"(?:(?:time|timing|elapsed|took|taken|total|it|in|is|run|runtime|execution|duration|cost|used|value|seconds?|secs?"
+    r"|number \d+|timeit \d+|[mun]?s) ?)*"
+)
+_TOOK = re.compile(r"(?i)^(?:time (?:taken |elapsed )?(?:for|of|by|with|using)) | (?:took|takes)$")
+_STATISTICS = frozenset(
+    [
+        "total",
+        "mean",
+        "avg",
+        "average",
+        "median",
+        "min",
+        "max",
+        "minimum",
+        "maximum",
+        "best",
+        "worst",
+        "per",
+        "iter",
+        "iteration",
+        "call",
+        "loop",
+        "run",
+        "runs",
+        "step",
+        "each",
+        "elapsed",
+        "overall",
+        "sum",
+        "p50",
+        "p90",
+        "p95",
+        "p99",
+        "ms",
+        "us",
+        "ns",
+        "sec",
+        "seconds",
+        "std",
+    ]
+)
+_UNLIKE = 2  # times apart, for a few values under the only label to be different things
+
+
+@dataclass(frozen=True)
+class _Number:
+    key: str
+    value: Value
+    tie: Tie | None
+    is_printed: bool = True  # as a metric of that name
+
+    @property
+    def sites(self) -> tuple[int, int] | None:
+        return (self.tie.region.start, self.tie.region.end) if self.tie else None
+
+
+def _tied(key: str, runs: Sequence[Run], printed: int) -> Tie | None:
+    seen = [(run.reads, value) for run in runs if run.reads.sites and (value := (run.values | run.numbers).get(key))]
+    found = tie(seen, printed) if seen else None
+    return found if found and (found.is_by_a_count or seen[0][1].sure) else None
+
+
+def _numbers(runs: Sequence[Run]) -> Iterator[_Number]:
+    """The metrics, and the numbers that no metric tells of. One label may stand for several regions."""
+    run = runs[-1]
+    metrics = {k: v for k, v in run.values.items() if k not in BUILT_IN and not (v.mean_of or roles.is_memory(v))}
+    metrics = {key: value for key, value in metrics.items() if value.unit not in ("x", "%") and value.value}
+    count = len(metrics) + len(run.numbers)
+    loose = [_Number(key, value, None, False) for key, value in run.numbers.items() if value.value]
+    loose = [one for one in loose if one.value.unit or runs[0] is run or runs[0].numbers.get(one.key) != one.value]
+
+    def with_ties(numbers: Sequence[_Number]) -> list[_Number]:
+        return [replace(one, tie=_tied(one.key, runs, count)) for one in numbers[:_MOST_TIED]] + [*numbers[_MOST_TIED:]]
+
+    for number in with_ties([_Number(key, value, None) for key, value in metrics.items()]):
+        amounts = number.value.repeats or (number.value.value,)
+        own = [one for one in loose if one.value.is_comparable_with(number.value) or not one.value.unit]
+        own = [one for one in own if any(math.isclose(one.value.value, amount) for amount in amounts)]
+        loose = [one for one in loose if one not in own] if len(amounts) < 12 else []
+        by_sites = {one.sites: one for one in with_ties(own) if one.tie} if own[1:] else {}
+        are_unlike = len(metrics) == 1 and 1 < len(own) <= 4 and max(amounts) > _UNLIKE * min(amounts)
+        if len(by_sites) > 1 or are_unlike:
+            parts = by_sites.values() if len(by_sites) > 1 else with_ties(own)
+            yield from (replace(one, value=one.value.model_copy(update={"name": number.value.name})) for one in parts)
+        elif number.tie or (number.value.sure and roles.rank(number.value) <= 1) or (by_sites and number.value.sure):
+            yield number
+    yield from (one for one in with_ties(loose) if one.tie)
+
+
+def _is_a_repeat(number: _Number, earlier: _Number) -> bool:
+    """Whether it only tells the same time in another way, as a mean does beside its total."""
+    differing = {word for own in own_words(number.value.name, earlier.value.name) for word in own if not word.isdigit()}
+    if number.tie and earlier.tie and number.tie.region == earlier.tie.region:
+        return differing <= _STATISTICS or not number.is_printed
+    return (
+        bool(differing)
+        and differing <= _STATISTICS
+        and not (number.tie and earlier.tie and number.sites != earlier.sites)
+    )
+
+
+def _holds_another(number: _Number, others: Sequence[_Number], reads: Reads) -> bool:
+    spans = {one.key: found[0] for one in others if one.tie and (found := one.tie.spans(reads))}
+    own = spans.get(number.key)
+    return any(own and own.start <= s.start and s.end <= own.end and own[:2] != s[:2] for s in spans.values())
+
+
+def _sources(numbers: Sequence[_Number], reads: Reads, files: Mapping[str, str]) -> dict[str, Source]:
+    """From the outermost call at which the regions part ways."""
+    lines = {
+        n.key: [reads.lines[site] for site in n.sites] for n in numbers if n.sites and max(n.sites) < len(reads.lines)
+    }
+    depths = range(max((len(start) for start, _ in lines.values()), default=0))
+    depth = next((at for at in depths if len({start[at : at + 1] for start, _ in lines.values()}) > 1), 0)
+    return {key: source_of(start, end, depth, files) for key, (start, end) in lines.items()}
+
+
+def _names(numbers: Sequence[_Number], sources: Mapping[str, Source]) -> Iterator[str]:
+    """What was printed with each, else its region's comment or its statement: the first that tells it apart."""
+    printed = ["" if _SAYS_NOTHING.fullmatch(plain(n.value.name)) else _TOOK.sub("", n.value.name) for n in numbers]
+    own = [sources.get(number.key, Source()) for number in numbers]
+    comments = [source.comment for source in own]
+    choices = [printed, comments if all(comments) else [""] * len(own), [source.statement for source in own]]
+    uses, seen = [Counter(names) for names in choices], defaultdict[str, int](int)
+    for at, number in enumerate(numbers):
+        found = next(
+            (names[at] for names, use in zip(choices, uses, strict=True) if names[at] and use[names[at]] == 1), ""
+        )
+        seen[name := number.value.name or "timing"] += 1
+        yield found or (name if [n.value.name for n in numbers].count(name) == 1 else f"{name} #{seen[name]}")
+
+
+def timings_of(runs: Sequence[Run], files: Mapping[str, str]) -> list[Timing]:
+    """`runs` are of one side, with their clock reads. The last one has warm caches. `files` are the repro's."""
+    every, reads = list(_numbers(runs)), runs[-1].reads
+    kept: list[_Number] = []
+    for number in sorted(every, key=lambda one: roles.rank(one.value)):
+        kept += [] if any(_is_a_repeat(number, earlier) for earlier in kept[-_MOST_TIED:]) else [number]
+    kept.sort(key=every.index)
+    sources = _sources(kept, reads, files)
+    return [_timing(one, name, sources, kept, reads) for one, name in zip(kept, _names(kept, sources), strict=True)]
+
+
+def _timing(
+    number: _Number, name: str, sources: Mapping[str, Source], every: Sequence[_Number], reads: Reads
+) -> Timing:
+    value = number.value
+    is_rate = number.tie.is_rate if number.tie and not value.sure else value.better == "higher"
+    amount = in_us(value.value, value.unit) or value.value * dimension(value.unit)[1]
+    return Timing(
+        name=name,
+        cost=1 / amount if is_rate else amount,
+        key=number.key,
+        kind=f"{dimension(value.unit)[0]}{'/s' * is_rate}",
+        better="higher" if is_rate else "lower",
+        source=" ".join(sources.get(number.key, ())),
+        is_aside=bool(_ASIDE.search(name)) or _holds_another(number, every[:_MOST_TIED], reads),
+        is_printed=number.is_printed and name == value.name,
+    )
