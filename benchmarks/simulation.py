@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import count, cycle, islice
 
 from runner.builds.build import Build, Recipe
-from runner.compare import measure
+from runner.compare import glance, measure
 from runner.compare.comparison import Comparison
 from runner.compare.plan import Asked
 from runner.compare.statistics import Rule
@@ -23,6 +23,7 @@ from runner.runs.runs import Runs
 from runner.sandboxes.machine import Conditions
 from runner.search.bisect import Bisection
 from runner.search.line import Line
+from runner.search.thresholds import MOST_REFUTED
 from runner.search.timing import TimingSignal
 
 Draw = tuple[float, tuple[Conditions, ...]]  # a run's noise in logs, and what the machine's readings showed
@@ -106,16 +107,23 @@ class SimulatedHistory(Recipe):
         way = request.shortcut.way if request.shortcut else "fresh"
         return Run(values={v.name: v for v in values}, conditions=conditions, capture=self._capture, way=way)
 
-    def compare(self, rule: Rule | None = None) -> Comparison:
+    def compare(self, rule: Rule | None = None, *, is_for_a_search: bool = False) -> Comparison:
         before, after = (Side(self.make(end), Variant()) for end in (self._line[0], self._line[-1]))
-        return measure.compare(self.runs, (before, after), Asked(rule or Rule(), can_fork=True))
+        return measure.compare(
+            self.runs, (before, after), Asked(rule or Rule(), can_fork=True, is_for_a_search=is_for_a_search)
+        )
 
     def culprits(self) -> list[int]:
-        return self.search(ends) if (ends := self.compare()).verdict == "slower" else []
+        """In the order of a real job, which searches before it settles ends that lie far apart."""
+        if (ends := self.compare(is_for_a_search=True)).is_a_glance:
+            found, ends = self.search(ends, most_refuted=1), glance.settled(self.runs, ends) or self.compare()
+            if found and ends.verdict == "slower":
+                return found
+        return self.search(ends) if ends.verdict == "slower" else []
 
-    def search(self, ends: Comparison) -> list[int]:
+    def search(self, ends: Comparison, most_refuted: int = MOST_REFUTED) -> list[int]:
         timing = TimingSignal(self.runs, ends, ends.lead)
-        search = Bisection(Line(self._line, self, timing), [1.0] * (len(self._line) - 1))
+        search = Bisection(Line(self._line, self, timing), [1.0] * (len(self._line) - 1), most_refuted=most_refuted)
         search.by_timing(timing.ends_step)
         return [stretch.bad for stretch in search.confirmed]
 

@@ -119,7 +119,7 @@ def open_job(job: Job, settings: RunnerSettings, machine: Machine, budget: Budge
         executor = ForkedProcesses(FreshProcesses(launcher, machine, setup := project.setup(recipes.survey), tell))
         stack.callback(executor.close)
         given = sandbox.identity, setup.own_path, settings.models_dir, settings.timeout_s, machine.read().gpu_driver
-        identity = recipes.environment.identity, machine.name, machine.uuids, machine.cores, given
+        identity = recipes.environment.identity, machine.name, machine.uuids, machine.cores, machine.width, given
         journal = Journal(
             folder / "journal", identity, executor, [settings.data_dir / name for name in ("jobs", "store")]
         )
@@ -128,7 +128,7 @@ def open_job(job: Job, settings: RunnerSettings, machine: Machine, budget: Budge
             settings.worthwhile_percent / 100, settings.no_change_percent / 100, settings.max_pairs, job.comparisons
         )
         asked = Asked(rule, job.metric, job.better, job.about_compile_time, project.can_fork)
-        yield Bench(job, project, recipes, Runs(journal, journal.rng, budget, tell), asked)
+        yield Bench(job, project, recipes, Runs(journal, journal.rng, budget, tell, machine.width), asked)
 
 
 def _so_far(report: Report, found: Results, budget: Budget) -> ReportSoFar:

@@ -1,6 +1,7 @@
 """Read a git repository without ever changing it."""
 
 import functools
+import itertools
 import json
 import os
 import re
@@ -182,6 +183,17 @@ class Repository:
                     names = files.setdefault(line[11 : 11 + (len(line) - 12) // 2], set())
                 elif line.startswith("@@"):
                     names.update(re.findall(r"def (\w+)", line))
+        return found
+
+    def last_to_touch(self, good: str, bad: str, lines: Iterable[tuple[str, int]]) -> set[str]:
+        """The commits of the main line that wrote these lines of `bad`, where they came after `good`."""
+        found: set[str] = set()
+        for file, own in itertools.groupby(sorted(lines), key=lambda line: line[0]):
+            ranges = [f"-L{number},{number}" for _, number in own]
+            blame = self._answer(
+                "blame", "--first-parent", "--no-textconv", "-sl", *ranges, f"{good}..{bad}", "--", file
+            )
+            found |= set(re.findall(r"(?m)^[0-9a-f]{40,}", blame or ""))
         return found
 
     def blobs(self, shas: Iterable[str]) -> Iterator[bytes]:

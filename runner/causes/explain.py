@@ -20,6 +20,7 @@ from runner.formats.message import Message
 from runner.formats.units import dimension, factor, in_us
 from runner.kernels.capture import Capture
 from runner.kernels.changes import changes_between
+from runner.kernels.fingerprint import run_the_same_kernels
 from runner.kernels.libraries import short_name
 from runner.metrics.values import COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCESS_TIME
 from runner.runs.runs import RunFailed, Runs
@@ -44,6 +45,17 @@ def explain_alone(runs: Runs, subject: Subject, level: float) -> Explanation:
     return _or_nothing(lambda: _explain_alone(runs, subject, level))
 
 
+def hints_from(runs: Runs, comparison: Comparison) -> Explanation:
+    """Only the lines that lost the time, from one sampled run a side. Other generated code leads a search better."""
+    lead = comparison.metrics[comparison.lead]
+    if not run_the_same_kernels(*comparison.captures) or _finder(lead.unit) is not _of_time:
+        return Explanation()
+    subjects, levels = subjects_of(comparison, comparison.lead), (lead.before, lead.after)
+    return replace(
+        _or_nothing(lambda: _of_time(runs, subjects, levels, None, "samples") or Explanation()), finding=None
+    )
+
+
 def unexplained(comparison: Comparison) -> Explanation:
     """What can be shown without any further run."""
     return Explanation(tuple(change.shown for change in changes_between(*comparison.captures)))
@@ -65,12 +77,12 @@ def from_records(
 
 
 def _of_time(
-    runs: Runs, subjects: Sequence[Subject], levels: Sequence[float], labels: Labels, *, once: bool = False
+    runs: Runs, subjects: Sequence[Subject], levels: Sequence[float], labels: Labels, effort: record.Effort = "all"
 ) -> Explanation | None:
     if subjects[0].key in (PROCESS_TIME, COMPILE_TIME):
         subjects = record.of_the_process(subjects)
     with suppress(RunFailed):  # the timings stand without it
-        if records := record.records_of(runs, subjects, levels, once=once):
+        if records := record.records_of(runs, subjects, levels, effort):
             captures = [subject.first.capture for subject in subjects]
             return from_records(records, captures, record.levels_us(records, levels), labels)
     return None
@@ -161,7 +173,7 @@ def _explain(runs: Runs, comparison: Comparison) -> Explanation:
         found = finder(runs, subjects_of(comparison, comparison.lead), (lead.before, lead.after), labels)
     else:
         subjects, levels = subjects_of(comparison, comparison.lead), (lead.before, lead.after)
-        found = _of_time(runs, subjects, levels, labels, once=comparison.plan.device_bound)
+        found = _of_time(runs, subjects, levels, labels, "once" if comparison.plan.device_bound else "all")
         if not found or _cannot_see_kernels(found, comparison):
             found = _without_a_region(runs, comparison, labels) or found
     found = _with_memory(runs, comparison, found or unexplained(comparison), labels)

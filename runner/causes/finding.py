@@ -27,3 +27,4 @@ class Explanation:
     exhibits: Exhibits | None = None
     executed: tuple[Function, ...] = ()  # by the slow side in the timed region. They hint at the culprit
     grown: frozenset[tuple[str, str]] = frozenset()  # the file and the name of each function that the time was lost in
+    lines: frozenset[tuple[str, int]] = frozenset()  # of the slow side that lost it, with those that called them

@@ -143,7 +143,8 @@ def explained(accounts: tuple[Account, Account], captures: tuple[Capture, Captur
     )
     entries = (TimeEntry.of(item.entry, *item.amounts) for item in items)
     slow = accounts[measured.lost > 0]
-    paths = (charge.path for item in named if item.shift.group is None for charge in item.shift.larger if charge.cost)
+    paths = [charge.path for item in named if item.shift.group is None for charge in item.shift.larger if charge.cost]
+    costliest = [max(item.shift.larger, key=lambda charge: charge.cost) for item in named if item.shift.group is None]
     return Explanation(
         kernels=tuple(change.shown for change in changes),
         finding=finding,
@@ -157,6 +158,7 @@ def explained(accounts: tuple[Account, Account], captures: tuple[Capture, Captur
         exhibits=exhibits.of(accounts, (before, after), [item.shift for item in named]),
         executed=tuple({Function(file=place.file, name=place.function) for place in slow.counts or ()}),
         grown=frozenset((place.file, place.function.rpartition(".")[2]) for path in paths for place in path[-2:]),
+        lines=frozenset((place.file, place.line) for one in costliest for place in one.path if place.role == "own"),
     )
 
 

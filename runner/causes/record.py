@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 from runner.account.account import Account, Records, account_of, wall_us
 from runner.account.peak import account_of_the_peak
@@ -13,6 +14,7 @@ from runner.metrics.values import COMPILE_TIME, PROCESS_TIME
 from runner.runs.run import Run
 from runner.runs.runs import RunFailed, Runs
 
+Effort = Literal["samples", "once", "all"]  # the last also repeats recordings that were disturbed
 Levels = Sequence[float]  # of the metric in the timed runs, for each subject
 
 
@@ -48,7 +50,7 @@ def _least_disturbed(made: Sequence[Sequence[Records]], levels: Levels, *, in_tu
     return min(mixed, key=lambda pair: sum(_errors(pair, levels)))
 
 
-def records_of(runs: Runs, subjects: Sequence[Subject], levels: Levels, *, once: bool = False) -> list[Records] | None:
+def records_of(runs: Runs, subjects: Sequence[Subject], levels: Levels, effort: Effort) -> list[Records] | None:
     """None if the metric cannot be tied to a region. Raises RunFailed if the repro does not bear being sampled."""
     first, is_whole = _sampled(runs, subjects), subjects[0].is_whole
     ties = [None if is_whole else one.tie(one.first, run) for one, run in zip(subjects, first, strict=True)]
@@ -56,14 +58,14 @@ def records_of(runs: Runs, subjects: Sequence[Subject], levels: Levels, *, once:
     made = [list(filter(None, map(_with, blank, subjects, first)))]
     if len(made[0]) < len(subjects) or not (is_whole or all(ties)):
         return None
-    most = 1 if once or subjects[0].is_cold else thresholds.MOST_RECORDINGS - (first[0].way == "fresh")
+    most = 1 if effort != "all" or subjects[0].is_cold else thresholds.MOST_RECORDINGS - (first[0].way == "fresh")
     best: Sequence[Records] = made[0]
     for _ in range(most - 1):
         if _errors(best, levels)[0] <= thresholds.DISTURBED:
             break
         if len(again := list(filter(None, map(_with, blank, subjects, _sampled(runs, subjects))))) == len(subjects):
             best = _least_disturbed(made := [*made, again], levels, in_turns=first[0].way == "turns")
-    if subjects[0].is_cold or any(map(_is_mostly_compiling, best)):  # tracing a compiler is slow, and shows little
+    if effort == "samples" or subjects[0].is_cold or any(map(_is_mostly_compiling, best)):  # a compiler traces slowly
         return list(best)
     traced = [one.traced(runs, tie, run).traced for one, tie, run in zip(subjects, ties, first, strict=True)]
     found = [records.model_copy(update={"traced": trace}) for records, trace in zip(best, traced, strict=True)]

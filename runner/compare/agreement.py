@@ -28,7 +28,7 @@ def agreement_of(quick: Series, fresh: Series) -> Agreement:
 def _of_a_metric(quick: Series, fresh: Series, key: str) -> Iterator[Agreement]:
     change, family = math.log(quick.metrics[key].cost_ratio), len(quick.plan.deciding)
     room = math.log1p(quick.plan.rule.band)
-    if quick.metrics[key].verdict in ("slower", "faster"):
+    if quick.metrics[key].verdict in ("slower", "faster") or abs(change) >= thresholds.LARGE_GAP:
         room = abs(change) * thresholds.SAME_CHANGE_SHARE
     if abs(change) < thresholds.CLEAR_CHANGE and not fresh.pairs[1:]:
         yield "open"

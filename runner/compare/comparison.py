@@ -24,6 +24,7 @@ class Comparison:
     profiled: Pair | None = None  # with the kernels of each call of a graph timed
     device_work: tuple[DeviceWork, ...] = ()  # of each side, where one printed metric decides
     about_builds: tuple[Objection, ...] = ()  # objections that the runs themselves cannot show
+    is_a_glance: bool = False  # it has too few pairs for a verdict, and enough to start a search
 
     @property
     def sides(self) -> tuple[Side, Side]:

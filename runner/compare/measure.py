@@ -8,6 +8,7 @@ from typing import Literal
 from runner.compare import thresholds
 from runner.compare.comparison import Comparison
 from runner.compare.device_share import DeviceWork
+from runner.compare.glance import at_a_glance
 from runner.compare.plan import Asked, MissingMetric, Plan, plan_for
 from runner.compare.recorded import Subject
 from runner.compare.series import Pair, Series, settle
@@ -40,13 +41,12 @@ class Failed(Exception):
 
 def compare(runs: Runs, sides: tuple[Side, Side], asked: Asked) -> Comparison:
     """A job that is stopped once both first runs are made still gets the comparison so far."""
-    first = _first_runs(runs, sides)
+    first = _first_runs(runs, sides, side_by_side=asked.is_for_a_search and not asked.about_compile_time)
     try:
         asked = replace(asked, about_compile_time=False, metric=None, better=None) if sides[0].picks else asked
         plan = plan_for(first, asked)
-        return _measured(
-            runs, Comparison(first, (Series(sides, _for_one_process(plan) if sides[0].picks else plan),)), asked
-        )
+        found = Comparison(first, (Series(sides, _for_one_process(plan) if sides[0].picks else plan),))
+        return (at_a_glance(runs, found) if asked.is_for_a_search else None) or _measured(runs, found, asked)
     except MissingMetric as missing:
         raise Failed(sides, [RunFailed(sides[missing.side], missing.message, first[missing.side].log)]) from missing
     except RunFailed as failed:
@@ -60,8 +60,9 @@ def _for_one_process(plan: Plan) -> Plan:
     return replace(plan, metrics=metrics, roles=roles, family=len(roles), guarded=(), is_one_process=True)
 
 
-def _first_runs(runs: Runs, sides: tuple[Side, Side]) -> Pair:
+def _first_runs(runs: Runs, sides: tuple[Side, Side], *, side_by_side: bool) -> Pair:
     made, failures = [], []
+    runs.screen([RunRequest(side, "first") for side in sides if side_by_side])
     for side in sides:  # both before either is read, since one may show how the other writes its numbers
         runs.prefetch([RunRequest(side, "first")])
     for side in sides:

@@ -36,6 +36,7 @@ class Asked:
     better: Better | None = None
     about_compile_time: bool = False
     can_fork: bool = False
+    is_for_a_search: bool = False  # among commits, whose confirmation will carry the proof
 
 
 class MissingMetric(Exception):

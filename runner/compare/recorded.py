@@ -48,7 +48,7 @@ class Subject:
         on_gpu, has_reads = self.first.capture.peak_device_bytes is not None, bool(self.first.reads.sites)
         recorder = Recorder(on_gpu, self.is_cold, self.is_whole, rare_clocks=not (has_reads or self.is_whole))
         shortcut = self.shortcut if has_reads and not (self.is_whole or self.is_cold or mode == "memory") else None
-        if shortcut and shortcut.way != "turns":
+        if shortcut:
             shortcut = replace(shortcut, watches_clocks=True)
         scope = "process" if self.is_whole else ""
         return RunRequest(self.side, mode, self.tuning, scope, recorder, shortcut=shortcut)

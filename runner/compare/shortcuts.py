@@ -29,7 +29,7 @@ def _turns_for(scripts: list[Script]) -> Turns:
     return Turns(
         turn_s=min(max(turn_s, thresholds.SHORTEST_TURN_S), thresholds.LONGEST_TURN_S),
         ask_for_s=thresholds.ASK_TIMERS_FOR_S / max(calls) if all(calls) else 0,
-        on_one_core=all(script.timed_cpu_s < thresholds.ONE_THREAD * script.timed_s for script in scripts),
+        on_one_core=all(script.other_threads_s < thresholds.ONE_THREAD * script.timed_cpu_s for script in scripts),
     )
 
 
@@ -44,7 +44,14 @@ def _starts_slowly(first: Pair) -> bool:
     return all(run.capture.script.start_up_s >= thresholds.WORTH_FORKING_S for run in first)
 
 
-def shortcuts_for(first: Pair, plan: Plan) -> tuple[Shortcut, Shortcut] | None:
+def _shared_imports(scripts: list[Script]) -> tuple[str, ...]:
+    """The libraries that both sides import, if that takes long enough to be worth a process of its own."""
+    theirs = dict(scripts[0].libraries)
+    both = {name: seconds for name, seconds in scripts[1].libraries if name in theirs}
+    return tuple(both) if sum(both.values()) >= thresholds.WORTH_FORKING_S else ()
+
+
+def shortcuts_for(first: Pair, plan: Plan, *, may_take_turns: bool = True) -> tuple[Shortcut, Shortcut] | None:
     """A fork hides the time and the memory of starting, and needs a working folder that stays as it is."""
     is_printed = not set(plan.deciding) & (set(BUILT_IN) - {DEVICE_TIME})
     if not (plan.can_fork and plan.mode != "cold" and is_printed):
@@ -52,14 +59,23 @@ def shortcuts_for(first: Pair, plan: Plan) -> tuple[Shortcut, Shortcut] | None:
     if any(run.wrote_files or _may_time_its_compiling(run, plan) for run in first):
         return None
     # Each turn ends by draining the GPU's queue. Where the GPU sets the pace, it would then wait for the host.
-    takes_turns = not (plan.is_one_process or plan.device_bound) and all(
-        _can_take_turns(run.capture.script) for run in first
+    takes_turns = (
+        may_take_turns
+        and not (plan.is_one_process or plan.device_bound)
+        and all(_can_take_turns(run.capture.script) for run in first)
     )
     way: Literal["forked", "turns"] = "turns" if takes_turns else "forked"
     if way == "forked" and not _starts_slowly(first):
         return None
-    turns = _turns_for([run.capture.script for run in first])
-    before, after = (Shortcut(way, run.capture.script, turns, *_memory_of(run)) for run in first)
+    scripts = [run.capture.script for run in first]
+    turns, shared = _turns_for(scripts), _shared_imports(scripts)
+    # A stand-in for the clock cannot be put in later, so parents that serve every kind of run start with it.
+    is_cheap = all(script.timed_s >= script.clock_reads * thresholds.LEAST_READ_GAP_S for script in scripts)
+    watches_clocks = way == "turns" or (is_cheap and bool(shared))
+    compiles = any(run.capture.compile_s or run.capture.handwritten for run in first)
+    before, after = (
+        Shortcut(way, run.capture.script, turns, *_memory_of(run), watches_clocks, shared, compiles) for run in first
+    )
     return before, after
 
 
@@ -82,7 +98,7 @@ def settle_quickly(runs: Runs, series: Series, first: Pair, most: int | None = N
         quick = replace(quick, fresh_pairs=fresh.pairs)
     elif sharing:
         shared = _checked(runs, replace(quick, pairs_per_parent=max(sharing)), is_new, most)
-        if not shared.shares_parents or shared.is_cut_short or _is_clear(shared):
+        if not shared.shares_parents or shared.is_cut_short or is_clear(shared):
             return shared
         runs.tell(Stage(Message("unshared_parents")))
         one_of_each_parent = shared.pairs[:: shared.pairs_per_parent]
@@ -105,7 +121,7 @@ def _few(most: int | None) -> int:
     return min(most or thresholds.FEW_PAIRS, thresholds.FEW_PAIRS)
 
 
-def _is_clear(shared: Series) -> bool:
+def is_clear(shared: Series) -> bool:
     """Whether what a series shows is too large to come from the parents that its pairs share."""
     least = thresholds.SHARED_PARENTS[shared.pairs_per_parent][1]
     if shared.verdict == "no_change":  # of a commit in a search, which only has to be told from a large slowdown

@@ -29,7 +29,7 @@ WORTH_FORKING_S = 0.5  # of start-up
 # The smaller of those is over four times what has been seen between the forks of two identical processes.
 SHARED_PARENTS = {4: (math.log(1.5), math.log(1.25)), 2: (math.log(1.15), math.log(1.1))}
 MOST_PASSES = 7
-ONE_THREAD = 1.2  # cores; a script that used fewer while it was timing runs on one thread
+ONE_THREAD = 0.15  # of its CPU time; a script whose other threads used less while it was timing runs on one thread
 # A turn starts with the processor's caches cold, so turns are as long as they can be while there are still enough.
 TURNS_A_RUN, SHORTEST_TURN_S, LONGEST_TURN_S = 50, 0.004, 0.02
 ASK_TIMERS_FOR_S = 0.5  # in all, which gives about as many turns
@@ -39,6 +39,8 @@ LEAST_CPU_SHARE = 0.3  # of the timed region; turns end by CPU time, so they do 
 # How far fresh runs may lie from a shortcut's: their change by a share of its change, and their values by a factor.
 SAME_CHANGE_SHARE, SAME_VALUE = 0.4, math.log(1.35)
 CLEAR_CHANGE = math.log(1.25)  # one fresh pair can bear this out
+LARGE_GAP = math.log(1.3)  # two pairs that agree on this much start a search, whose confirmation carries the proof
+RUNS_FOR_A_SEARCH = 60  # with less time left than this many take, the ends are settled first
 MOST_CHECKS = 6  # fresh pairs
 DISAGREEMENT_LEVEL = 0.005  # at each of them, so that noise seldom costs a job its turns
 CUDA_CONTEXT_BYTES = 2**30

@@ -2,14 +2,14 @@
 
 import functools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from runner.builds.build import Recipe
 from runner.builds.layout import is_native
 from runner.builds.nearest_wheel import NearestWheel
 from runner.builds.wheel import Wheels
-from runner.causes.explain import explain
+from runner.causes.explain import explain, hints_from
 from runner.causes.finding import Explanation
 from runner.causes.reuse import also_explains
 from runner.compare.comparison import Comparison
@@ -94,7 +94,16 @@ class Blame:
                 )
         return self.retuned(ends)
 
-    def find_culprits(self, ends: ComparedSpan, explanation: Explanation, others: Collection[str]) -> None:
+    def search_at_a_glance(self, ends: ComparedSpan) -> None:
+        """It leaves nothing open, since the ends may yet prove to be alike."""
+        with self.bench.runs.budget.stage("search"):
+            hints = hints_from(self.bench.runs, ends.comparison)
+        search = replace(self._search(ends, ends.comparison.lead, hints), is_tentative=True)
+        self._among_commits(search, ends.recipe, ends.span, search.timing.ends_step)
+
+    def find_culprits(
+        self, ends: ComparedSpan, explanation: Callable[[], Explanation], others: Collection[str]
+    ) -> None:
         """`others` are the commits that the job confirmed for other ends than these."""
         comparison, open_before = ends.comparison, len(self.log.results.of(OpenRange))
         searched = [comparison.lead] if any(one.commit.sha not in others for one in self.log.results.everyone) else []
@@ -110,7 +119,7 @@ class Blame:
         while len(searched) < _MOST_METRICS_SEARCHED and (keys := [key for key in left() if key not in searched]):
             searched.append(keys[0])
             try:
-                self._search_on(ends, keys[0], explanation)
+                self._search_on(ends, keys[0], explanation())
             except Problem as problem:
                 self.log.add(OpenRange(ends.span.before, ends.span.after, problem.message))
         for key, size in list(left().items())[:_MOST_METRICS_SEARCHED]:
@@ -230,6 +239,7 @@ class Blame:
             used=comparison.first[0].used | comparison.first[1].used,
             profile=explanation.executed,
             grown=explanation.grown,
+            lines=explanation.lines,
             suspects=[suspect.after.commit or "" for suspect in self.bench.job.suspects],
             blames_python=bool(explanation.grown),
         )

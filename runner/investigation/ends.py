@@ -65,7 +65,8 @@ def compare_span(
     bench.runs.tell(Stage(Message("comparing", before=before, after=after)))
     with bench.runs.budget.stage("ends"):
         ends = _by_first_recipe_that_runs(bench, span, _recipes_for(bench, span, wheel_version, by_wheels_first))
-        if ends.ran_all_native_changes or ends.comparison.verdict_before_objections == "slower":
+        is_slower = ends.comparison.is_a_glance or ends.comparison.verdict_before_objections == "slower"
+        if ends.ran_all_native_changes or is_slower:
             return ends
         if ends.comparison.verdict_before_objections == "faster" and (
             not bench.job.search or bench.job.expects == "fix"

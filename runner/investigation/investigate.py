@@ -2,10 +2,12 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from typing import Literal
 
 from runner.builds.versions import parsed
 from runner.causes.finding import Explanation
+from runner.compare.glance import settled
 from runner.compare.measure import Failed
 from runner.formats.job import Compare, Measure, Revision, Search, Span, Suspect, Versus
 from runner.formats.message import Message
@@ -29,6 +31,7 @@ from runner.investigation.findings import (
 from runner.investigation.newest import try_newest
 from runner.investigation.one_run import Chosen
 from runner.investigation.one_side import OneSide
+from runner.runs.runs import RunFailed
 from runner.search.found import FirstSlow, Left, OpenRange, Refuted, amended
 from runner.search.landings import other_landing
 
@@ -138,15 +141,33 @@ class Investigation:
             self._explanation(compared.span)
 
     def _investigate(self, span: Span) -> None:
+        others = {one.commit.sha for one in self._found.everyone}
         try:
-            self._follow(span, self._publish(span, compare_span(self._bench, span)))
+            ends = self._publish(span, compare_span(self._bench_for(span), span))
+            self._follow(span, self._after_a_glance(span, ends) if ends.comparison.is_a_glance else ends, others)
         except (Problem, Failed) as error:
             self._log.add(NotRun(span, error))
         self._log.add(Unsearched(None), *self._won_back())
 
-    def _follow(self, span: Span, ends: ComparedSpan) -> None:
+    def _bench_for(self, span: Span) -> Bench:
+        good, bad = span.before.commit, span.after.commit
+        is_a_range = self._job.search and self._repository and good and bad and self._repository.count(good, bad) > 1
+        is_plain = span.before.pins == span.after.pins and not (span.before.version and span.after.version)
+        return replace(self._bench, asked=replace(self._bench.asked, is_for_a_search=bool(is_a_range and is_plain)))
+
+    def _after_a_glance(self, span: Span, ends: ComparedSpan) -> ComparedSpan:
+        """Search first, and settle the ends afterwards."""
+        if not ends.are_on_two_wheels:
+            self._blame.search_at_a_glance(ends)
+        with self._bench.runs.budget.stage("ends"), suppress(RunFailed):
+            if found := settled(self._bench.runs, ends.comparison):
+                return self._publish(span, replace(ends, comparison=found))
+        self._bench.runs.budget.check_stopped()
+        return self._publish(span, compare_span(self._bench, span))
+
+    def _follow(self, span: Span, ends: ComparedSpan, others: set[str]) -> None:
         """Settle a comparison under a second tuning, and then look for its cause and its culprits."""
-        others, is_one_commit = {one.commit.sha for one in self._found.everyone}, self._blame.is_one_commit(ends)
+        is_one_commit = self._blame.is_one_commit(ends)
         spans_several_commits = self._job.search and not (ends.are_versions or ends.are_on_two_wheels or is_one_commit)
         may_be_luck = ends.comparison.awaits_second_tuning and ends.comparison.verdict_before_objections == "slower"
         if spans_several_commits and may_be_luck:
@@ -157,7 +178,7 @@ class Investigation:
         if verdict == "slower" and self._found.was_won_back(span):
             self._log.add(Message("suspect_won_back", label=span.after.label, ratio=math.exp(ends.comparison.size)))
         elif verdict == "slower" and (self._job.search or is_one_commit):
-            self._blame.find_culprits(ends, self._explanation(span), others)
+            self._blame.find_culprits(ends, lambda: self._explanation(span), others)
         elif verdict in ("slower", "faster") and span == self._found.headline:
             self._explanation(span)
 

@@ -46,9 +46,11 @@ _MOST_HUNKS_LISTED, _LONGEST_PATCH = 20, 20_000
 
 
 def _headline(found: Results, job: Job) -> Comparison | None:
-    """Suspects can only clear a thread if all of them were tested."""
+    """Suspects can only clear a thread if all of them were tested. Until the ends are settled, a culprit speaks."""
     if not (span := found.headline):
         return None
+    if found.compared[span].comparison.is_a_glance and found.culprits:
+        return found.culprits[0].comparison
     lacks_some = found.ends not in found.compared and len(found.compared) < len(job.suspects) + bool(found.ends)
     return found.compared[span].comparison.with_objections(*[NotAllTested()] * lacks_some)
 

@@ -1,20 +1,23 @@
-"""Estimate how long a job still needs, from how long its ends took."""
+"""Estimate how long a job still needs, from how long its runs have taken."""
 
 import math
 
 from runner.formats.report import Report
 
-_FIRST_RUNS_SHARE = 0.4  # of the time of comparing the ends
-_STEPS_AFTER_A_CULPRIT = 3  # its cause, its hunks and the slow end
+_RUNS_A_STEP, _RUNS_TO_CONFIRM = 2, 10
+_RUNS_AFTER_A_CULPRIT = 18  # for its cause, its hunks, the slow end and the ends' own verdict
+_RUNS_FOR_A_CAUSE = 6
 
 
 def time_left_s(report: Report, commits_left: int) -> float | None:
-    """A step of the search costs about one first run, and confirming a culprit about as much as the ends did."""
-    if not report.method:
+    """A search that has gone on for longer than that is likely to take about half as long again."""
+    if not (report.method and report.runs):
         return None
-    ends_s = report.method.seconds.get("ends", 0)
-    step_s = ends_s * _FIRST_RUNS_SHARE / 2
-    if report.verdict != "slower" or not commits_left:
-        return step_s
-    search_s = 0 if report.culprits else step_s * math.log2(commits_left) + ends_s
-    return search_s + step_s * _STEPS_AFTER_A_CULPRIT
+    seconds = report.method.seconds
+    run_s = sum(seconds.values()) / report.runs
+    if not commits_left or report.verdict in ("faster", "no_change"):
+        return run_s * _RUNS_FOR_A_CAUSE
+    if report.culprits:
+        return run_s * _RUNS_AFTER_A_CULPRIT
+    search_s = run_s * (_RUNS_A_STEP * math.log2(commits_left) + _RUNS_TO_CONFIRM)
+    return max(search_s, (seconds.get("search", 0) + seconds.get("confirm", 0)) / 2) + run_s * _RUNS_AFTER_A_CULPRIT

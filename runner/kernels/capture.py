@@ -85,11 +85,13 @@ class Script(Frozen):
 
     fork_line: int = 0  # of its last import that runs can be forked after
     start_up_s: float = 0  # up to that line
+    libraries: tuple[tuple[str, float], ...] = ()  # that it has imported by then, with the seconds of each
     preload: tuple[str, ...] = ()  # the modules that torch loads later
     clock_reads: int = 0
     timer_calls: int = 0  # of Triton's timers, if nothing else reads a clock
     timed_s: float = 0  # from the first read to the last
     timed_cpu_s: float = 0
+    other_threads_s: float = 0  # of that
     timed_compile_s: float = 0  # spent compiling between two reads
     unsynchronized_reads: int = 0  # that ended a timing while the GPU was still working
 

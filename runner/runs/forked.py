@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.metrics.values import Value
-from runner.runs.fresh import FreshProcesses, cache_name
+from runner.runs.fresh import FreshProcesses, Prepared, cache_name
 from runner.runs.parent import Parent, ParentFailed
 from runner.runs.request import RunRequest
 from runner.runs.run import Run
@@ -32,7 +32,7 @@ class ForkedProcesses:
 
     def run(self, requests: Sequence[RunRequest]) -> list[Run]:
         shortcuts = [request.shortcut for request in requests if request.shortcut]
-        can_fork = not (self._has_failed or self._fresh.probe_fault) and len(shortcuts) == len(requests)
+        can_fork = not (self._has_failed or self._fresh.probe_fault) and len(shortcuts) == len(requests) <= 2
         if not can_fork or len({request.side.key for request in requests}) < len(requests):
             return self._fresh.run(requests)
         needs = [
@@ -70,26 +70,37 @@ class ForkedProcesses:
         return request.side.key in self._parents and self._parents[request.side.key].is_open
 
     def _parent_for(self, request: RunRequest) -> Parent:
-        if (parent := self._parents.get(request.side.key)) and parent.can_make(request):
-            self._fresh.launcher.workspace.slot_for(request.side.key)  # which now counts as recently used
-        else:
+        slot = self._fresh.launcher.workspace.slot_for(request.side.key)  # which now counts as recently used
+        parent = next((one for one in self._parents.values() if one.is_open and one.prepared.slot is slot), None)
+        if not (parent and slot.key == request.side.key and parent.can_make(request)):
             timed = replace(request, mode="timed", recorder=None)
-            prepared = self._fresh.prepare(
-                timed if cache_name(timed) in self._fresh.warm else replace(timed, mode="seeded")
-            )
-            launcher = self._fresh.launcher
-            parent = self._parents[request.side.key] = Parent(prepared, launcher.sandbox, launcher.budget.check)
-            prepared.slot.close_parent = functools.partial(self._retire, parent)
+            timed = timed if cache_name(timed) in self._fresh.warm else replace(timed, mode="seeded")
+            if parent and parent.can_move_to(request):
+                parent.move(functools.partial(self._in_place_of, parent.prepared, timed))
+            else:
+                launcher = self._fresh.launcher
+                parent = Parent(self._fresh.prepare(timed), launcher.sandbox, launcher.budget.check)
+                slot.close_parent = functools.partial(self._retire, parent)
+            self._parents = {k: one for k, one in self._parents.items() if one is not parent} | {
+                request.side.key: parent
+            }
         parent.number = parent.number if request.parent is None else request.parent
         return parent
+
+    def _in_place_of(self, old: Prepared, request: RunRequest) -> Prepared:
+        self._tidy(old)
+        return self._fresh.prepare(request, is_in_use=True)
 
     def _retire(self, parent: Parent) -> None:
         """Its folders are safe to work in only once it has ended."""
         if parent.is_open:
             parent.close()
-            self._fresh.restore(prepared := parent.prepared)
-            if prepared.cache.name in self._fresh.warm:
-                self._fresh.launcher.workspace.share_kernels(prepared.request.side.build, prepared.cache)
+            self._tidy(parent.prepared)
+
+    def _tidy(self, prepared: Prepared) -> None:
+        self._fresh.restore(prepared)
+        if prepared.cache.name in self._fresh.warm:
+            self._fresh.launcher.workspace.share_kernels(prepared.request.side.build, prepared.cache)
 
     def _at_once(self, parents: Sequence[Parent], requests: Sequence[RunRequest]) -> list[Run]:
         before, runs = self._machine.read(), []

@@ -1,9 +1,10 @@
 """The executor that starts a fresh process of the repro for every run."""
 
 import functools
+import itertools
 import json
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -76,19 +77,31 @@ class FreshProcesses:
         return runs
 
     def can_overlap(self, requests: Sequence[RunRequest]) -> bool:
-        are_two = len({request.side.key for request in requests}) == len(requests) == 2
-        return are_two and all(request.is_untimed for request in requests) and self.machine.has_two_cores
+        """An autotuner has the GPU to itself, so only runs that end before it starts overlap there."""
+        are_several = len({request.side.key for request in requests}) == len(requests) > 1 and self.machine.width > 1
+        return are_several and all(r.is_untimed or (r.may_overlap and not self.machine.gpus) for r in requests)
 
     def _side_by_side(self, requests: Sequence[RunRequest]) -> list[Run]:
-        """One that fails is made again alone, since the two may not have had room for each other."""
-        with ExitStack() as stack:
-            started = []
+        """One that fails is made again alone. When memory runs short, they all are."""
+
+        def check() -> None:
+            self.launcher.budget.check()
+            if self.machine.is_short_of_memory:
+                raise MemoryError
+
+        self.launcher.workspace.widen(len(requests))
+        runs: list[Run] = []
+        with suppress(MemoryError), ExitStack() as stack:
+            started, before = [], self.machine.read()
             for request in requests:
+                check()
                 self.announce(request)
-                prepared = self.prepare(request)
+                prepared = self.prepare(request, among=len(requests))
                 started.append((prepared, stack.enter_context(closing(self.launcher.sandbox.start(prepared.launch)))))
-            runs = [self.finish(prepared, running.wait(self.launcher.budget.check)) for prepared, running in started]
-        return [self._once(request) if run.failure else run for request, run in zip(requests, runs, strict=True)]
+            for prepared, running in started:
+                runs.append(self.finish(prepared, running.wait(check)).model_copy(update={"conditions": (before,)}))
+        made = itertools.zip_longest(requests, runs)
+        return [run if run and not run.failure else _after(self._run(request), [run]) for request, run in made]
 
     def warm_up(self, request: RunRequest) -> Run | None:
         """Make what a run must not pay for: the caches that a resumed job has lost, and bytecode."""
@@ -125,10 +138,13 @@ class FreshProcesses:
         self._started += 1
         self._tell(RunStarted(Message("running", number=self._started, mode=request.mode, side=request.side.label)))
 
-    def prepare(self, request: RunRequest) -> Prepared:
+    def prepare(self, request: RunRequest, among: int = 2, *, is_in_use: bool = False) -> Prepared:
+        """`is_in_use` says that a paused process waits in the slot, and goes on with the new files."""
         space, setup, side = self.launcher.workspace, self._setup, request.side
-        slot, build = space.slot_for(side.key), side.build
-        slot.close_parent()  # no file of a slot may be touched while a process could be changing it
+        slot, build = space.slot_for(side.key, among), side.build
+        if not is_in_use:
+            slot.close_parent()  # no file of a slot may be touched while a process could be changing it
+            slot.empty_out()
         if slot.key != side.key:
             slot.key, slot.has_run = None, False
             slot.files.sync(slot.tree, {**build.files, **(setup.extras if setup.held is None else {})})
@@ -156,15 +172,13 @@ class FreshProcesses:
             "PB_OUT": str(slot.out),
             "PB_PACKAGES": ",".join(build.packages),
             "PB_TOOLCHAIN": str(space.toolchain),
-            "TORCHINDUCTOR_CACHE_DIR": str(cache),
-            "TRITON_CACHE_DIR": str(cache / "triton"),
-            "TORCH_EXTENSIONS_DIR": str(cache / "extensions"),
+            **cache_settings(cache),
             **probe_settings(request),
         }
         moved = functools.partial(setup.work_tree.moved, copy=cwd) if setup.work_tree else str
         command = failing_fast(moved(side.variant.command or setup.command))
         launch = replace(self.launcher.launch(slot, command, self.timeout_s(request), env, build.layers), inherit=moved)
-        if request.pins:
+        if request.pins and not is_in_use:
             (slot.out / "pins").write_text(json.dumps(request.pins))
         launch = replace(
             launch, cwd=cwd, writable=(*launch.writable, cache), readable=(*launch.readable, *build.mounts)
@@ -207,6 +221,11 @@ def _after(run: Run, others: Sequence[Run | None]) -> Run:
 
 def cache_name(request: RunRequest) -> str:
     return digest(request.side.key, request.tuning, request.is_untimed)
+
+
+def cache_settings(cache: Path) -> dict[str, str]:
+    folders = {"TORCHINDUCTOR_CACHE_DIR": "", "TRITON_CACHE_DIR": "triton", "TORCH_EXTENSIONS_DIR": "extensions"}
+    return {name: str(cache / folder) for name, folder in folders.items()}
 
 
 def probe_settings(request: RunRequest) -> dict[str, str]:

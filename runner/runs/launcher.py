@@ -32,7 +32,6 @@ class Launcher:
         self, slot: Slot, command: str, timeout_s: float, env: Mapping[str, str], layers: tuple[Path, ...] = ()
     ) -> Launch:
         space = self.workspace
-        slot.empty_out()
         common = {
             "HOME": str(slot.home),
             "PYTHONPYCACHEPREFIX": str(space.bytecode_prefix),
@@ -79,7 +78,7 @@ class Launcher:
         *,
         requires: bool = False,
     ) -> Environment:
-        slot = self.workspace.spare
+        (slot := self.workspace.spare).empty_out()
         words = ("python", str(self.workspace.probe / "perfbot_probe" / "survey.py"), str(slot.out / "request"))
         launch = self.launch(
             slot, shlex.join(words), _SURVEY_TIMEOUT_S, {"PYTHONPYCACHEPREFIX": "", "PYTHONDONTWRITEBYTECODE": "1"}

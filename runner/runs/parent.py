@@ -7,12 +7,13 @@ import json
 import os
 import select
 import time
+from collections.abc import Callable
 from dataclasses import asdict, replace
 
-from runner.formats.problem import Check
+from runner.formats.problem import Check, Problem
 from runner.formats.report import Way
-from runner.runs.fresh import Prepared, probe_settings
-from runner.runs.request import RunRequest
+from runner.runs.fresh import Prepared, cache_settings, probe_settings
+from runner.runs.request import RunRequest, Shortcut
 from runner.runs.results import run_of
 from runner.runs.run import Run
 from runner.sandboxes import files
@@ -33,15 +34,8 @@ class Parent:
     def __init__(self, prepared: Prepared, sandbox: Sandbox, check: Check) -> None:
         """It is started at once, and is not waited for, so that both sides can start at the same time."""
         self.prepared, self._check, self._out = prepared, check, prepared.launch.out
-        shortcut = prepared.request.shortcut
-        assert shortcut
-        self._turns, self._is_closed, self._is_ready = shortcut.turns, False, False
-        plan = {
-            "fork_line": shortcut.script.fork_line,
-            "preload": shortcut.script.preload,
-            "stops_clocks": shortcut.way == "turns" or shortcut.watches_clocks,
-        }
-        (self._out / "parent").write_text(json.dumps(plan))
+        self._is_closed, self._is_ready, self._is_isolated = False, False, sandbox.isolated
+        (self._out / "parent").write_text(json.dumps(self._plan))
         self._orders, self._answers = map(self._fifo, ("orders", "answers"))
         env = {key: value for key, value in prepared.launch.env.items() if key not in probe_settings(prepared.request)}
         env |= {"PB_MODE": "timed", "PB_PARENT": "1"}
@@ -50,6 +44,55 @@ class Parent:
         self.number: int | None = None  # of the pairs that it serves
         self.reads = 0  # how often its run has looked at a clock
         self.ended: tuple[int, int, int] | None = None  # its run's exit status, wall time and peak memory
+
+    @property
+    def _shortcut(self) -> Shortcut:
+        assert self.prepared.request.shortcut
+        return self.prepared.request.shortcut
+
+    @property
+    def _plan(self) -> dict[str, object]:
+        script = self._shortcut.script
+        return {
+            "fork_line": script.fork_line,
+            "preload": script.preload,
+            "stops_clocks": self._shortcut.watches_clocks,
+            "shared": self._shortcut.shared,
+        }
+
+    def can_move_to(self, request: RunRequest) -> bool:
+        """Whether its libraries serve another commit. A container cannot be given that commit's compiler cache."""
+        own, new = self._shortcut, request.shortcut
+        mine, theirs = (
+            (b.roots, b.layers, b.mounts, b.packages) for b in (self.prepared.request.side.build, request.side.build)
+        )
+        is_alike = (
+            new
+            and (own.shared, own.watches_clocks, own.script.fork_line)
+            == (new.shared, new.watches_clocks, new.script.fork_line)
+            and mine == theirs
+        )
+        is_same_command = (
+            replace(request.side, build=self.prepared.request.side.build).key == self.prepared.request.side.key
+        )
+        needs_a_mount = self._is_isolated and own.compiles
+        return bool(
+            self.is_open and own.shared and is_alike and is_same_command and not (request.parent or needs_a_mount)
+        )
+
+    def move(self, prepare: Callable[[], Prepared]) -> None:
+        """End the commit's parent, have the files swapped, and start another from the libraries."""
+        self.wait_until_ready()
+        self._order("leave")
+        self._left_s = self.prepared.launch.timeout_s
+        if self._answer() != [b"idle"]:
+            raise ParentFailed
+        try:
+            with self._running.paused():
+                self.prepared, self._is_ready, self.number = prepare(), False, None
+        except Problem as problem:
+            raise ParentFailed from problem
+        self._order(json.dumps({"env": cache_settings(self.prepared.cache)}))
 
     def _fifo(self, name: str) -> int:
         os.mkfifo(self._out / name)
@@ -91,7 +134,7 @@ class Parent:
             raise ParentFailed from error
         self._left_s, self.reads, self.ended = timeout_s, 0, None
         turns = (
-            replace(self._turns, ask_for_s=0) if request.recorder else self._turns
+            replace(self._shortcut.turns, ask_for_s=0) if request.recorder else self._shortcut.turns
         )  # a mean of answers has no region
         order = {
             "env": probe_settings(request),
@@ -122,7 +165,7 @@ class Parent:
         """The output of a run starts with whatever the script printed before the fork."""
         assert self.ended
         stdout, stderr = (
-            files.text(self._out, name, OUTPUT_LIMIT) + files.text(self._out, f"run-{name}", OUTPUT_LIMIT)
+            "".join(files.text(self._out, prefix + name, OUTPUT_LIMIT) for prefix in ("", "start-", "run-"))
             for name in _STREAMS
         )
         ended = Exit("exited", self.ended[0], self.ended[1] / 1e9, self.ended[2], stdout, stderr)

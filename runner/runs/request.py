@@ -60,6 +60,8 @@ class Shortcut:
     host_bytes: float  # that a run needs
     device_bytes: float
     watches_clocks: bool = False  # even where it takes no turns
+    shared: tuple[str, ...] = ()  # the libraries that are imported once for all commits
+    compiles: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,7 @@ class RunRequest:
     shortcut: Shortcut | None = None
     parent: int | None = None  # runs with the same number are forked from one process; None takes any
     most_passes: int = 1  # in turns, a pair may be the median of several from the same parents
+    may_overlap: bool = False  # with others of its round, though what it prints is read
     pins: Mapping[str, Choice] = field(default_factory=dict)  # the choices that its tuning has drawn so far
 
     @property

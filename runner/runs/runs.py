@@ -21,8 +21,9 @@ class RunFailed(Exception):
 
 
 class Runs:
-    def __init__(self, executor: Executor, rng: random.Random, budget: Budget, tell: Tell) -> None:
+    def __init__(self, executor: Executor, rng: random.Random, budget: Budget, tell: Tell, width: int = 1) -> None:
         self._executor, self.rng, self.budget, self.tell = executor, rng, budget, tell
+        self.width = width  # how many untimed runs the machine can make side by side
         self._made: dict[str, Run] = {}
         self._firsts: dict[tuple[str, int], RunRequest] = {}  # by side and tuning
         self._pins: dict[int, dict[str, Choice]] = defaultdict(dict)  # by tuning
@@ -46,9 +47,15 @@ class Runs:
             self._made |= zip((request.key for request in new), self._make(new), strict=True)
             self._firsts |= {(r.side.key, r.tuning): r for r in new if r.mode in ("first", "seeded")}
 
+    def screen(self, requests: Sequence[RunRequest]) -> list[Run | None]:
+        """Runs of many candidates, side by side where their times do not count. One that fails is None."""
+        for start in range(0, len(requests), self.width):
+            self.prefetch([replace(request, may_overlap=True) for request in requests[start : start + self.width]])
+        return [None if self._made[request.key].failure else self.once(request) for request in requests]
+
     def first(self, sides: Sequence[Side], tuning: int = 0, shortcut: Shortcut | None = None) -> list[Run]:
         """The run that filled each side's caches. It is made now if there has been none."""
-        self.prefetch(
+        self.screen(
             [RunRequest(s, "seeded", tuning, shortcut=shortcut) for s in sides if not self.has_first(s, tuning)]
         )
         return [self.once(replace(self._firsts[side.key, tuning], side=side)) for side in sides]

@@ -79,7 +79,7 @@ class Workspace:
         self.toolchain = shared_toolchain or folder / "toolchain"
         self.bytecode_prefix = self.toolchain / "bytecode"
         self.clear()
-        self._slots = [Slot(folder / "slots" / name, repository, held) for name in "ab"]  # the least recent first
+        self._repositories, self._slots = (repository, held), list[Slot]()  # the least recent first
         self.spare = Slot(folder / "slots" / "s", None, None)  # for surveys and builds
         for name in ("caches", "compiled", "bin"):
             (folder / name).mkdir()
@@ -87,8 +87,13 @@ class Workspace:
         for name, arguments in _PROGRAMS.items():
             (self.programs / name).write_text(_SHIM.format(arguments=arguments))
             (self.programs / name).chmod(0o755)
-        # A tree's bytecode stays in its slot. That of the environment serves both sides.
-        for slot in self._slots:
+        self.widen(2)
+
+    def widen(self, count: int) -> None:
+        """Make room for this many sides at once. A tree's bytecode stays in its slot. The environment's serves all."""
+        while len(self._slots) < count:
+            slot = Slot(self.folder / "slots" / chr(ord("a") + len(self._slots)), *self._repositories)
+            self._slots.insert(0, slot)
             link = self._mirrored(slot.tree)
             link.parent.mkdir(parents=True)
             link.symlink_to(slot.bytecode)
@@ -107,12 +112,12 @@ class Workspace:
             if path.name != "journal":
                 remove(path)
 
-    def slot_for(self, key: str) -> Slot:
-        """The slot that holds this side, else the one that was used least recently."""
-        slot = next((slot for slot in self._slots if slot.key == key), self._slots[0])
+    def slot_for(self, key: str, among: int = 2) -> Slot:
+        """The slot that holds this side, else the least recent of the last few. So only those few hold parents."""
+        slot = next((slot for slot in self._slots if slot.key == key), self._slots[-among])
         self._slots.sort(key=lambda other: other is slot)
         if slot.key is None:
-            _link_files(self._slots[0].bytecode, slot.bytecode, list(regular_files(self._slots[0].bytecode)))
+            _link_files(self._slots[-2].bytecode, slot.bytecode, list(regular_files(self._slots[-2].bytecode)))
         return slot
 
     def has_bytecode(self, key: str) -> bool:

@@ -156,6 +156,14 @@ class _Contained:
             if is_disk_full(self._out):
                 return "disk"
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        with _engine_errors():
+            self.container.pause()
+        yield
+        with _engine_errors():
+            self.container.unpause()
+
     def close(self) -> None:
         if not self._is_removed:
             self._is_removed = True

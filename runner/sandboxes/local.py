@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Literal
 
 from runner.formats.digest import digest
@@ -76,6 +76,10 @@ class _Supervised:
                 self._supervisor.kill()
         self.close()
         return collect(self._out)
+
+    def paused(self) -> nullcontext[None]:
+        """Its code can write wherever the runner can, so there is nothing to guard."""
+        return nullcontext()
 
     def close(self) -> None:
         if self._supervisor.returncode is None:

@@ -22,6 +22,7 @@ _SPEED_TOLERANCE = 1.3
 _THROTTLED = 0x8 | 0x20 | 0x40 | 0x80  # NVML's hardware slowdown, two thermal reasons and the power brake
 _NO_GPU = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED, pynvml.NVML_ERROR_INVALID_ARGUMENT)
 _ROCM_DEVICE = Path("/dev/kfd")
+_WIDEST, _SPARE_BYTES = 15, 2**30
 _CORES_TO_PIN = 8  # with fewer, giving one up would change what a threaded benchmark measures
 
 
@@ -129,8 +130,13 @@ class Machine:
         )
 
     @property
-    def has_two_cores(self) -> bool:
-        return len(self.cores or os.sched_getaffinity(0)) > 1
+    def width(self) -> int:
+        """How many untimed runs may be made side by side."""
+        return min(len(self.cores or os.sched_getaffinity(0)), _WIDEST)
+
+    @property
+    def is_short_of_memory(self) -> bool:
+        return not self.has_room_for(_SPARE_BYTES, _SPARE_BYTES)
 
     def read(self) -> Conditions:
         gpu: dict[str, Any] = {}

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
@@ -58,6 +58,9 @@ class Running(Protocol):
     def has_ended(self) -> bool: ...
     def wait(self, check: Check) -> Exit: ...
     def close(self) -> None: ...
+
+    def paused(self) -> AbstractContextManager[None]:
+        """Meanwhile, its folders are as safe to work in as after its end. Raises Problem if it cannot be paused."""
 
 
 class Sandbox(Protocol):

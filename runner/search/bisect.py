@@ -23,8 +23,11 @@ class Broken(Exception):
 
 
 class Trials(Protocol):
-    """Both methods may raise Broken, or Stopped."""
+    """`cost` and `compare` may raise Broken, and all may raise Stopped."""
 
+    @property
+    def width(self) -> int: ...
+    def prepare(self, next_point: int, later: Sequence[int]) -> None: ...
     def cost(self, point: int) -> float: ...
     def compare(self, before: int, after: int, expected: float, *, is_hunch: bool = False) -> Step: ...
 
@@ -46,10 +49,11 @@ class Bisection:
         weights: Sequence[float],
         on_narrowed: Callable[[int, int], None] = lambda *_: None,
         on_confirmed: Callable[[Stretch], None] = lambda _: None,
+        most_refuted: int = thresholds.MOST_REFUTED,
     ) -> None:
         """`weights[i]` is how likely, from hints alone, the step between points i and i + 1 is."""
         self._trials, self._weights, self._on_narrowed, self._on_confirmed = trials, weights, on_narrowed, on_confirmed
-        self._broken: set[int] = set()
+        self._most_refuted, self._broken = most_refuted, set[int]()
         self._costs: dict[int, list[float]] = defaultdict(list)
         self._waiting: list[Stretch] = []
         self._in_hand: list[tuple[int, int]] = []
@@ -67,19 +71,20 @@ class Bisection:
         return list(dict.fromkeys(ranges))
 
     def by_marks(self, ends: Step, mark_of: Marks, prefetch: Callable[[Sequence[int]], None] = lambda _: None) -> bool:
-        """Two untimed runs a step, side by side. A mark also changes harmlessly, so each new one is timed to place it.
+        """Several untimed runs a step, side by side. A mark also changes harmlessly, so each new one is timed.
 
         False if the marks did not lead to a slowdown.
         """
         whole, levels = Stretch(0, len(self._weights), ends), Levels(ends)
-        belief, self._in_hand = self._belief(whole), [(whole.good, whole.bad)]
+        belief = self._belief(whole)
+        self._narrow(whole.good, whole.bad)
         try:
             is_bad = {mark_of(whole.good): False, mark_of(whole.bad): True}
         except Broken:
             return False
         while len(is_bad) > 1 and belief.likeliest()[2] < thresholds.SURE_BY_MARKS:
             self._narrow(*belief.credible())
-            prefetch(points := belief.next_points(2))
+            prefetch(points := belief.next_points(max(self._trials.width, 2)))
             for point in points:
                 try:
                     if (mark := mark_of(point)) not in is_bad:
@@ -136,14 +141,16 @@ class Bisection:
             self._narrow(*belief.credible())
             before, after, probability = belief.likeliest()
             if probability < thresholds.SURE:
-                if self._probe(stretch, belief.next_points()[0], levels, belief):
+                point, depth = belief.next_points()[0], (self._trials.width + 1).bit_length() - 1
+                self._trials.prepare(point, belief.next_points(2**depth - 1))
+                if self._probe(stretch, point, levels, belief):
                     return
             elif step := self._confirm(stretch, before, after):
                 if step.verdict == "slower":
                     return
                 if step.verdict == "inconclusive" and step.size.interval[1] > levels.gap / 2:
                     break  # it may well be this one, and the machine is too noisy to say
-                if (refuted := refuted + 1) == thresholds.MOST_REFUTED or (before, after) == (
+                if (refuted := refuted + 1) == self._most_refuted or (before, after) == (
                     stretch.good,
                     stretch.bad,
                 ):
@@ -172,7 +179,7 @@ class Bisection:
         return is_between and self._split(stretch, point)
 
     def _split(self, stretch: Stretch, point: int) -> bool:
-        self._in_hand = [(stretch.good, stretch.bad)]
+        self._narrow(stretch.good, stretch.bad)
         halves = [
             self._stretch(*ends, stretch.step.size.mean / 2) for ends in ((stretch.good, point), (point, stretch.bad))
         ]
@@ -205,11 +212,12 @@ class Bisection:
         else:
             self._given_up.append((before, after, "broken"))
         remainder = whole.mean - step.size.mean
-        is_worth_it = remainder > max(thresholds.LEAST_REMAINDER, 2 * math.hypot(whole.error, step.size.error))
+        least = max(thresholds.LEAST_REMAINDER, thresholds.GOOD_SHARE * whole.mean)
+        is_worth_it = remainder > max(least, 2 * math.hypot(whole.error, step.size.error))
         parts = ((stretch.good, before), (after, stretch.bad)) if is_worth_it else ()
         self._in_hand = [(good, bad) for good, bad in parts if good < bad]
         for part in self._in_hand:
-            if remainder > thresholds.LEAST_REMAINDER and (rest := self._stretch(*part, remainder, is_hunch=True)):
+            if remainder > least and (rest := self._stretch(*part, remainder, is_hunch=True)):
                 self._waiting.append(Stretch(rest.good, rest.bad, rest.step, stretch.splits))
                 remainder -= rest.step.size.mean
         return step

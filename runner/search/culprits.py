@@ -33,6 +33,7 @@ class CulpritSearch:
     explain: Callable[[Confirmed], Hints]  # called for each culprit before its hunks are tried
     goes_deeper: bool = True  # than a commit of the main line: into a merged branch, and to hunks
     only_by_marks: bool = False
+    is_tentative: bool = False  # the ends are not settled, so it gives up at the first commit that proves innocent
 
     @functools.cached_property
     def _by_code(self) -> tuple[ExactSignal | None, Hints]:
@@ -155,7 +156,7 @@ class CulpritSearch:
                 )
             )
 
-        search = Bisection(line, weights, narrowed, record)
+        search = Bisection(line, weights, narrowed, record, 1 if self.is_tentative else thresholds.MOST_REFUTED)
         try:
             with runs.budget.stage("search"):
                 if not any(
@@ -179,8 +180,12 @@ class CulpritSearch:
             self._leave_open(line, search)
             raise
         finally:
-            if line.last > 1 and (search.confirmed or not self.only_by_marks):
+            if line.last > 1 and (
+                search.confirmed or runs.budget.stopped or not (self.only_by_marks or self.is_tentative)
+            ):
                 self.found.add(line.searched(ends))
+        if self.is_tentative and not search.confirmed:
+            return
         self._leave_open(line, search)
         if not (search.left_open or stands):
             reason = Message("open_won_back" if search.confirmed else "open_noise")
@@ -198,6 +203,9 @@ class CulpritSearch:
             reads_functions = 1 < len(commits) <= thresholds.MOST_COMMITS_TO_READ
             touched = repository.touched(commits[0].parents[0], commits[-1].sha, functions=reads_functions)
             hints = self._by_code[1] if len(commits) >= thresholds.LONG_ENOUGH_FOR_MARKS else self.hints
+            if commits[-1].sha == self.timing.ends.sides[1].build.revision.commit:
+                blamed = repository.last_to_touch(commits[0].parents[0], commits[-1].sha, hints.lines)
+                hints = replace(hints, suspects={*hints.suspects, *blamed})
             edits = {commit.sha: touched.get(commit.sha, {}) for commit in commits}
             return hints.weights(edits, runs_native_changes=recipe.runs_native_changes)
 

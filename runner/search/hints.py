@@ -18,7 +18,8 @@ class Hints:
     used: Collection[str] = ()  # the files that the repro imported or opened
     profile: Sequence[Function] = ()  # the functions that it executed
     grown: Collection[tuple[str, str]] = ()  # the file and the name of those that it lost time in
-    suspects: Collection[str] = ()  # commits
+    lines: Collection[tuple[str, int]] = ()  # of the slow side, that lost it
+    suspects: Collection[str] = ()  # commits that the thread blames, or that last touched those lines
     blames_python: bool = False  # the time was lost outside the generated code
 
     @functools.cached_property

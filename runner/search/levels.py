@@ -89,4 +89,4 @@ def unexplained(whole: Step, parts: Sequence[tuple[Step, float]]) -> float:
     )
     left = whole.size.mean - max(multiplied, math.log1p(max(added, 0)))
     noise = 2 * math.hypot(whole.size.error, *(part.size.error for part, _ in parts))
-    return left if left > max(thresholds.LEAST_REMAINDER, noise) else 0
+    return left if left > max(thresholds.LEAST_REMAINDER, thresholds.GOOD_SHARE * whole.size.mean, noise) else 0

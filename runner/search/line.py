@@ -29,8 +29,9 @@ class Line:
         """`places` count the commits along the main line, where the revisions are only some of them."""
         self._recipe, self._places = recipe, places or range(len(revisions))
         self.revisions, self.timing, self.last = revisions, timing, len(revisions) - 1
-        self.build_at: Callable[[int], Build] = functools.lru_cache(6)(lambda point: recipe.make(revisions[point]))
+        self.build_at: Callable[[int], Build] = functools.lru_cache(20)(lambda point: recipe.make(revisions[point]))
         self.errors: dict[int, Message] = {}  # of the points that do not run
+        self._prepared: set[int] = set()
         self._costs: dict[int, list[float]] = {}  # of every point that ran; none where only a mark was taken
 
     def searched(self, ends: Step) -> Searched:
@@ -63,13 +64,24 @@ class Line:
         self._costs.setdefault(point, []).append(cost := self._ask([point], self.timing.cost))
         return cost
 
+    @property
+    def width(self) -> int:
+        return self.timing.runs.width
+
+    def prepare(self, next_point: int, later: Sequence[int]) -> None:
+        """Fill the caches of the next few steps' points at once, whichever way those steps go."""
+        if later[1:] and next_point not in self._prepared:
+            self._prepared |= {next_point, *later}
+            with suppress(Problem):  # `cost` will say which point it is
+                self.timing.fill_caches([self.build_at(point) for point in dict.fromkeys((next_point, *later))])
+
     def mark(self, signal: ExactSignal, point: int) -> Hashable:
         self._costs.setdefault(point, [])
         return self._ask([point], signal.mark)
 
     def prefetch(self, signal: ExactSignal, points: Sequence[int]) -> None:
         with suppress(Problem):  # `mark` will say which point it is
-            self.timing.runs.prefetch([signal.request(self.build_at(point)) for point in points])
+            self.timing.runs.screen([signal.request(self.build_at(point)) for point in points])
 
     def compare(self, before: int, after: int, expected: float, *, is_hunch: bool = False) -> Step:
         """Neighbouring commits are compared on one wheel, if one fits both."""

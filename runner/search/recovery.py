@@ -37,7 +37,10 @@ class _Backwards:
     """A line read back from one of its points, on which a drop is a step up."""
 
     def __init__(self, trials: Trials, start: int) -> None:
-        self._trials, self._start = trials, start
+        self._trials, self._start, self.width = trials, start, trials.width
+
+    def prepare(self, next_point: int, later: Sequence[int]) -> None:
+        self._trials.prepare(self._start - next_point, [self._start - point for point in later])
 
     def cost(self, point: int) -> float:
         try:

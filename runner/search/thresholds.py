@@ -9,6 +9,7 @@ SURE_LOG_ODDS = math.log(100)  # at which a few runs of one build are taken to b
 MOST_REFUTED = 4  # commits that looked guilty and were not, before the search gives up
 DRIFT_SPLITS = 3  # a slowdown that is still spread out after three halvings has no one culprit
 LEAST_REMAINDER = math.log(1.04)  # twice the smallest change that a comparison reports
+GOOD_SHARE = 0.15  # of a slowdown, for a further culprit to be worth its runs
 LONG_ENOUGH_FOR_MARKS = 4  # commits; a shorter range is timed at once
 NOISY_GAP = 3  # times the noise: below this, single runs say little
 CLEAR_GAP = 8  # times the noise: a single run then tells which end a build is like
@@ -25,7 +26,7 @@ NEVER_BUILT = 1e-4  # the weight of a commit that edits only native code which i
 MOST_COMMITS_TO_READ = 1500  # beyond this, hints come from file names alone
 
 MOST_FILES = 200  # of a culprit, whose hunks are read
-MOST_UNDO_TRIES = 16  # among files, and as many again among hunks
+MOST_UNDO_TRIES = 10  # among files, and as many again among hunks
 
 RECOVERY_SAMPLES = 5  # later commits that are tried blindly; each costs a build and a run or two
 LEAST_DROP = 0.15  # of the slowdown: a whole fix wins less than was lost where a later slowdown adds to the time

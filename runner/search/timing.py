@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from runner.builds.build import Build
@@ -60,6 +61,16 @@ class TimingSignal:
 
     def _first(self, sides: Sequence[Side]) -> list[Run]:
         return self.runs.first(sides, self._tuning, self._like.shortcut)
+
+    def fill_caches(self, builds: Sequence[Build]) -> None:
+        """Side by side, where that spares the timed runs a compile each."""
+        if (
+            any(run.capture.compile_s for run in self.ends.first)
+            and not self.ends.on_gpu
+            and self._plan.mode == "timed"
+        ):
+            with suppress(RunFailed):
+                self._first([self._side(build) for build in builds])
 
     def _timed(self, side: Side) -> Run:
         return self.runs.round([replace(self._like, side=side)])[0]

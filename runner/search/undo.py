@@ -21,7 +21,7 @@ def can_undo(culprit: Confirmed) -> bool:
 
 
 def _guesses(change: Change, hints: Hints) -> list[list[Edit]]:
-    """Ever larger sets of hunks that may hold the slowdown: in functions that grew, that ran, and in files in use."""
+    """Ever larger sets of hunks that may hold the slowdown: by the lines that lost time, by what ran, and by file."""
     used = [edit for edit in change.edits if edit.file in hints.used]
     around: dict[Edit, set[str]] = {}
     for file in {edit.file for edit in used}:
@@ -29,7 +29,8 @@ def _guesses(change: Change, hints: Hints) -> list[list[Edit]]:
         around |= zip(edits, hunks.functions_around(change.texts[file], edits), strict=True)
     ran = [edit for edit in used if not around[edit] or around[edit] & hints.executed.get(edit.file, set())]
     grown_files = {file for file, _ in hints.grown}
-    guesses = [[edit for edit in ran if edit.file in grown_files], ran if hints.profile else [], used]
+    at_fault = [e for e in used if any(file == e.file and e.start < line <= e.end for file, line in hints.lines)]
+    guesses = [at_fault, [edit for edit in ran if edit.file in grown_files], ran if hints.profile else [], used]
     return [
         guess for at, guess in enumerate(guesses) if 0 < len(guess) < len(change.edits) and guess not in guesses[:at]
     ]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import sys
 
-from perfbot_probe import hooks, places
+from perfbot_probe import clock, hooks, places
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,6 +77,10 @@ class Watch:
         self._line, self._threads = 0, _threads()
         self._shared = _shared_with_a_fork()
         self._main: Any = None
+        self._path: list[str] | None = None
+        # Those that a process could load before the script starts, with the seconds of each, until this is closed.
+        self.libraries: list[tuple[str, float]] = []
+        self.is_list_closed = False
 
     def start(self) -> None:
         hooks.on_audit(("open", "os.mkdir"), self._audit)
@@ -106,9 +110,13 @@ class Watch:
             return self._load(spec)
         self._is_in_a_library = True
         self._switch(on=False)
-        threads = _threads()
+        threads, began_s, self._path = _threads(), clock.now_s(), self._path or list(sys.path)
         try:
-            return self._load(spec)
+            module = self._load(spec)
+            self.is_list_closed |= sys.path[: len(self._path)] != self._path
+            if not (self.is_list_closed or (spec.has_location and places.is_under_test(spec.origin))):
+                self.libraries += [(spec.name, clock.now_s() - began_s)] * spec.has_location
+            return module
         finally:
             self._threads += _threads() - threads
             if sys.gettrace() or sys.getprofile():  # it has put its own there, as coverage does

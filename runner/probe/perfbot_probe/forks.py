@@ -19,7 +19,18 @@ import sys
 import warnings
 from contextlib import suppress
 
-from perfbot_probe import autotune, clock, fork_point, generated, hooks, savings, teardown, timers, turns
+from perfbot_probe import (
+    autotune,
+    clock,
+    fork_point,
+    generated,
+    hooks,
+    savings,
+    shared_imports,
+    teardown,
+    timers,
+    turns,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,9 +56,7 @@ def _become_a_run(order: dict[str, Any], reads: Any) -> None:
     os.setpgid(0, 0)
     hooks.adopt()
     os.environ.update(order["env"])
-    for number, name in ((1, "run-stdout"), (2, "run-stderr")):
-        os.dup2(file := os.open(f"{hooks.OUT}/{name}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644), number)
-        os.close(file)
+    shared_imports.redirect("run")
     autotune.read_pins()
     if order["compiles_little"]:
         savings.start_compile_workers_on_demand()
@@ -79,7 +88,7 @@ def _serve(preload: list[str], start_run: Callable[[], None]) -> None:
     reads = memoryview(mmap.mmap(-1, 8)).cast("q")
     with open(f"{hooks.OUT}/orders") as orders, open(f"{hooks.OUT}/answers", "w", buffering=1) as answers:
         answers.write("ready\n")
-        while line := orders.readline():
+        while (line := orders.readline()).startswith("{"):
             os.truncate(f"{hooks.OUT}/events", own_events)
             order, reads[0], began_s = json.loads(line), 0, clock.now_s()
             if not (pid := _fork()):
@@ -118,6 +127,8 @@ def install(start_run: Callable[[], None]) -> None:
     if plan["stops_clocks"]:
         clock.install()
         timers.install()
+    if plan["shared"]:
+        shared_imports.serve(plan)
     if plan["fork_line"]:
         (watch := fork_point.Watch(at_point, refuse)).start()
     else:

@@ -20,18 +20,21 @@ class _Watch:
     def __init__(self) -> None:
         self.started_s = clock.now_s()
         self.facts: dict[str, Any] = {"clock_reads": 0, "unsynchronized_reads": 0, "timed_compile_s": 0}
+        self.start: fork_point.Watch | None = None
         self.loaded_at_fork: set[str] = set()
         self.loaded_before_timing: list[str] | None = None
         self.environment_changed = self.has_a_clock_of_its_own = False
-        self.first_read = self.last_read = (0.0, 0.0, 0.0)  # the wall's clock, the CPU's and the compiler's
+        self.first_read = self.last_read = (0.0, 0.0, 0.0, 0.0)  # the wall, the CPU, the compiler and this thread
 
     def at_fork_point(self, line: int) -> None:
         self.facts |= {"fork_line": line, "start_up_s": clock.now_s() - self.started_s}
+        self.facts["libraries"] = list(self.start.libraries) if self.start else []
         self.loaded_at_fork, self.environment_changed = set(sys.modules), False
 
     def on_read(self, frame: Any, event: Any) -> None:
         """Reads are taken to come in twos, around whatever is timed."""
-        facts, now = self.facts, (clock.now_s(), time.process_time(), hooks.facts.get("compile_s", 0))
+        facts = self.facts
+        now = clock.now_s(), time.process_time(), hooks.facts.get("compile_s", 0), time.thread_time()
         facts["clock_reads"] += 1
         self.has_a_clock_of_its_own |= not timers.is_asking
         if facts["clock_reads"] == 1:
@@ -44,18 +47,25 @@ class _Watch:
 
     def on_setting(self, event: str, arguments: tuple[Any, ...], frame: Any) -> None:
         self.environment_changed |= places.is_called_by_own_code(frame)
+        if self.start and self.environment_changed:
+            self.start.is_list_closed = True
 
     def save(self) -> None:
         """A module that is loaded while the clock runs is part of the time, so a parent must not load it early.
 
         Nor may it load any, if the script has since made a setting that torch could read while it is imported.
         """
-        timed_s, cpu_s, _ = (last - first for first, last in zip(self.first_read, self.last_read))  # noqa: B905
+        timed_s, cpu_s, _, own_s = (last - first for first, last in zip(self.first_read, self.last_read))  # noqa: B905
         untimed = [] if self.environment_changed else self.loaded_before_timing or list(sys.modules)
         later = (name for name in untimed if name not in self.loaded_at_fork)
         preload = [name for name in later if name.startswith(_LOADED_LAZILY) and ".compile_tasks." not in name]
         timer_calls = 0 if self.has_a_clock_of_its_own else timers.calls  # that clock would see them being asked again
-        timing = {"timed_s": timed_s, "timed_cpu_s": cpu_s, "timer_calls": timer_calls}
+        timing = {
+            "timed_s": timed_s,
+            "timed_cpu_s": cpu_s,
+            "other_threads_s": cpu_s - own_s,
+            "timer_calls": timer_calls,
+        }
         hooks.facts["script"] = {**self.facts, **timing, "preload": preload}
 
 
@@ -67,4 +77,5 @@ def install() -> None:
     hooks.on_audit(("os.putenv", "os.unsetenv"), watch.on_setting)
     hooks.at_end("shortcuts", watch.save)
     if os.environ.pop("PB_MAY_FORK", None):
-        fork_point.Watch(watch.at_fork_point).start()
+        watch.start = fork_point.Watch(watch.at_fork_point)
+        watch.start.start()
