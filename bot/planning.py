@@ -20,6 +20,7 @@ from runner.formats.job import (
     Expectation,
     Held,
     Job,
+    Measure,
     Proposal,
     Question,
     Repro,
@@ -230,6 +231,7 @@ def job_for(
         question=first.question,
         expects=first.expects,
         claim=reading.claim if not reading.change else Claim(),
+        tunes="full" if reading.verb == "tune" else "" if reading.change or reading.verb == "versus" else "briefly",
         timings=asked.timings,
         title=first.title,
         remarks=first.remarks,
@@ -269,6 +271,10 @@ class OwnCommand:
         same = [say("same_ends", end=ends.after.label)] if ends.before == ends.after else []
         question = Search(ends=ends) if searches else Compare(ends=ends)
         return self.job(resolver.source, question, (*same, *resolver.notes))
+
+    def tuned(self, source: Source, revision: Revision | None) -> Job:
+        job = self.job(source if revision else Source(location=""), Measure(revision=revision or Revision()))
+        return job.model_copy(update={"tunes": "full"})
 
     def against(self, first: str, source: Source, revision: Revision | None) -> Job:
         """Without a revision, both commands run on what is installed."""

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 SCHEMA = "perfbot"
 metadata = sa.MetaData(schema=SCHEMA)
 OPEN = ("new", "queued")
-RUNS = ("repro", "bisect", "versus", "retry", "label")  # the verbs that start jobs
+RUNS = ("repro", "bisect", "versus", "tune", "retry", "label")  # the verbs that start jobs
 WORST_FIRST = ("slower", "running", "queued", "cancelled", "failed", "inconclusive", "measured", "faster", "no_change")
 
 # One per accepted delivery. new -> queued -> answered, or cancelled; `ignored` ones get no reply.

@@ -20,7 +20,7 @@ from runner.formats.settings import RunnerSettings
 from runner.formats.stored import Document
 from runner.formats.text import secrets_among, secrets_in
 from runner.investigation.bench import Bench
-from runner.investigation.findings import Compared, Explained, Finding, Log, NotRun, Results
+from runner.investigation.findings import Compared, Explained, Finding, Log, NotRun, Results, Tuned
 from runner.investigation.investigate import Investigation
 from runner.investigation.project import Project, open_repositories
 from runner.investigation.readings import best_answer
@@ -57,7 +57,7 @@ def _answer(job: Job, settings: RunnerSettings, tell: Tell, budget: Budget) -> R
         return _report(job, settings, log.results, budget, machine, bench)
 
     def on_finding(finding: Finding) -> None:
-        if isinstance(finding, Compared | Confirmed | Explained | Left) and log.results.headline:
+        if isinstance(finding, Compared | Confirmed | Explained | Left | Tuned) and log.results.headline:
             tell(_so_far(report(), log.results, budget))
 
     log = Log(on_finding)

@@ -23,6 +23,7 @@ from templates import say
 _NEARLY_ALL = 0.8  # of a slowdown, for an undo to be said to restore the speed
 _FAIR_PART = 0.35  # of a slowdown, for its culprits to be called that in the headline
 _MOST_CULPRITS, _MOST_HUNKS, _MOST_SUSPECTS, _MOST_READINGS = 5, 5, 8, 6
+_MOST_WORKAROUNDS = 3
 _OWN_METRICS = ("device time per call", "compiler time", "peak memory")
 
 
@@ -89,7 +90,8 @@ def headline_of(report: Report, place: Place) -> str:
     if kind == "inconclusive" and standing == "fails":
         return say("headline_far_below_the_claim", lead=lead)
     facts = {"are_most": _culprits_explain_most(report), "elsewhere": report.repo if is_elsewhere else ""}
-    return say(f"headline_{kind}", report=report, lead=lead, **facts)
+    warning = f"{say('headline_differ')} " if report.results_differ else ""
+    return warning + say(f"headline_{kind}", report=report, lead=lead, **facts)
 
 
 def _culprits_explain_most(report: Report) -> bool:
@@ -177,10 +179,25 @@ def _won_back(report: Report, fixes: Slowdown) -> str:
     return say("wins_back", verdict=metric.verdict, share=share, low=low, high=high, fixes=fixes)
 
 
+def _about_results(report: Report) -> Iterator[Paragraph]:
+    """Two variants often compute different things, so that nothing matched is no news."""
+    if report.results and not (report.compares_variants and report.results.outcome == "unknown"):
+        yield Paragraph(report.results.summary, say("label_results"))
+
+
+def _workarounds(report: Report) -> Iterator[Paragraph]:
+    label = say("label_faster_with" if report.measurements else "label_workaround")
+    yield from (Paragraph(say("workaround", found=found), label) for found in report.workarounds[:_MOST_WORKAROUNDS])
+    if (tried := report.settings) and not report.workarounds and (tried.count or report.measurements):
+        yield Paragraph(say("no_workaround", tried=tried))
+
+
 def _paragraphs(report: Report) -> Iterator[Paragraph]:
     yield from (Paragraph(text) for text in (report.failure and report.failure.message, report.reason) if text)
     if report.fixes and report.metrics:
         yield Paragraph(_won_back(report, report.fixes), say("label_fixes"))
+    if report.results_differ:
+        yield from _about_results(report)
     if (claim := report.claim) and claim.ratio and (metric := claimed_metric(report)):
         is_smaller = is_far_below(report) and report.verdict == "slower"
         yield Paragraph(
@@ -198,6 +215,9 @@ def _paragraphs(report: Report) -> Iterator[Paragraph]:
         facts = {"share": share, "extent": extent, "metric": culprit.metric if several_slower else None}
         if text := say("culprit", culprit=culprit, places=places[:_MOST_HUNKS], more=places[_MOST_HUNKS:], **facts):
             yield Paragraph(text)
+    yield from _workarounds(report)
+    if not report.results_differ:
+        yield from _about_results(report)
     for ratio in dict.fromkeys(found.ratio for found in report.dependencies):
         packages = [found for found in report.dependencies if found.ratio == ratio]
         yield Paragraph(say("dependencies", packages=packages[:_MOST_HUNKS]), say("label_dependency"))

@@ -120,7 +120,8 @@ class Answers:
             if r.report.verdict == "slower"
         )
         conclusion = _CONCLUSIONS.get(ranked[0].report.verdict, "neutral")
-        return "neutral" if conclusion == "failure" and not any(fails) else conclusion
+        differ = any(r.report.results_differ for r in ranked)
+        return "neutral" if (not any(fails) if conclusion == "failure" else differ) else conclusion
 
     def conclude(self, store: TicketStore, ticket: Ticket) -> None:
         """Answer a ticket whose jobs have all finished."""

@@ -15,7 +15,7 @@ from runner.formats.job import Better
 from runner.formats.problem import Problem
 from runner.formats.stored import Frozen
 
-Verb = Literal["repro", "bisect", "versus", "watch", "unwatch", "help", "status", "cancel", "retry"]
+Verb = Literal["repro", "bisect", "versus", "tune", "watch", "unwatch", "help", "status", "cancel", "retry"]
 _SYNONYMS = {"good": "base", "before": "base", "bad": "head", "after": "head", "pr": "suspect", "commit": "suspect"}
 
 

@@ -89,7 +89,7 @@ def last_order(thread: Thread, name: str = "perfbot") -> tuple[int | None, Order
     for at in range(len(thread.posts) - 1, -1, -1):
         with suppress(Problem):
             order = None if thread.posts[at].is_bot else order_in(thread.posts[at].body, name)
-            if order and order.verb in ("repro", "bisect", "versus"):
+            if order and order.verb in ("repro", "bisect", "versus", "tune"):
                 return at, order
     return None, Order(verb="repro")
 

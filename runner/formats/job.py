@@ -195,6 +195,7 @@ class Job(Strict):
     repro: Repro
     question: Question = Field(discriminator="kind")
     expects: Expectation = "regression"
+    tunes: Literal["", "briefly", "full"] = ""  # how long it looks for a workaround once it has its answer
     claim: Claim = Claim()
     timings: tuple[str, str] | None = None  # the names of two that one run prints, which are to be compared
     title: str = ""  # of the reading of its thread that it follows

@@ -165,6 +165,29 @@ class Slowdown(Frozen):
     ratio: float = Field(gt=1)  # of cost
 
 
+class Checked(Frozen):
+    """Whether two sides compute the same."""
+
+    outcome: Literal["same", "differ", "unknown"]
+    summary: str
+    error: float | None = None  # the largest, against the size of the values
+
+
+class Workaround(Frozen):
+    setting: str  # a line of Python, or NAME=value
+    ratio: float  # of the time with it to the time without
+    results: Checked
+    share: float | None = None  # of the lost time, that it wins back
+    costs_precision: bool = False
+    turns_off_a_check: bool = False
+
+
+class SettingsTried(Frozen):
+    count: int
+    refused: tuple[str, ...] = ()  # they won time, but were not seen to keep the results
+    is_whole: bool = True  # as against ended by its time limit
+
+
 class Claimed(Frozen):
     """What the thread says of the two sides."""
 
@@ -234,6 +257,9 @@ class Report(Frozen):
     account: TimeAccount | None = None
     memory: MemoryAccount | None = None
     exhibits: Exhibits | None = None
+    results: Checked | None = None
+    workarounds: tuple[Workaround, ...] = ()
+    settings: SettingsTried | None = None
     culprits: tuple[Culprit, ...] = ()
     dependencies: tuple[Dependency, ...] = ()
     first_slow_version: str | None = None
@@ -278,6 +304,11 @@ class Report(Frozen):
     @property
     def compares_variants(self) -> bool:
         return any(build.variant for build in self.builds)
+
+    @property
+    def results_differ(self) -> bool:
+        """Between revisions. For two variants, another precision may be the point."""
+        return bool(self.results and self.results.outcome == "differ" and not self.compares_variants)
 
     @property
     def is_of_one_side(self) -> bool:

@@ -95,7 +95,7 @@ def _alone_by(bench: Bench, recipe: WithPackages, span: Span) -> OneSide | tuple
         if bench.job.search and (chosen := choose(bench, side)):
             found = compare(bench.runs, chosen.sides, bench.asked)
             return chosen, ComparedSpan(span, recipe, found if chosen.claimed.is_sure else _faster_first(found), ())
-        return measure_alone(bench.runs, side, bench.asked, bench.job.question)
+        return measure_alone(bench.runs, side, bench.asked, bench.job)
     except MissingMetric as missing:
         raise Failed((replace(side), side), [RunFailed(side, missing.message, "")]) from missing
     except RunFailed as failed:

@@ -62,19 +62,15 @@ class Unsearched:
     range: OpenRange | None
 
 
-Finding = (
-    Repro
-    | Ends
-    | Compared
-    | NotRun
-    | OneSide
-    | Chosen
-    | Explained
-    | HasACulprit
-    | WonBack
-    | Unsearched
-    | SuspectOutcome
-) | SearchFinding
+@dataclass(frozen=True)
+class Tuned:
+    """A search for workarounds has begun, or has tried all that it meant to."""
+
+    is_whole: bool
+
+
+_OfSpans = Ends | Compared | NotRun | OneSide | Chosen | Explained | HasACulprit | WonBack | Unsearched
+Finding = Repro | SuspectOutcome | Checked | Tried | Tuned | _OfSpans | SearchFinding
 
 
 @dataclass(frozen=True)

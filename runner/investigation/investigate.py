@@ -31,6 +31,7 @@ from runner.investigation.findings import (
 from runner.investigation.newest import try_newest
 from runner.investigation.one_run import Chosen
 from runner.investigation.one_side import OneSide
+from runner.investigation.remedies import check_results, find_workarounds
 from runner.runs.runs import RunFailed
 from runner.search.found import FirstSlow, Left, OpenRange, Refuted, amended
 from runner.search.landings import other_landing
@@ -70,6 +71,8 @@ class Investigation:
                     self._search(question)
         finally:
             self._sum_up()
+        check_results(self._bench, self._log)
+        find_workarounds(self._bench, self._log)
 
     def _search(self, question: Search) -> None:
         self._log.add(Ends(question.ends))

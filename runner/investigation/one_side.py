@@ -9,7 +9,7 @@ from runner.causes.explain import explain_alone
 from runner.causes.finding import Explanation
 from runner.compare.plan import Asked, Plan, plan_for
 from runner.compare.recorded import Subject
-from runner.formats.job import Measure, Question
+from runner.formats.job import Job, Measure
 from runner.formats.problem import Stopped
 from runner.formats.report import Measurement
 from runner.metrics.roles import is_about_compiling
@@ -49,9 +49,9 @@ class OneSide:
         return tuple(sorted(found, key=lambda measurement: measurement.role != "decides"))
 
 
-def measure_alone(runs: Runs, side: Side, asked: Asked, question: Question) -> OneSide:
+def measure_alone(runs: Runs, side: Side, asked: Asked, job: Job) -> OneSide:
     """A job that is stopped after two runs still gets their values."""
-    first = runs.once(RunRequest(side, "first"))
+    first, question = runs.once(RunRequest(side, "first")), job.question
     timed = runs.round([RunRequest(side, "timed")])
     plan = plan_for((first, first.model_copy(update={"values": first.values | timed[0].values})), asked)
     files: dict[str, tuple[str, ...]] = (
@@ -62,7 +62,7 @@ def measure_alone(runs: Runs, side: Side, asked: Asked, question: Question) -> O
         while len(timed) < _RUNS:
             timed += runs.round([RunRequest(side, plan.mode, scope=plan.scope)])
         with suppress(RunFailed), runs.budget.stage("cause"):  # the timings stand without it
-            if not isinstance(question, Measure):
+            if job.tunes or not isinstance(question, Measure):
                 found = replace(found, explanation=_where_it_goes(runs, found))
             elif question.lists_code:
                 found = replace(found, executed=_executed(runs, side, first))

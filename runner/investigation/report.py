@@ -19,6 +19,7 @@ from runner.formats.problem import Problem, SideName, StopReason
 from runner.formats.report import (
     BuildUsed,
     Cause,
+    Checked,
     Claimed,
     Culprit,
     Dependency,
@@ -30,12 +31,14 @@ from runner.formats.report import (
     Range,
     Report,
     Searched,
+    SettingsTried,
     SuspectOutcome,
 )
-from runner.investigation.findings import Results, Unsearched
+from runner.investigation.findings import Results, Tuned, Unsearched
 from runner.investigation.one_run import Chosen
 from runner.investigation.one_side import OneSide
 from runner.metrics.values import PROCESS_TIME
+from runner.remedies.workarounds import Tried
 from runner.runs.request import Side
 from runner.runs.run import Run
 from runner.search import hunks
@@ -66,6 +69,7 @@ def _not_compared(found: Results) -> Iterator[Message]:
 def report_of(found: Results, job: Job, runs: int, method: Method | None, stopped: StopReason | None) -> Report:
     """`method` lacks the facts that only the comparison knows."""
     common: dict[str, Any] = {"runs": runs, "repro": [job.repro, *found.of(Repro)][-1], "stopped": stopped}
+    common |= _remedies(found)
     notes, comparison = found.of(Message), _headline(found, job)
     if (alone := found.of(OneSide)) and method:
         return _of_one_side(alone[-1], [*_about_the_first_run(alone[-1].first, job), *notes], method, common)
@@ -118,6 +122,19 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
         method=method.model_copy(update=facts),
         **common,
     )
+
+
+def _remedies(found: Results) -> dict[str, Any]:
+    tried, searches = found.of(Tried), found.of(Tuned)
+    offered = sorted(filter(None, (one.workaround for one in tried)), key=lambda one: one.ratio)
+    unchecked = tuple(one.line for one in tried if one.is_unchecked)
+    return {
+        "results": next(iter(found.of(Checked)), None),
+        "workarounds": tuple(offered),
+        "settings": SettingsTried(count=len(tried), refused=unchecked, is_whole=searches[-1].is_whole)
+        if searches
+        else None,
+    }
 
 
 def _claim(chosen: Sequence[Chosen], comparison: Comparison, job: Job) -> Claimed | None:

@@ -1,6 +1,7 @@
 """A capture: a run's generated code, autotune choices and profile, as the probe reports them."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from pydantic import Field
 
@@ -96,7 +97,19 @@ class Script(Frozen):
     unsynchronized_reads: int = 0  # that ended a timing while the GPU was still working
 
 
+class Switch(Frozen):
+    """A setting that a run read."""
+
+    kind: Literal["config", "variable", "threads", "launch"]
+    name: str
+    value: bool | int | float | str | None
+    default: bool | int | float | str | None = None
+    files: tuple[str, ...] = ()  # that read it
+    is_changed: bool = False  # by the measured code
+
+
 class Capture(Frozen):
+    switches: tuple[Switch, ...] = ()
     modules: tuple[Module, ...] = ()
     tunings: dict[str, dict[str, Tuning]] = Field(default_factory=dict)  # by module, then kernel
     handwritten: dict[str, Compiled] = Field(default_factory=dict)

@@ -21,9 +21,10 @@ HELPERS = {
     label and print(f"`{label}`: {(now - began) * 1e6:.1f} us")
     return now
 """,
-    "_waited": """def _waited(_):  # added by perfbot
+    "_waited": """def _waited(result):  # added by perfbot
     import sys
     (cuda := sys.modules.get("torch.cuda")) and cuda.is_initialized() and cuda.synchronize()
+    return result
 """,
 }
 SET_UP = " (set-up)"
@@ -46,7 +47,9 @@ def once(label: str, lines: list[str], indent: str = "") -> list[str]:
 
 
 def repeatedly(label: str, lines: list[str], indent: str = "") -> list[str]:
-    body = [f"{indent}    {line}" for line in lines]
+    tree = parsed(lines[0]) if len(lines) == 1 else None
+    is_a_value = isinstance(tree, ast.Module) and [type(node) for node in tree.body] == [ast.Expr]
+    body = [f"{indent}    {'return ' * is_a_value}{line}" for line in lines]
     return [f"{indent}def _timed():", *body, f"{indent}_timeit({label!r}, _timed)"]
 
 

@@ -50,6 +50,20 @@ class Budget:
             self.seconds()
             self._open.pop()
 
+    @contextmanager
+    def limited(self, seconds: float) -> Iterator[None]:
+        """For work that the job can do without. When its own time is spent, it ends, and the job goes on."""
+        deadline = self._deadline
+        self._deadline = min(deadline, time.monotonic() + seconds)
+        try:
+            yield
+        except Stopped:
+            if self.stopped == "cancelled":
+                raise
+            self.stopped = None
+        finally:
+            self._deadline = deadline
+
     def seconds(self) -> dict[str, float]:
         now = time.monotonic()
         self._seconds[self._open[-1]] += now - self._since

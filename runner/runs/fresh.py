@@ -90,6 +90,7 @@ class FreshProcesses:
                 raise MemoryError
 
         self.launcher.workspace.widen(len(requests))
+        warm_ups = list(map(self.warm_up, requests))
         runs: list[Run] = []
         with suppress(MemoryError), ExitStack() as stack:
             started, before = [], self.machine.read()
@@ -100,8 +101,10 @@ class FreshProcesses:
                 started.append((prepared, stack.enter_context(closing(self.launcher.sandbox.start(prepared.launch)))))
             for prepared, running in started:
                 runs.append(self.finish(prepared, running.wait(check)).model_copy(update={"conditions": (before,)}))
-        made = itertools.zip_longest(requests, runs)
-        return [run if run and not run.failure else _after(self._run(request), [run]) for request, run in made]
+        return [
+            _after(run, [warm_up]) if run and not run.failure else _after(self._run(request), [run, warm_up])
+            for request, run, warm_up in itertools.zip_longest(requests, runs, warm_ups)
+        ]
 
     def warm_up(self, request: RunRequest) -> Run | None:
         """Make what a run must not pay for: the caches that a resumed job has lost, and bytecode."""
@@ -174,6 +177,9 @@ class FreshProcesses:
             "PB_TOOLCHAIN": str(space.toolchain),
             **cache_settings(cache),
             **probe_settings(request),
+            **{setting.name: str(setting.value) for setting in side.settings if setting.kind == "variable"},
+            **({"PB_SETTINGS": json.dumps(list(map(asdict, side.settings)))} if side.settings else {}),
+            **({"PYTHONHASHSEED": "0"} if request.mode == "results" else {}),
         }
         moved = functools.partial(setup.work_tree.moved, copy=cwd) if setup.work_tree else str
         command = failing_fast(moved(side.variant.command or setup.command))

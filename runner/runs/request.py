@@ -21,9 +21,22 @@ Mode = Literal[
     "sampled",  # with its stack sampled
     "traced",  # with the lines, operators and kernels of one region traced
     "memory",  # with the lines that take memory logged
+    "results",  # seeded, with what its regions compute
+    "switches",  # with empty caches, and the settings that it reads
     "code",  # ended as soon as its code is generated
     "counted",  # with its Python calls and operators counted
 ]
+
+
+Starts = tuple[tuple[tuple[str, int], ...], ...]  # for each region, the script's lines that lead to its first read
+
+
+@dataclass(frozen=True)
+class Setting:
+    kind: Literal["config", "call", "variable", "launch"]
+    name: str
+    value: object
+    line: str  # as a reader would write it
 
 
 @dataclass(frozen=True)
@@ -31,13 +44,16 @@ class Side:
     build: Build
     variant: Variant
     picks: Picks | None = None  # where it is some of the timings that one run prints
+    settings: tuple[Setting, ...] = ()
 
     @property
     def key(self) -> str:
-        return digest(self.build.key, self.variant.command)
+        return digest(self.build.key, self.variant.command, *(setting.line for setting in self.settings))
 
     @property
     def label(self) -> str:
+        if self.settings:
+            return self.settings[0].line + " and others" * (len(self.settings) > 1)
         return self.variant.label or self.build.revision.label or "what is installed"
 
 
@@ -74,6 +90,7 @@ class Recorder:
     rare_clocks: bool = False  # the script reads none of the usual ones
     window: Window | None = None  # of a traced run
     limit_s: float = 0  # of its tracing
+    starts: Starts = ()  # of the regions whose results are wanted
 
 
 @dataclass(frozen=True)
@@ -113,7 +130,7 @@ class RunRequest:
 
     @property
     def is_untimed(self) -> bool:
-        return self.mode in ("code", "counted")
+        return self.mode in ("code", "counted", "switches")
 
     @property
     def needs_warm_caches(self) -> bool:

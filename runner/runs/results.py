@@ -13,6 +13,7 @@ from runner.metrics.numbers import numbers_in
 from runner.metrics.read import read
 from runner.metrics.readings import Readings
 from runner.metrics.values import Value
+from runner.results.computed import result_lines
 from runner.runs.run import Evidence, Run, errors_in, failure_of, foreign_import, read_evidence
 from runner.sandboxes import files
 from runner.sandboxes.sandbox import Exit, Launch
@@ -38,6 +39,8 @@ def run_of(
         capture=evidence.capture,
         imported=tuple(sorted({name for name, _ in evidence.imports})),
         recordings=evidence.recordings,
+        rounds=evidence.rounds,
+        result_lines=result_lines(ended.stdout),
         has_probe=evidence.started,
         failure=failure,
         log=log.replace(str(launch.probe.parent), "…") if failure or keeps_log else "",

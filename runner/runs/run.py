@@ -18,6 +18,7 @@ from runner.formats.report import Way
 from runner.formats.stored import Frozen
 from runner.kernels.capture import Capture, Module, combined
 from runner.metrics.values import Value
+from runner.results.computed import Round
 from runner.sandboxes import files
 from runner.sandboxes.machine import Conditions
 from runner.sandboxes.sandbox import OUTPUT_LIMIT, Exit
@@ -38,6 +39,8 @@ class Run(Frozen):
     numbers: dict[str, Value] = Field(default_factory=dict)  # each printed one by its place, where sides may be timings
     capture: Capture = Capture()
     recordings: tuple[Recording, ...] = ()  # one for each process, and first the one that read its clock most
+    rounds: tuple[Round, ...] = ()  # what its regions computed
+    result_lines: dict[str, str] = Field(default_factory=dict)
     conditions: tuple[Conditions, ...] = ()
     imported: tuple[str, ...] = ()  # the build's packages that it was seen to import
     used: frozenset[str] = frozenset()  # the files of the tree that it imported or opened; first runs only
@@ -79,6 +82,7 @@ class Evidence:
     stopped: bool  # on purpose, once its code was generated
     imports: set[tuple[str, str]]  # package and origin
     recordings: tuple[Recording, ...]
+    rounds: tuple[Round, ...]
     names: dict[str, frozenset[str]]  # by the field of a run that they belong in
 
 
@@ -90,6 +94,7 @@ def read_evidence(out: Path, tree: str) -> Evidence:
     modules: dict[str, Module] = {}
     captures: list[Capture] = []
     recordings: list[Recording] = []
+    rounds: list[Round] = []
     room = _LARGEST_CAPTURE
     for name in sorted(os.listdir(out)):  # no subfolder, which a live process could swap for a link
         if name.startswith(("module-", "process-")) and (data := files.read(out, name, min(_LARGEST_FILE, room))):
@@ -101,6 +106,7 @@ def read_evidence(out: Path, tree: str) -> Evidence:
                 else:
                     captures.append(Capture.model_validate(document))
                     recordings += [Recording.model_validate(document["recording"])] if "recording" in document else []
+                    rounds += map(Round.model_validate, document.get("rounds", ()))
             except (ValueError, RecursionError, LookupError, TypeError):
                 missing["results"] = "unreadable"
     capture = combined(captures).model_copy(update={"modules": tuple(modules.values()), "missing": missing})
@@ -114,7 +120,7 @@ def read_evidence(out: Path, tree: str) -> Evidence:
     inputs = frozenset(path for path in named("used") if path.startswith("/"))
     names = {"used": named("used") - inputs, "inputs": inputs, "modules": named("module")}
     names |= {"sought": named("sought"), "unset": named("unset")}
-    return Evidence(capture, "started" in kinds, "stopped" in kinds, imports, tuple(recordings), names)
+    return Evidence(capture, "started" in kinds, "stopped" in kinds, imports, tuple(recordings), tuple(rounds), names)
 
 
 def errors_in(text: str) -> frozenset[str]:

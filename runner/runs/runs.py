@@ -33,7 +33,8 @@ class Runs:
 
     def round(self, requests: Sequence[RunRequest]) -> list[Run]:
         """New runs, made close together in this order. One process prints the timings of all labelled variants."""
-        runs = self._make(requests[:1]) * len(requests) if requests[0].side.picks else self._make(requests)
+        is_one_process = requests[0].side.picks and requests[0].side.key == requests[-1].side.key
+        runs = self._make(requests[:1]) * len(requests) if is_one_process else self._make(requests)
         return [self._checked(request, run) for request, run in zip(requests, runs, strict=True)]
 
     def once(self, request: RunRequest) -> Run:

@@ -52,6 +52,10 @@ def _install_recorders(mode: str, scope: str) -> None:
         _module("operators").install()
     if mode in ("counted", "fingerprint") and scope:
         _module("functions").install(scope)
+    if mode == "switches":
+        _module("switches").watch()
+    if mode == "results":
+        _module("results").install(__import__("json").loads(os.environ["PB_RECORDER"])["starts"])
     if mode == "kernels":
         _module("kernel_times").install()
     if mode in ("memory", "sampled", "traced"):
@@ -79,6 +83,8 @@ def start() -> None:
     toolchain.install()
     autotune.install()
     tuner_clock.install()
+    if settings := os.environ.get("PB_SETTINGS"):
+        _module("switches").apply(__import__("json").loads(settings))
     if "benchmarks/dynamo/" in " ".join(getattr(sys, "orig_argv", ())):
         hooks.after_import("torch._dynamo", "the folder for results", _results_in_the_working_folder)
     # One process speaks for the run: not the other ranks, and not the helpers that the compiler starts.

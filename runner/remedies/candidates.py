@@ -1,0 +1,107 @@
+"""Turn the switches that a run read into settings to try, the likeliest first."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from runner.kernels.capture import Switch
+from runner.runs.request import Setting
+
+_NOT_ABOUT_SPEED = re.compile(
+    r"(?i)debug|(?<![a-z])(?:log(?:s|ging)?|tests?|ci|home|path|dir|file|term|user|token|key|seed|rank|port)(?![a-z])"
+    r"|(?<!pre_)trace\.|verbose|print|dump|_cache|cache_|remote|profil|repro|fbcode|suppress|error_on|raise_|comment|save_"
+    r"|annotat|unique_|metadata|provenance|colou?r|offline|telemetry|warn|progress|visible|worker|benchmark_(?:harness|kernel)"
+    r"|\.disable$|device_detection|aot_inductor|export|cpp_wrapper|fx_wrapper|torchdynamo_|^PB_|generate_intermediate|dry_?run"
+)
+_CHECK = re.compile(r"(?i)check|assert|verif|valid|guard|safe|strict")
+_PRECISION = re.compile(r"(?i)tf32|precision|fast_math|unsafe_math|fp16|bf16|fp64|contract|denormal")
+_OPPOSITES = {"0": "1", "1": "0", "false": "true", "true": "false", "off": "on", "on": "off", "no": "yes", "yes": "no"}
+# By what the account has to name for each to matter. The last part says whether that is on a GPU.
+_BACKENDS = (
+    (r"mm|linear|matmul|gemm|einsum", 'torch.set_float32_matmul_precision("high")', True),
+    (r"mm|linear|matmul|gemm", 'torch.backends.cuda.preferred_blas_library("cublaslt")', True),
+    (r"conv|cudnn", "torch.backends.cudnn.benchmark = True", True),
+    (r"conv|cudnn|batch_norm|lstm|gru", "torch.backends.cudnn.enabled = False", True),
+    (r"attention|fmha|flash", "torch.backends.cuda.enable_flash_sdp(False)", True),
+    (r"attention|fmha|flash", "torch.backends.cuda.enable_cudnn_sdp(False)", True),
+    (r"attention|fmha|flash", "torch.backends.cuda.enable_mem_efficient_sdp(False)", True),
+    (r"linalg|svd|eig|solve", 'torch.backends.cuda.preferred_linalg_library("magma")', True),
+    (r"conv|mm|linear|matmul|mkldnn|lstm|gelu", "torch.backends.mkldnn.enabled = False", False),
+    (r"einsum", "torch.backends.opt_einsum.enabled = False", False),
+    (r"aten::", "torch.set_flush_denormal(True)", False),
+)
+_FIRST, _NEAR, _ANY = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class Candidate:
+    setting: Setting
+    rank: int = _FIRST
+
+    @property
+    def is_screened(self) -> bool:
+        """Whether it matters only if it changes the generated code, which an untimed run of many at once tells."""
+        return self.setting.kind == "config" and self.rank > _FIRST
+
+    @property
+    def costs_precision(self) -> bool:
+        return bool(_PRECISION.search(self.setting.line))
+
+    @property
+    def turns_off_a_check(self) -> bool:
+        return bool(_CHECK.search(self.setting.name))
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What the job knows of where the time went."""
+
+    entries: str = ""  # the names of the account's largest
+    changed_text: str = ""  # around the culprit's lines
+    files: Collection[str] = ()  # that the culprit edits
+    on_gpu: bool = False
+
+
+def _of_a_config(switch: Switch, clues: Clues) -> Iterator[Candidate]:
+    is_named = re.search(rf"\b{re.escape(switch.name.rpartition('.')[2])}\b", clues.changed_text)
+    is_undone = switch.is_changed and switch.value != switch.default
+    if (is_undone and not isinstance(switch.default, str)) or (isinstance(switch.value, bool) and not is_undone):
+        value = switch.default if is_undone else not switch.value
+        rank = _FIRST if is_undone or is_named else _NEAR if {*switch.files} & {*clues.files} else _ANY
+        yield Candidate(Setting("config", switch.name, value, f"{switch.name} = {value!r}"), rank)
+
+
+def _of_a_switch(switch: Switch, clues: Clues) -> Iterator[Candidate]:
+    if switch.kind == "config":
+        yield from _of_a_config(switch, clues)
+    elif switch.kind == "variable" and re.fullmatch(r"[A-Za-z_]\w*", switch.name):
+        now = str(switch.value or "").lower()
+        for value in [_OPPOSITES[now]] if now in _OPPOSITES else ("1", "0"):
+            yield Candidate(Setting("variable", switch.name, value, f"{switch.name}={value}"))
+    elif switch.kind == "threads" and not clues.on_gpu:
+        for count in dict.fromkeys(n for n in (1, switch.default) if n != switch.value and isinstance(n, int)):
+            yield Candidate(Setting("call", "threads", count, f"torch.set_num_threads({count})"))
+    elif switch.kind == "launch" and isinstance(switch.value, int):
+        kernel, _, option = switch.name.rpartition(".")
+        for count in (n for n in ((4, 8, 2, 16, 1) if option == "num_warps" else (2, 3, 4, 1)) if n != switch.value):
+            line = f"{kernel}[grid](..., {option}={count})"
+            yield Candidate(Setting("launch", switch.name, count, line), _FIRST if kernel in clues.entries else _NEAR)
+
+
+def _of_the_libraries(switches: Sequence[Switch], clues: Clues) -> Iterator[Candidate]:
+    for needed, line, on_gpu in _BACKENDS:
+        if on_gpu == clues.on_gpu and re.search(needed, clues.entries):
+            yield Candidate(Setting("call", line, None, line), _NEAR)
+    if any(switch.name.startswith("torch._inductor") for switch in switches):
+        for mode in ("reduce-overhead", "max-autotune") if clues.on_gpu else ("max-autotune",):
+            line = f'torch.compile = functools.partial(torch.compile, mode="{mode}")'
+            yield Candidate(Setting("call", mode, None, line), _ANY)
+
+
+def candidates_of(switches: Sequence[Switch], clues: Clues) -> list[Candidate]:
+    about_speed = [
+        one for one in switches if one.kind in ("threads", "launch") or not _NOT_ABOUT_SPEED.search(one.name)
+    ]
+    plain = (one for one in about_speed if re.fullmatch(r"[\w.]+", one.name))  # each becomes code that a reader pastes
+    found = [candidate for switch in plain for candidate in _of_a_switch(switch, clues)]
+    return sorted([*found, *_of_the_libraries(switches, clues)], key=lambda one: (one.rank, one.is_screened))

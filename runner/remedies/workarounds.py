@@ -1,0 +1,122 @@
+"""Search the settings for one that wins time back and keeps the results. Each that is offered was run."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from runner.compare.plan import Plan
+from runner.compare.recorded import Subject
+from runner.compare.series import Series, cost, settle
+from runner.formats.events import Stage
+from runner.formats.message import Message
+from runner.formats.report import Workaround
+from runner.kernels.fingerprint import fingerprint
+from runner.remedies import same_results
+from runner.remedies.candidates import Candidate, Clues, candidates_of
+from runner.runs.request import RunRequest, Side
+from runner.runs.runs import RunFailed, Runs
+
+_GROUP = 12  # settings that one untimed run screens. Most change no code, so most groups are dropped at once
+_PROMISING = math.log(1.05)  # in one run, for a setting to get pairs of its own
+_LEAST_SHARE, _ENOUGH = 0.1, 0.9  # of the lost time: to be offered, and to end a brief search
+_MOST_ERROR = 0.05  # of a setting that costs precision
+_MOST_PAIRS, _FAMILY = 8, 4
+
+
+@dataclass(frozen=True)
+class Tried:
+    """One setting's fate."""
+
+    line: str
+    workaround: Workaround | None = None
+    is_unchecked: bool = False  # it won time, but changed the results or left them unknown
+
+
+@dataclass(frozen=True)
+class Target:
+    subject: Subject  # the slow side
+    plan: Plan
+    costs: Sequence[float]  # of its timed runs, in logs
+    lost: float | None  # the share of its time that the fast side does without
+
+
+class WorkaroundSearch:
+    def __init__(self, runs: Runs, target: Target, note: Callable[[Tried], None]) -> None:
+        self._runs, self._target, self._note = runs, target, note
+        self._plan = replace(target.plan.only(target.subject.key), family=_FAMILY, purpose="main")
+        self._side, self._graphs = target.subject.side, len(target.subject.first.capture.modules)
+
+    def _with(self, *candidates: Candidate) -> Side:
+        return replace(self._side, settings=tuple(candidate.setting for candidate in candidates))
+
+    def run(self, clues: Clues, *, is_full: bool) -> None:
+        """A brief search ends at a setting that wins nearly all the time back."""
+        self._runs.tell(Stage(Message("listing_switches")))
+        with suppress(RunFailed):
+            found = candidates_of(self._runs.once(RunRequest(self._side, "switches")).capture.switches, clues)
+            for is_screened, group in itertools.groupby(found, key=lambda candidate: candidate.is_screened):
+                for batch in self._that_change_the_code(list(group)) if is_screened else self._batches(list(group)):
+                    shares = [one.share or 0 for one in self._tried(batch)]
+                    if not is_full and max(shares, default=0) >= _ENOUGH:
+                        return
+
+    def _batches(self, candidates: list[Candidate]) -> Iterator[list[Candidate]]:
+        return (candidates[at : at + self._runs.width] for at in range(0, len(candidates), self._runs.width))
+
+    def _that_change_the_code(self, candidates: list[Candidate]) -> Iterator[list[Candidate]]:
+        """A group whose code is the usual one is dropped whole. Any other is halved."""
+        usual = fingerprint(self._target.subject.first.capture, self._graphs)
+        groups = [candidates[at : at + _GROUP] for at in range(0, len(candidates), _GROUP)] * bool(self._graphs)
+        while batch := groups[: self._runs.width]:
+            requests = [RunRequest(self._with(*group), "code", graphs=self._graphs) for group in batch]
+            halves, alone = list[list[Candidate]](), list[Candidate]()
+            for group, run in zip(batch, self._runs.screen(requests), strict=True):
+                if run and fingerprint(run.capture, self._graphs) == usual:
+                    for candidate in group:
+                        self._note(Tried(candidate.setting.line))
+                elif group[1:]:
+                    halves += [group[: len(group) // 2], group[len(group) // 2 :]]
+                elif run and run.capture.modules:  # one that turns the compiler off is no advice
+                    alone += group
+            groups = [*halves, *groups[len(batch) :]]
+            yield alone
+
+    def _tried(self, batch: Sequence[Candidate]) -> Iterator[Workaround]:
+        """Their caches are filled side by side. Each timed run then has the machine to itself."""
+        self._runs.tell(Stage(Message("trying_settings", lines=[one.setting.line for one in batch])))
+        firsts = self._runs.screen([RunRequest(self._with(candidate), "seeded") for candidate in batch])
+        for candidate, first in zip(batch, firsts, strict=True):
+            tried = Tried(candidate.setting.line)
+            with suppress(RunFailed):
+                if first and self._is_promising(self._with(candidate)):
+                    tried = self._confirmed(
+                        candidate, replace(self._target.subject, side=self._with(candidate), first=first)
+                    )
+            self._note(tried)
+            yield from filter(None, [tried.workaround])
+
+    def _is_promising(self, side: Side) -> bool:
+        (run,) = self._runs.round([RunRequest(side, self._plan.mode, scope=self._plan.scope)])
+        found = cost(run, self._target.subject.key, self._plan.metrics[self._target.subject.key])
+        least = max(_PROMISING, -math.log1p(-_LEAST_SHARE * (self._target.lost or 0)))
+        return found is not None and statistics.median(self._target.costs) - found > least
+
+    def _confirmed(self, candidate: Candidate, subject: Subject) -> Tried:
+        line, lost, key = candidate.setting.line, self._target.lost, subject.key
+        series = settle(self._runs, Series((self._side, subject.side), self._plan), _MOST_PAIRS)
+        self._runs.budget.check_stopped()
+        ratio = series.metrics[key].cost_ratio
+        if series.verdict != "faster" or (lost and 1 - ratio < _LEAST_SHARE * lost):
+            return Tried(line)
+        results = same_results.check(self._runs, (self._target.subject, subject), [key], series.pairs)
+        is_coarser = (
+            results and results.outcome == "differ" and candidate.costs_precision and (results.error or 1) < _MOST_ERROR
+        )
+        if not (results and (results.outcome == "same" or is_coarser)):
+            return Tried(line, is_unchecked=True)
+        facts = {"costs_precision": candidate.costs_precision, "turns_off_a_check": candidate.turns_off_a_check}
+        share = min((1 - ratio) / lost, 1) if lost else None
+        return Tried(line, Workaround(setting=line, ratio=ratio, results=results, share=share, **facts))

@@ -1,0 +1,1 @@
+"""Compare what two sides computed, as against how long they took."""
