@@ -16,6 +16,7 @@ _LAYOUT = re.compile(r"</?(?:details|summary|p|br|div|h\d|ul|ol|li)\b[^<>]{0,200
 _PRE = re.compile(r"<pre\b[^<>]{0,200}>", re.IGNORECASE)
 _STARTS_PYTHON = re.compile(
     r"import [\w.]+(?: as \w+)?(?:, *[\w.]+(?: as \w+)?)*\s*(?:$|[;#])|from [\w.]+ import [\w(*]|@triton[._]|@torch\."
+    r"|(?:\w+(?:, \w+)* = )?(?:torch|np|nn|time)\.[\w.]+\(.*\)$|def \w+\(.*:$"
 )
 _IS_PYTHON = re.compile(
     r"$|[ \t)\]}'\"]|#(?!#+ )|@\w+[.(]|@\w+$|(?:import|from|assert|del) [\w.]+(?:$|[ ,.(\[])|%%?time"

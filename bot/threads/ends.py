@@ -61,6 +61,11 @@ class Ends:
     mentioned: tuple[Mention, ...] = ()  # every candidate for an end, the likeliest first
     pins: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())  # of other packages that changed along with the ends
 
+    @property
+    def are_several(self) -> bool:
+        """A listing of the environment names one version in several ways."""
+        return len({one.name if one.is_commit else one.version.public for one in self.mentioned}) > 1
+
 
 def _label(clause: str, at: int) -> Label | None:
     """By the nearest cue, where a negated one such as "not slow" outranks the word inside it."""

@@ -173,6 +173,8 @@ def script_of(block: str) -> Script | None:
     output += [found[1] for line in typed if (found := re.search(r"(?:^|\s)#(.*\d.*)", line[:500]))]
     typed, printed = [line for line in typed if not _TIMED.match(line)], list(filter(_TIMED.match, typed))
     lines, shell = _without_magics(typed)
+    if not re.search(r"\.(?:timeit|repeat|\w*autorange|collect_callgrind)\(", block):  # a timer that is never started
+        lines = [re.sub(r"^(\w+) = [\w.]*Timer\(.*\)$", rf"\g<0>; print(\1.timeit(3)){ADDED}", line) for line in lines]
     lines, tree = _without_typography(lines)
     # Output, or the command, may be pasted below the script. A line that looks like code is a real error.
     at = (tree.lineno or 1) - 1 if isinstance(tree, SyntaxError) else 0

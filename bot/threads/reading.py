@@ -227,7 +227,7 @@ def read(thread: Thread, asked_at: int | None, order: Order, fetch: Fetch | None
     (ends, suspects), claim = _revisions(prose, thread, asked), claim_of(title, posts[0][1])
     about_compile_time = bool(_COMPILE_TIME.search(title))
     has_sides = not asked.timings and bool(change or suspects or (ends.good and ends.bad) or asked.base or asked.head)
-    is_about_history = bool(ends.good or ends.mentioned[1:] or _WAS_FASTER.search(f"{title} {opening[:3000]}"))
+    is_about_history = bool(ends.good or ends.are_several or _WAS_FASTER.search(f"{title} {opening[:3000]}"))
     variants = [] if has_sides or about_compile_time else variants_of(blocks, gathered, claim)
     clock = "whole" if has_sides or (is_about_history and not claim.fast) else "each"
     clock = "" if _ABOUT_STARTING.search(title) or about_compile_time or asked.metric else clock

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from bot.threads.blocks import Block
+from bot.threads.python_code import script_of
 from bot.threads.repro import Gathered
 from bot.threads.shell_code import is_launch
 from runner.formats.job import Claim, Variant
@@ -146,7 +147,9 @@ def _in_order(ways: Sequence[Way], claim: Claim, prose: str) -> Variants:
     is_asked_for = ways[1].words == "uncomment" and re.search(
         r"(?i)uncomment|comment(?:ed|ing)?\b.{0,30}\bout\b", prose
     )
-    is_likely = is_claimed or any(lean) or bool(is_asked_for) or bool(claim.fast and all(way.files for way in ways))
+    scripts = [script_of(text) for way in ways for text in way.files.values()]
+    are_bare = len(scripts) == 2 and not any(script and script.times for script in scripts)
+    is_likely = is_claimed or any(lean) or bool(is_asked_for) or bool(claim.fast and are_bare)
     return Variants(fast.variant, slow.variant, ways[0].files | ways[1].files, is_claimed, is_likely)
 
 

@@ -65,7 +65,11 @@ def shortcuts_for(first: Pair, plan: Plan, *, may_take_turns: bool = True) -> tu
         and all(_can_take_turns(run.capture.script) for run in first)
     )
     way: Literal["forked", "turns"] = "turns" if takes_turns else "forked"
-    if way == "forked" and not _starts_slowly(first):
+    script = first[0].capture.script
+    is_mostly_timing = plan.is_one_process and script.timed_s > thresholds.FEW_PAIRS * script.start_up_s
+    if way == "forked" and (
+        is_mostly_timing or not _starts_slowly(first)
+    ):  # checking a fork would cost more than it saves
         return None
     scripts = [run.capture.script for run in first]
     turns, shared = _turns_for(scripts), _shared_imports(scripts)

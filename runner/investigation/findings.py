@@ -7,10 +7,11 @@ from runner.causes.finding import Explanation
 from runner.compare.measure import Failed
 from runner.formats.job import Repro, Span
 from runner.formats.problem import Problem
-from runner.formats.report import SuspectOutcome
+from runner.formats.report import Checked, SuspectOutcome
 from runner.investigation.ends import ComparedSpan
 from runner.investigation.one_run import Chosen
 from runner.investigation.one_side import OneSide
+from runner.remedies.workarounds import Tried
 from runner.search.found import OpenRange, SearchFinding, SearchResults
 
 _WORST_FIRST = ("slower", "inconclusive", "faster", "no_change")

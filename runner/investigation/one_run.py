@@ -8,7 +8,7 @@ from runner.compare.recorded import Subject
 from runner.compare.timings import timings_of
 from runner.formats.job import Claim, Variant
 from runner.formats.message import Message
-from runner.formats.problem import Problem
+from runner.formats.problem import Problem, Stopped
 from runner.formats.report import Claimed, OtherReading
 from runner.investigation.bench import Bench
 from runner.metrics import labels
@@ -33,7 +33,7 @@ def _timings(bench: Bench, side: Side, first: Run) -> list[Timing]:
     """The first run had empty caches, so a second one tells which is faster. It also sees the rarer clocks."""
     runs = [first]
     if max(len(first.values.keys() - {*BUILT_IN}), len(first.numbers)) > 1:
-        with suppress(RunFailed):
+        with suppress(RunFailed, Stopped):
             runs += bench.runs.round([Subject(side, first, "", None).request("sampled")])
     return timings_of(runs, bench.project.repro.files)
 

@@ -6,19 +6,22 @@ from runner.formats.job import Job
 from runner.formats.message import Message
 from runner.formats.report import OtherReading, Report
 from runner.metrics.values import PROCESS_TIME
-from runner.repros.python import without_the_failed_import
+from runner.repros.python import without_needless_waits, without_the_failed_import
 
 Answer = Callable[[Job], Report]
 _MOST_TRIED, _MOST_IMPORTS = 4, 5
 
 
-def _without_needless_imports(job: Job, answer: Answer) -> Report:
+def _without_what_is_needless(job: Job, answer: Answer) -> Report:
     """If the script then fails for the lack of one, the first failure says best what to do."""
     first = report = answer(job)
     names: list[str] = []
     while report.failure and report.failure.side and len(names) < _MOST_IMPORTS:
         is_of_one_side = report.failure.side != "both" and not report.is_of_one_side
-        if is_of_one_side or not (found := without_the_failed_import(job.repro, report.failure.log)):
+        log = report.failure.log
+        if is_of_one_side or not (
+            found := without_the_failed_import(job.repro, log) or without_needless_waits(job.repro, log)
+        ):
             break
         job, names = job.model_copy(update={"repro": found[0]}), [*names, found[1]]
         report = answer(job)
@@ -45,7 +48,7 @@ def best_answer(job: Job, answer: Answer) -> Report:
     tried: dict[int, Report] = {}
     for number, reading in enumerate(job.readings):
         if not tried or (len(tried) < _MOST_TRIED and _may_do_better(reading, max(tried.values(), key=_worth))):
-            tried[number] = _without_needless_imports(reading, answer)
+            tried[number] = _without_what_is_needless(reading, answer)
     number = max(tried, key=lambda number: _worth(tried[number]))
     report, title, first = tried[number], job.readings[number].title, tried[0]
     notes = [Message("reading_gave_way", first=job.title, failure=first.failure, title=title)] if number else []

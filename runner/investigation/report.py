@@ -12,6 +12,7 @@ from runner.compare import evidence
 from runner.compare.comparison import Comparison
 from runner.compare.measure import Failed
 from runner.compare.objections import NotAllTested
+from runner.compare.series import Series
 from runner.formats.faults import kind_of
 from runner.formats.job import Job, Repro
 from runner.formats.message import Message
@@ -75,7 +76,7 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
         return _of_one_side(alone[-1], [*_about_the_first_run(alone[-1].first, job), *notes], method, common)
     if not (found.headline and comparison and comparison.deciding and method):
         error = found.errors.get(None) or (None if comparison else next(iter(found.errors.values()), None))
-        return Report(notes=_sentences(notes), **common, **_without_timings(error, stopped))
+        return Report(notes=_sentences(notes), **common, **(_glimpse(comparison) | _without_timings(error, stopped)))
     series, culprits = comparison.deciding[comparison.lead], found.culprits
     ranges = [_range(open_range, stopped) for open_range in found.of(OpenRange)]
     unsearched = next((one.range for one in reversed(found.of(Unsearched))), None)
@@ -197,6 +198,17 @@ def _parts_of(found: Explanation) -> dict[str, Any]:
 
 def _sentences(messages: list[Message]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(str, messages)))
+
+
+def _glimpse(comparison: Comparison | None) -> dict[str, Any]:
+    """What the first runs printed, for a job that was stopped before any pair."""
+    if not comparison:
+        return {}
+    metrics = Series(comparison.sides, comparison.plan, pairs=(comparison.first,)).metrics
+    return {
+        "metrics": tuple(metrics[key] for key in comparison.plan.deciding if key in metrics),
+        "builds": _builds(comparison.sides),
+    }
 
 
 def _without_timings(error: Problem | Failed | None, stopped: StopReason | None) -> dict[str, Any]:

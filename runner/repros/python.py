@@ -53,6 +53,17 @@ def without_the_failed_import(repro: Repro, log: str) -> tuple[Repro, str] | Non
     return None
 
 
+def without_needless_waits(repro: Repro, log: str) -> tuple[Repro, str] | None:
+    """The repro without its waits for a GPU, if one of those failed and it has no other use for a GPU."""
+    files = {
+        name: re.sub(r"(?m)torch\.cuda\.synchronize\(\)$", f"pass{LEFT_OUT}a wait", t)
+        for name, t in repro.files.items()
+    }
+    is_needless = not any(re.search(r"(?m)^[^#\n]*cuda", text) for text in files.values())
+    has_failed = repro.from_thread and "torch.cuda.synchronize()" in log and files != repro.files
+    return (repro.model_copy(update={"files": files}), "torch.cuda.synchronize") if has_failed and is_needless else None
+
+
 def _first_value(text: str, name: str) -> ast.expr | None:
     """What is first assigned to a name, or else the default of a parameter or an option, or a keyword's value."""
     assigned, given = list[ast.expr](), list[ast.expr]()
