@@ -29,12 +29,14 @@ from runner.formats.job import (
     Source,
     Span,
     Suspect,
+    Sweep,
     Terminal,
     Versus,
 )
 from runner.formats.problem import Problem
 from templates import say
 
+_ABOUT_MEMORY = re.compile(r"(?i)\b(?:memory|v?ram|rss|oom|leak\w*)\b")
 _MOST_SUSPECTS, _MOST_OFFERED = 5, 3
 
 
@@ -233,6 +235,8 @@ def job_for(
         claim=reading.claim if not reading.change else Claim(),
         tunes="full" if reading.verb == "tune" else "" if reading.change or reading.verb == "versus" else "briefly",
         timings=asked.timings,
+        sweep=asked.sweep,
+        memory_decides=bool(reading.change) or bool(_ABOUT_MEMORY.search(reading.claim.slow)),
         title=first.title,
         remarks=first.remarks,
         others=tuple(others),
@@ -253,6 +257,7 @@ class OwnCommand:
     terminal: Terminal
     metric: str | None = None
     better: Better | None = None
+    sweep: Sweep | None = None
 
     def job(self, source: Source, question: Question, notes: tuple[str, ...] = ()) -> Job:
         uncommitted = [say("uncommitted", files=self.terminal.edited)] if self.terminal.edited else []
@@ -264,6 +269,7 @@ class OwnCommand:
             terminal=self.terminal,
             metric=self.metric,
             better=self.better,
+            sweep=self.sweep,
             notes=(*uncommitted, *notes),
         )
 
@@ -300,6 +306,7 @@ def job_for_benchmark(
         better=benchmark.better,
         about_compile_time=benchmark.about_compile_time,
         timeout_s=benchmark.timeout_s,
+        memory_decides=False,
     )
 
 

@@ -3,27 +3,32 @@
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from perfbot import watch_cli
 from perfbot.options import (
     AsJson,
     Budget,
-    Command,
     Config,
     Direction,
+    FailOn,
     Html,
     Image,
     Labels,
     Metric,
     Python,
     Repo,
+    Sizes,
     Thread,
     Timeout,
     Where,
 )
+
+if TYPE_CHECKING:
+    from perfbot.own_commands import Typed
 
 app = typer.Typer(
     help="Reproduce a PyTorch slowdown, explain it, and find the commit behind it.",
@@ -64,6 +69,8 @@ def repro(
     compare: Annotated[str | None, typer.Option(help="One of two printed timings to compare.")] = None,
     with_: Annotated[str | None, typer.Option("--with", help="The other one.")] = None,
     values: Annotated[list[str] | None, typer.Option("--set", help="NAME=VALUE, for a variable of the script.")] = None,
+    sizes: Sizes = None,
+    fail_on: FailOn = None,
     post: Annotated[bool, typer.Option("--post", help="Post the reply in the thread.")] = False,
     sandbox: Where = None,
     image: Image = None,
@@ -78,24 +85,65 @@ def repro(
 ) -> None:
     """Run a thread's repro on both sides, and print the reply. Uses the docker sandbox by default."""
     from perfbot import measuring, threads
+    from runner.formats.job import Sweep
 
     settings = measuring.settings_for(config, sandbox, image, python, timeout, budget, own_command=False)
     asked = {"base": base, "head": head, "suspect": suspect, "metric": metric, "better": better and better.value}
-    chosen = {"reading": reading, "compare": compare, "with_": with_, "set": values}
-    threads.repro(thread, repo, {**asked, **chosen}, settings, measuring.Output(as_json, html), post=post)
+    chosen = {
+        "reading": reading,
+        "compare": compare,
+        "with_": with_,
+        "set": values,
+        "sweep": sizes and Sweep.of(*sizes),
+    }
+    threads.repro(
+        thread, repo, {**asked, **chosen}, settings, measuring.Output(as_json, html, fail_on or ()), post=post
+    )
 
 
-def _own_command(name: str, summary: str) -> None:
-    @app.command(name, help=summary)
+class _WithACommand(TyperCommand):
+    """Click drops the `--` that parts the revisions from the command, so this counts the words behind it."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["words"] = len(args) - args.index("--") - 1 if "--" in args else None
+        return super().parse_args(ctx, args)
+
+
+def _parted(context: typer.Context, arguments: list[str] | None, most: int) -> tuple[list[str], list[str]]:
+    """The revisions and the command."""
+    given = arguments or []
+    count = most if context.meta["words"] is None else len(given) - context.meta["words"]
+    if count > most:
+        raise typer.BadParameter(f"give at most {most} revisions before `--`, and the command after it")
+    return given[:count], given[count:]
+
+
+def _typed(options: dict[str, Any]) -> "Typed":
+    from perfbot import measuring, own_commands
+    from runner.formats.job import Sweep
+
+    config, sandbox, image, python = (options[name] for name in ("config", "sandbox", "image", "python"))
+    return own_commands.Typed(
+        repo=options["repo"],
+        settings=measuring.settings_for(
+            config, sandbox, image, python, options["timeout"], options["budget"], own_command=True
+        ),
+        output=measuring.Output(options["as_json"], options["html"], options.get("fail_on") or ()),
+        metric=options["metric"],
+        better=options["better"] and options["better"].value,
+        sweep=options.get("sizes") and Sweep.of(*options["sizes"]),
+    )
+
+
+def _between_revisions(name: str, shown: str, summary: str) -> None:
+    @app.command(name, help=summary, cls=_WithACommand)
     def command(
-        base: Annotated[
-            str, typer.Argument(metavar="GOOD" if name == "bisect" else "BASE", help="A commit, tag, #PR or version.")
-        ],
-        head: Annotated[
-            str, typer.Argument(metavar="BAD" if name == "bisect" else "HEAD", help="A commit, tag, #PR or version.")
-        ],
-        command: Command,
+        context: typer.Context,
+        arguments: Annotated[list[str] | None, typer.Argument(metavar=f"{shown} -- COMMAND…", help=_REVISIONS)] = None,
         repo: Repo = None,
+        suite: Annotated[str | None, typer.Option(help="A suite of .github/perfbot.toml, in place of COMMAND.")] = None,
+        sizes: Sizes = None,
+        fail_on: FailOn = None,
         sandbox: Where = None,
         image: Image = None,
         python: Python = None,
@@ -107,17 +155,19 @@ def _own_command(name: str, summary: str) -> None:
         html: Html = None,
         config: Config = None,
     ) -> None:
-        from perfbot import measuring
+        from perfbot import own_commands
 
-        settings = measuring.settings_for(config, sandbox, image, python, timeout, budget, own_command=True)
-        choice = {"metric": metric, "better": better and better.value}
-        measuring.compare(
-            (base, head), command, repo, choice, settings, measuring.Output(as_json, html), searches=name == "bisect"
-        )
+        revisions, words = _parted(context, arguments, 2)
+        if (name == "bisect" and len(revisions) < 2) or (suite and words):
+            raise typer.BadParameter(f"give {shown}, and then either `-- COMMAND` or `--suite NAME`")
+        own_commands.compare(revisions, words, suite, _typed(locals()), searches=name == "bisect")
 
 
-_own_command("compare", "Time your own command on two revisions. Uses the local sandbox by default.")
-_own_command("bisect", "Find the commit, and the hunk, that made your own command slower.")
+_REVISIONS = "Each revision is a commit, a tag, a #PR or a version. The command runs in a copy of each."
+_between_revisions(
+    "compare", "[BASE [HEAD]]", "Time your own command on two revisions: by default, HEAD and the working folder."
+)
+_between_revisions("bisect", "GOOD BAD", "Find the commit, and the hunk, that made your own command slower.")
 
 
 @app.command()
@@ -125,6 +175,8 @@ def versus(
     first: Annotated[str, typer.Argument(metavar='"CMD A"', help="The command to compare with, in quotation marks.")],
     second: Annotated[str, typer.Argument(metavar='"CMD B"', help="The command that may be slower.")],
     repo: Repo = None,
+    sizes: Sizes = None,
+    fail_on: FailOn = None,
     sandbox: Where = None,
     image: Image = None,
     python: Python = None,
@@ -136,12 +188,34 @@ def versus(
     html: Html = None,
     config: Config = None,
 ) -> None:
-    """Time two commands on one revision, and explain the difference. Uses the local sandbox by default."""
-    from perfbot import measuring
+    """Time two commands in the working folder, and explain the difference."""
+    from perfbot import own_commands
 
-    settings = measuring.settings_for(config, sandbox, image, python, timeout, budget, own_command=True)
-    choice = {"metric": metric, "better": better and better.value}
-    measuring.versus((first, second), repo, choice, settings, measuring.Output(as_json, html))
+    own_commands.versus((first, second), _typed(locals()))
+
+
+@app.command(cls=_WithACommand)
+def tune(
+    context: typer.Context,
+    arguments: Annotated[list[str], typer.Argument(metavar="[REVISION] -- COMMAND…", help=_REVISIONS)],
+    repo: Repo = None,
+    sizes: Sizes = None,
+    sandbox: Where = None,
+    image: Image = None,
+    python: Python = None,
+    timeout: Timeout = None,
+    budget: Budget = None,
+    metric: Metric = None,
+    better: Direction = None,
+    as_json: AsJson = False,
+    html: Html = None,
+    config: Config = None,
+) -> None:
+    """Find the settings that make your own command faster: by default, in the working folder."""
+    from perfbot import own_commands
+
+    revisions, words = _parted(context, arguments, 0 if context.meta["words"] is None else 1)
+    own_commands.tune(next(iter(revisions), None), words, _typed(locals()))
 
 
 @app.command()

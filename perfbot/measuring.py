@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,14 +17,11 @@ from rich.console import Console
 from rich.text import Text
 
 from bot import settings as settings_file
-from bot.planning import OwnCommand, Sources
-from bot.replies.comment import reply
 from bot.replies.view import Place, early_answer
 from bot.settings import Settings
-from perfbot.working_folder import WorkingFolder
 from runner.builds.clones import is_remote, open_repository
 from runner.formats.events import Event, ReportSoFar, RunStarted, Tell
-from runner.formats.job import Job, Repro, Source, Span
+from runner.formats.job import Job, Source
 from runner.formats.problem import Problem
 from runner.formats.report import Report
 from runner.formats.text import redact
@@ -36,6 +33,7 @@ _STARTED = time.monotonic()  # the budget covers reading the thread and cloning 
 class Output:
     as_json: bool
     html: Path | None
+    fail_on: Collection[str] = ()
 
     def __post_init__(self) -> None:
         if self.html and not os.access(self.html.parent, os.W_OK):
@@ -51,6 +49,10 @@ class Output:
             sys.exit(130)
         if report.verdict == "failed":
             sys.exit(1)
+        if report.verdict in self.fail_on or (
+            "differ" in self.fail_on and report.results and report.results.outcome == "differ"
+        ):
+            sys.exit(3)
 
 
 def settings_for(
@@ -142,61 +144,3 @@ def run(job: Job, settings: Settings, *, is_one_of_many: bool = False) -> Report
         return run_job_or_fail(
             job.document(), settings.for_runner().model_copy(update={"budget_s": left_s}), tell, cancel
         )
-
-
-def command_of(words: Sequence[str]) -> str:
-    """One word is a whole shell command, which the user quoted. Several are a program and its arguments."""
-    command = words[0] if len(words) == 1 else shlex.join(words)
-    if not command.strip():
-        raise Problem("empty_command")
-    return command
-
-
-def compare(
-    ends: tuple[str, str],
-    words: list[str],
-    repo: str | None,
-    choice: dict[str, Any],
-    settings: Settings,
-    output: Output,
-    *,
-    searches: bool,
-) -> None:
-    resolver = Sources(settings).resolver(None, located(repo or ".", settings))
-    folder = WorkingFolder.of(resolver.source.location)
-    (command,) = folder.placed([command_of(words)])
-    try:
-        span = resolver.span(*ends)
-        repro = Repro(
-            command=command,
-            files=folder.own_scripts([command], resolver.repository if span.after.commit else None, span),
-        )
-        own = OwnCommand(repro, folder.terminal(span, list(repro.files)), **choice)
-        report = run(own.between(resolver, span, searches=searches), settings)
-    except Problem as problem:
-        report = Report.failed(problem)
-    place = Place(location=repo, flags=flags_for(settings))
-    output.show(report, reply(report, place), place)
-
-
-def versus(
-    commands: tuple[str, str], repo: str | None, choice: dict[str, Any], settings: Settings, output: Output
-) -> None:
-    """Outside a repository, both run on what is installed."""
-    if not all(command.strip() for command in commands):
-        raise Problem("empty_command")
-    resolver = Sources(settings).resolver(None, located(repo, settings) or os.getcwd())
-    try:
-        head = resolver.revision("HEAD")
-    except Problem:
-        if repo:
-            raise
-        head = None
-    span = Span(before=head, after=head) if head else None
-    folder = WorkingFolder.of(resolver.source.location)
-    first, second = placed = folder.placed(commands)
-    repro = Repro(command=second, files=folder.own_scripts(placed, resolver.repository if span else None, span))
-    own = OwnCommand(repro, folder.terminal(span, list(repro.files)), **choice)
-    report = run(own.against(first, resolver.source, head), settings)
-    place = Place(location=repo, flags=flags_for(settings))
-    output.show(report, reply(report, place), place)

@@ -23,6 +23,23 @@ def _positive(value: float | None) -> float | None:
     return value
 
 
+def _outcomes(values: list[str] | None) -> list[str]:
+    words = [word for value in values or () for word in value.lower().replace(",", " ").split()]
+    if unknown := {*words} - {"slower", "inconclusive", "differ"}:
+        raise typer.BadParameter(f"{min(unknown)!r} is none of slower, inconclusive and differ")
+    return words
+
+
+Sizes = Annotated[
+    tuple[str, str] | None,
+    typer.Option(
+        "-L", "--parameter-list", metavar="NAME A,B,…", help="Run once for each value, which replaces {NAME}."
+    ),
+]
+FailOn = Annotated[
+    list[str] | None,
+    typer.Option(metavar="slower,inconclusive,differ", help="Exit with 3 on any of these.", callback=_outcomes),
+]
 Thread = Annotated[str, typer.Argument(help="An issue or PR: a URL, owner/name#N, or a JSON, Markdown or text file.")]
 Command = Annotated[list[str], typer.Argument(help="After `--`. It runs in each side's copy of the current folder.")]
 Repo = Annotated[str | None, typer.Option(help="A path or a git URL. It is never modified.")]

@@ -20,7 +20,7 @@ from bot.watch import folders
 from bot.watch.benchmark import Benchmark, checked_name
 from bot.watch.regressions import steps_of
 from bot.watch.watch_list import Entry, WatchList, history_of, locations
-from perfbot.measuring import command_of
+from perfbot.own_commands import command_of
 from perfbot.working_folder import WorkingFolder
 from runner.builds.clones import is_remote, open_repository
 from runner.formats.job import Repro, Source, Span, is_inside

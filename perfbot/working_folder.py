@@ -60,29 +60,30 @@ class WorkingFolder:
         return tuple(str(e.relative_to(self.root) if self.root and e.is_relative_to(self.root) else e) for e in entries)
 
     def terminal(self, span: Span | None, carried: Sequence[str]) -> Terminal:
-        """Edits matter where a side is the commit that is checked out, or a stash of it."""
+        """Edits matter where a side is the commit that is checked out."""
         if not (self.root and span):
             return Terminal(python_path=self.python_path())
         tree = Repository(self.root)
-        head, after = tree.resolve("HEAD"), tree.commit(span.after.commit) if span.after.commit else None
-        is_stash = bool(after and after.parents[1:] and after.parents[0] == head)
         states = {path: state for path, state in _status(tree).items() if path not in carried}
+        missing = ("!!",) if span.after.is_working_folder else ("??", "!!")
         edited = [path for path, state in states.items() if state not in ("??", "!!")]
-        untracked = [path for path, state in states.items() if state in ("??", "!!") and "__pycache__" not in path]
-        is_checked_out = bool(after and after.sha == head)
+        untracked = [path for path, state in states.items() if state in missing and "__pycache__" not in path]
         return Terminal(
-            edited=tuple(edited[:_MOST_FILES]) if is_checked_out and not is_stash else (),
+            edited=tuple(edited[:_MOST_FILES]) if span.after.commit == tree.resolve("HEAD") else (),
             untracked=tuple(untracked[:_MOST_FILES]),
             python_path=self.python_path(),
             root=str(self.root),
         )
 
 
+def without_filters(tree: Repository) -> list[str]:
+    """git's options that keep it from starting these programs. Git LFS's would write into the repository."""
+    hooks = re.findall(r"(?m)^filter\..+\.(?:clean|process|required)$", tree.text("config", "-l", "--name-only"))
+    return [word for key in (*hooks, "core.fsmonitor") for word in ("-c", f"{key}=")]
+
+
 def _status(tree: Repository) -> dict[str, str]:
     """Each path that differs from HEAD, with git's two letters for how."""
-    # `status` would start these programs, and Git LFS's write into the repository.
-    hooks = re.findall(r"(?m)^filter\..+\.(?:clean|process|required)$", tree.text("config", "-l", "--name-only"))
-    blanks = [word for key in (*hooks, "core.fsmonitor") for word in ("-c", f"{key}=")]
     flags = ("--porcelain", "-z", "-unormal", "--ignored", "--no-renames", "--ignore-submodules")
-    entries = tree.text(*blanks, "status", *flags).split("\0")[:-1]
+    entries = tree.text(*without_filters(tree), "status", *flags).split("\0")[:-1]
     return {os.fsencode(entry[3:]).decode(errors="replace"): entry[:2] for entry in entries}

@@ -1,6 +1,7 @@
 """A job in, a report out: the one path that the command line and the queue both take."""
 
 import errno
+import functools
 import logging
 import os
 import threading
@@ -26,6 +27,7 @@ from runner.investigation.project import Project, open_repositories
 from runner.investigation.readings import best_answer
 from runner.investigation.recipes import Recipes
 from runner.investigation.report import report_of
+from runner.investigation.sweep import for_each_value
 from runner.investigation.time_left import time_left_s
 from runner.repros.localise import gpus_needed
 from runner.runs.budget import Budget
@@ -46,7 +48,8 @@ def run_job(
 ) -> Report:
     """A job that is cancelled, or spends its budget, reports what it has found. Run again, it goes on from there."""
     budget = Budget(min(settings.budget_s, job.budget_s or settings.budget_s), cancel or threading.Event())
-    return best_answer(job, lambda reading: _answer(reading, settings, tell, budget)).blanked(secrets_of(job, settings))
+    answer = functools.partial(best_answer, answer=lambda reading: _answer(reading, settings, tell, budget))
+    return for_each_value(job, answer).blanked(secrets_of(job, settings))
 
 
 def _answer(job: Job, settings: RunnerSettings, tell: Tell, budget: Budget) -> Report:
@@ -105,7 +108,10 @@ def open_job(job: Job, settings: RunnerSettings, machine: Machine, budget: Budge
 
     with ExitStack() as stack:
         stack.enter_context(machine.reserved(on_wait))
-        name = digest(job.model_copy(update={"notes": (), "terminal": None, "budget_s": None}).document())[:12]
+        source = job.source.model_copy(update={"objects": None})
+        name = digest(
+            job.model_copy(update={"notes": (), "terminal": None, "budget_s": None, "source": source}).document()
+        )[:12]
         folder = stack.enter_context(job_folder(settings.data_dir / "jobs", name))
         store = Store(settings.data_dir / "store", settings.cache_limit_gb * 2**30, budget.check)
         stack.callback(store.close)
@@ -127,7 +133,7 @@ def open_job(job: Job, settings: RunnerSettings, machine: Machine, budget: Budge
         rule = Rule(
             settings.worthwhile_percent / 100, settings.no_change_percent / 100, settings.max_pairs, job.comparisons
         )
-        asked = Asked(rule, job.metric, job.better, job.about_compile_time, project.can_fork)
+        asked = Asked(rule, job.metric, job.better, job.about_compile_time, project.can_fork, job.memory_decides)
         yield Bench(job, project, recipes, Runs(journal, journal.rng, budget, tell, machine.width), asked)
 
 

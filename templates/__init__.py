@@ -1,6 +1,7 @@
 """Every sentence and page that a user reads. Internal."""
 
 import functools
+import json
 import math
 import re
 import tomllib
@@ -76,6 +77,7 @@ def environment(*, html: bool = False) -> jinja2.Environment:
     env.filters.update(span=span, by=by, amount=amount, listed=listed)
     env.filters.update(percent=lambda share: f"{share * 100:.0f}%", upfirst=lambda text: text[:1].upper() + text[1:])
     env.filters.update(short_shas=lambda text: re.sub(r"\b([0-9a-f]{7})[0-9a-f]{33,}", r"\1", text))
+    env.filters.update(quoted=json.dumps)
     env.globals.update(say=say)
     return env
 

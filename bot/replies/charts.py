@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import templates
 from runner.formats.report import KernelChange, Measurement, Metric, Report, Searched
+from runner.formats.units import factor
 
 _MOST_BARS = 30
 _LEAST_SPAN = 1.1  # of a value axis, so that mere noise does not fill the chart
@@ -98,3 +99,25 @@ def charted_kernels(kernels: Sequence[KernelChange]) -> list[KernelChange]:
     """Those that gained or lost most time come first, so a kernel that only one side has is never crowded out."""
     timed = (kernel for kernel in kernels if kernel.before_us or kernel.after_us)
     return sorted(timed, key=lambda kernel: (kernel.status == "same", -abs(kernel.lost_us)))[:_MOST_BARS]
+
+
+def sizes_chart(report: Report) -> Chart:
+    """Each side's value at each size. The sizes are evenly spaced, in the order in which they were given."""
+    sizes = [(at, size.value, size.metric) for at, size in enumerate(report.sizes) if size.metric]
+    unit = sizes[0][2].unit
+    samples = [
+        Sample(
+            at,
+            value * factor(metric.unit, unit),
+            side,
+            f"{report.sweep}={name}: {templates.amount(value, metric.unit)}",
+        )
+        for at, name, metric in sizes
+        for side, value in (("before", metric.before), ("after", metric.after))
+        if value
+    ]
+    opens = [
+        Marker(at, f"{report.sweep}={name}") for at, name, metric in sizes if metric.verdict in ("slower", "faster")
+    ]
+    ends = f"{report.sweep}={sizes[0][1]}", f"{report.sweep}={sizes[-1][1]}"
+    return line_chart(samples, ends, lambda value: templates.amount(value, unit), opens[:1])

@@ -72,6 +72,7 @@ def _environment() -> jinja2.Environment:
     env = templates.environment(html=True)
     env.filters.update(sentence=_sentence, side_by_side=side_by_side)
     env.filters.update(runs_chart=charts.runs_chart, search_chart=charts.search_chart, charted=charts.charted_kernels)
+    env.filters.update(sizes_chart=charts.sizes_chart)
     env.filters.update(moment=lambda seconds: datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M UTC"))
     env.globals.update(light_syntax=_colours("default"), dark_syntax=_colours("github-dark"), root=None)
     env.globals.update(table_of=accounts.table_of, boxes_of=accounts.boxes_of, trace_address=accounts.trace_address)

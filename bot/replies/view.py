@@ -14,6 +14,8 @@ from urllib.parse import quote
 import templates
 from bot.replies import safety
 from bot.replies.claims import claimed_metric, is_far_below, standing_of
+from bot.replies.many import about_sizes, about_the_suite, counts_of
+from runner.compare import thresholds
 from runner.formats.accounts import MemoryAccount, TimeAccount
 from runner.formats.report import BuildUsed, Culprit, Measurement, Metric, Report, Slowdown
 from runner.formats.text import without_login
@@ -81,7 +83,8 @@ class View:
 def headline_of(report: Report, place: Place) -> str:
     is_elsewhere = bool(place.repo and _is_repo(report.repo) and (report.repo or "").lower() != place.repo.lower())
     lead = report.metrics[0] if report.metrics else None
-    kind, standing = "host_bound" if report.host_bound else report.verdict, standing_of(report)
+    kind: str = "host_bound" if report.host_bound else report.verdict
+    standing = standing_of(report)
     if lead and report.compares_variants:
         has_cases = sum(metric.role == "decides" for metric in report.metrics) > 1
         about = {"standing": standing, "has_cases": has_cases, "of_memory": dimension(lead.unit)[0] == "memory"}
@@ -91,7 +94,21 @@ def headline_of(report: Report, place: Place) -> str:
         return say("headline_far_below_the_claim", lead=lead)
     facts = {"are_most": _culprits_explain_most(report), "elsewhere": report.repo if is_elsewhere else ""}
     warning = f"{say('headline_differ')} " if report.results_differ else ""
+    if report.suite and not report.sizes:
+        warning += say("headline_of_a_suite", report=report, **counts_of(report))
+        return f"{warning} {say('headline_culprit', report=report, **facts)}".strip()
+    peak = next(
+        (m for m in report.metrics[1:] if m.name == "peak memory" and m.verdict == "slower" and _is_much_memory(m)),
+        None,
+    )
+    if lead and kind in ("slower", "faster") and dimension(lead.unit)[0] == "memory":
+        kind = "of_memory"
+    warning += f"{say('headline_more_memory', peak=peak)} " if peak else ""
     return warning + say(f"headline_{kind}", report=report, lead=lead, **facts)
+
+
+def _is_much_memory(peak: Metric) -> bool:
+    return peak.ratio > thresholds.MORE_MEMORY and peak.after - peak.before > thresholds.MORE_MEMORY_MIB
 
 
 def _culprits_explain_most(report: Report) -> bool:
@@ -123,7 +140,10 @@ def view_of(report: Report, place: Place) -> View:
         headline=headline_of(report, place),
         subtitle=_subtitle(report),
         columns=tuple(say("column", build=b, label=_label(b), is_alone=not report.builds[1:]) for b in report.builds),
-        rows=[*map(_row, report.metrics), *map(_row_of_one_side, report.measurements)],
+        rows=[
+            *(_row(m) for m in report.metrics if not report.suite or m.verdict in ("slower", "faster")),
+            *map(_row_of_one_side, report.measurements),
+        ],
         paragraphs=list(_paragraphs(report)),
         patches=[
             (say("patch_title", culprit=c, is_alone=len(shown) == 1), c.patch) for c in shown if c.patch and c.narrowed
@@ -145,7 +165,7 @@ def _is_repo(name: str | None) -> bool:
 
 
 def _label(build: BuildUsed) -> str:
-    return build.version or (build.commit or "")[:7]
+    return "the working folder" if build.is_working_folder else build.version or (build.commit or "")[:7]
 
 
 def _row(metric: Metric) -> Row:
@@ -196,6 +216,7 @@ def _paragraphs(report: Report) -> Iterator[Paragraph]:
     yield from (Paragraph(text) for text in (report.failure and report.failure.message, report.reason) if text)
     if report.fixes and report.metrics:
         yield Paragraph(_won_back(report, report.fixes), say("label_fixes"))
+    yield from map(Paragraph, about_sizes(report))
     if report.results_differ:
         yield from _about_results(report)
     if (claim := report.claim) and claim.ratio and (metric := claimed_metric(report)):
@@ -205,9 +226,12 @@ def _paragraphs(report: Report) -> Iterator[Paragraph]:
         )
     if report.cause:
         label, accounts = "label_where" if report.measurements else "label_why", (report.account, report.memory)
-        yield Paragraph(say("why", cause=report.cause), say(label), tuple(filter(None, accounts)))
+        names = next((reason.names for reason in report.suite.reasons[:1]), ()) if report.suite else ()
+        names = names if names and names[0] == report.metrics[0].name else ()
+        yield Paragraph(say("why", cause=report.cause, names=names), say(label), tuple(filter(None, accounts)))
     elif report.verdict == "no_change" and any(kernel.status != "same" for kernel in report.kernels):
         yield Paragraph(say("changed_at_no_cost"))
+    yield from (Paragraph(text, label) for label, text in about_the_suite(report))
     several_slower = sum(metric.role == "decides" and metric.verdict == "slower" for metric in report.metrics) > 1
     for culprit in report.culprits[:_MOST_CULPRITS]:
         share, extent = _undone(report, culprit)
@@ -237,7 +261,7 @@ def _paragraphs(report: Report) -> Iterator[Paragraph]:
         yield Paragraph(say("how_sure", report=report, lead=lead, agreeing=agreeing), say("label_how_sure"))
         if text := say("next_step", report=report):
             yield Paragraph(text, say("label_next"))
-    elif report.measurements:
+    elif report.measurements and not report.workarounds:
         yield Paragraph(say("next_after_measuring"), say("label_next"))
 
 
@@ -257,6 +281,7 @@ def _rerun(report: Report, place: Place) -> str:
     if report.culprits and (first := report.culprits[0]):
         ends = [(first.parent or "")[:12] or f"{first.commit[:12]}~", first.commit[:12]]
     flags = _flags(place)
+    ends = ends[:1] if report.builds[-1].is_working_folder else ends
     if report.compares_variants or (report.is_of_one_side and place.thread):
         commands = shlex.join(build.command or "" for build in report.builds)
         return (
@@ -267,8 +292,10 @@ def _rerun(report: Report, place: Place) -> str:
         return f"perfbot repro {shlex.quote(place.thread)}{flags} {sides}".rstrip()
     command = report.repro.command
     verb = "bisect" if report.range and not report.culprits else "compare"
+    if report.settings and report.measurements:
+        verb, ends = "tune", [] if report.builds[-1].is_working_folder else list(filter(None, ends))
     words = command if shlex.join(command.split()) == command else shlex.quote(command)
-    return f"perfbot {verb} {shlex.join(ends)}{flags} -- {words}"
+    return f"perfbot {shlex.join([verb, *ends])}{flags} -- {words}"
 
 
 def _asking_for(options: str, place: Place) -> str:
@@ -286,7 +313,10 @@ def _links(report: Report, place: Place) -> dict[str, str]:
     if not _is_repo(report.repo):
         return {}
     home = f"{place.web}/{report.repo}"
-    commits = [*(c.commit for c in report.culprits), *(b.commit for b in report.builds if b.commit)]
+    commits = [
+        *(c.commit for c in report.culprits),
+        *(b.commit for b in report.builds if b.commit and not b.is_working_folder),
+    ]
     commits += [newest.fixed_by for newest in report.newest if newest.fixed_by]
     links = {commit[:7]: f"{home}/commit/{quote(commit, safe='')}" for commit in commits}
     links |= (

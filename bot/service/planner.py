@@ -1,6 +1,7 @@
 """From an approved request to jobs. Only what its sender could see when they approved it is taken."""
 
 import functools
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -138,10 +139,18 @@ class Planner:
         try:
             own = self._with_fixes(reading, self._of_the_suites(reading, pull), has_others=bool(watched))
         except NothingToRun as nothing:
-            raise NothingToRun(
-                nothing.problem, replace(nothing.reading, about_the_thread=(*notes, *nothing.reading.about_the_thread))
-            ) from nothing
+            told = (*notes, *self._undeclared_suite(), *nothing.reading.about_the_thread)
+            raise NothingToRun(nothing.problem, replace(nothing.reading, about_the_thread=told)) from nothing
         return Planned([*own.plans, *watched], (*own.notes, *notes))
+
+    def _undeclared_suite(self) -> list[str]:
+        with suppress(Problem):
+            repository = self._resolver.repository
+            if not self._api.file(suites.PATH) and (
+                found := suites.found_in(repository, repository.resolve(repository.main) or "")
+            ):
+                return [say("no_suites", found=found)]
+        return []
 
     def _of_the_suites(self, reading: Reading, pull: Json) -> list[Plan]:
         declared = suites.parse(self._api.file(suites.PATH) or b"")  # the default branch's, never the PR's

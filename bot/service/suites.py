@@ -1,17 +1,20 @@
 """The benchmark suites that a repository declares in `.github/perfbot.toml`, and which of them a PR calls for."""
 
+import posixpath
 import re
+import shlex
 import tomllib
 from collections.abc import Collection
 
 from pathspec import GitIgnoreSpec
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from runner.builds.git import Repository
 from runner.formats.problem import Problem
 from runner.formats.text import decode
 
 PATH = ".github/perfbot.toml"
-_MOST_SUITES = 100
+_MOST_SUITES, _MOST_READ = 100, 2000
 
 
 class Suite(BaseModel):
@@ -62,3 +65,24 @@ def chosen(suites: list[Suite], labels: Collection[str], changed: Collection[str
         return touches or bool(set(suite.labels) & set(labels)) or not (suite.paths or suite.labels)
 
     return list(filter(is_called_for, suites))
+
+
+def found_in(repository: Repository, commit: str) -> Suite | None:
+    """The suite that a repository has without declaring it."""
+    files = repository.files(commit)
+    if config := min((path for path in files if re.search(r"(^|/)asv\.conf\.jsonc?$", path)), key=len, default=None):
+        folder = posixpath.dirname(config)
+        return Suite(
+            name="asv", command=f"cd {shlex.quote(folder)} && " * bool(folder) + "asv run", requirements=("asv",)
+        )
+    tests = [path for path in files if re.search(r"(^|/)(test_[^/]*|[^/]*_test)\.py$", path)]
+    tests = sorted(tests, key=lambda path: not re.search("bench|perf", path))[:_MOST_READ]
+    uses = [
+        path
+        for path, text in repository.texts(commit, tests).items()
+        if re.search(rb"def test\w*\([^)]*\bbenchmark\b", text)
+    ]
+    if not uses:
+        return None
+    command = f"pytest {shlex.quote(posixpath.commonpath(uses) or '.')} --benchmark-only"
+    return Suite(name="pytest-benchmark", command=command, requirements=("pytest-benchmark",))

@@ -11,7 +11,7 @@ from bot.threads.blocks import blocks_of
 from bot.threads.references import references
 from bot.threads.repro import CODE_SPAN
 from bot.threads.shell_code import straightened
-from runner.formats.job import Better
+from runner.formats.job import Better, Sweep
 from runner.formats.problem import Problem
 from runner.formats.stored import Frozen
 
@@ -31,6 +31,7 @@ class Overrides(Frozen):
     compare: str | None = None
     with_: str | None = Field(default=None, alias="with")
     set: tuple[Annotated[str, Field(pattern=r"^\s*[A-Za-z_]\w*\s*=\s*\S")], ...] = ()
+    sweep: Sweep | None = None
 
     model_config = ConfigDict(populate_by_name=True)
 
@@ -102,10 +103,13 @@ def _overrides(text: str) -> Overrides:
     except ValueError as error:
         raise Problem("unclosed_quote") from error
     given: dict[str, Any] = {}
+    if "-L" in words:
+        name, values = [*words[(at := words.index("-L")) + 1 : at + 3], "", ""][:2]
+        given["sweep"], words = Sweep.of(name, values), [*words[:at], *words[at + 3 :]]
     plain = [word for word in words if "=" not in word or "://" in word.partition("=")[0]]
     if len(plain) == 1 and references(plain[0], None):  # beside other words, it is only a remark
         given["suspect"] = plain[0].rstrip(",.")
-    keys = [field.alias or name for name, field in Overrides.model_fields.items()]
+    keys = [field.alias or name for name, field in Overrides.model_fields.items() if name != "sweep"]
     for word in (word for word in words if word not in plain):
         key, _, value = word.removeprefix("--").partition("=")
         if (key := _SYNONYMS.get(key.lower(), key.lower())) not in keys:

@@ -35,7 +35,9 @@ def open_repository(
         raise Problem("not_a_repository", location=source.location) from error
     own, common = map(Path, os.fsdecode(found).splitlines())
     return Repository(
-        own, [*{*_git_folders_below(own / "modules"), *_git_folders_below(common / "modules"), *_embedded(own)}]
+        own,
+        [*{*_git_folders_below(own / "modules"), *_git_folders_below(common / "modules"), *_embedded(own)}],
+        source.objects,
     )
 
 

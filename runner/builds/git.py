@@ -65,13 +65,18 @@ def git(
     return done.stdout
 
 
+def alternates(folders: Iterable[str]) -> str:
+    return ":".join(json.dumps(folder, ensure_ascii=False) for folder in folders)
+
+
 class Repository:
     """The files of a submodule count as its own, where one of `submodules` has that commit."""
 
-    def __init__(self, path: Path, submodules: Sequence[Path] = ()) -> None:
+    def __init__(self, path: Path, submodules: Sequence[Path] = (), objects: str | None = None) -> None:
+        """`objects` is a further folder of them."""
         self.path, self.submodules = path, submodules
-        stores = ":".join(json.dumps(f"{folder}/objects", ensure_ascii=False) for folder in submodules)
-        self._env = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": stores} if submodules else {}
+        stores = [*(f"{folder}/objects" for folder in submodules), *filter(None, [objects])]
+        self._env = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": alternates(stores)} if stores else {}
 
     def text(self, *args: str) -> str:
         return git("-C", self.path, *args, env=self._env).decode(errors="surrogateescape")

@@ -9,7 +9,7 @@ from runner.compare.device_share import DeviceShare, DeviceWork, device_share
 from runner.compare.objections import HiddenByTheHost, NotRetuned, Objection, TooNoisy, measured_verdict, verdict_of
 from runner.compare.plan import Plan
 from runner.compare.series import Pair, Series
-from runner.formats.report import Metric, Verdict
+from runner.formats.report import Metric, Suite, Verdict
 from runner.kernels.capture import Capture
 from runner.kernels.fingerprint import run_the_same_kernels, tuned_kernels_differ
 from runner.metrics.roles import is_about_compiling
@@ -24,6 +24,7 @@ class Comparison:
     profiled: Pair | None = None  # with the kernels of each call of a graph timed
     device_work: tuple[DeviceWork, ...] = ()  # of each side, where one printed metric decides
     about_builds: tuple[Objection, ...] = ()  # objections that the runs themselves cannot show
+    suite: Suite | None = None
     is_a_glance: bool = False  # it has too few pairs for a verdict, and enough to start a search
 
     @property
@@ -43,6 +44,9 @@ class Comparison:
         series = tuple(one.swapped for one in self.series)
         profiled = self.profiled and self.profiled[::-1]
         return Comparison(self.first[::-1], series, profiled, self.device_work[::-1], self.about_builds)
+
+    def of_a_case(self, key: str) -> "Comparison":
+        return replace(self, series=(replace(self.series[0], plan=self.plan.only(key)),))
 
     def with_series(self, series: Series) -> "Comparison":
         return replace(self, series=(*self.series, series))
@@ -98,7 +102,8 @@ class Comparison:
             elif key == DEVICE_TIME and self.on_gpu:
                 found[key] = once.get("profiled", {}).get(key)
             elif plan.mode == "timed":
-                metric = main.metrics.get(key)  # a mean is shown only where it tells more than the typical value
+                metric = (once["first"] | main.metrics if self.suite else main.metrics).get(key)
+                # A mean is shown only where it tells more than the typical value.
                 found[key] = (
                     metric if not plan.metrics[key].mean_of or (metric and metric.verdict == "slower") else None
                 )

@@ -208,6 +208,12 @@ class TooNoisy(Objection):
 
 
 @dataclass(frozen=True)
+class OnlyScreened(Objection):
+    refutes = _NO_CHANGE
+    ruled_out: float
+
+
+@dataclass(frozen=True)
 class CutShort(Objection):
     refutes = _NOT_SLOWER
 

@@ -36,6 +36,7 @@ class Asked:
     better: Better | None = None
     about_compile_time: bool = False
     can_fork: bool = False
+    memory_decides: bool = False  # a rise of the peak between revisions, as against being only told
     is_for_a_search: bool = False  # among commits, whose confirmation will carry the proof
 
 
@@ -92,7 +93,7 @@ def _with_deciding(roles: dict[str, Role], deciding: list[str]) -> dict[str, Rol
     return {key: "decides" if key in deciding else "info" if role == "decides" else role for key, role in roles.items()}
 
 
-def _asked_for(wanted: str, metrics: dict[str, Value]) -> list[str]:
+def asked_for(wanted: str, metrics: dict[str, Value]) -> list[str]:
     aliases = {"compile time": COMPILE_TIME, "device time": DEVICE_TIME, "gpu time": DEVICE_TIME, "memory": PEAK_MEMORY}
     words, names = plain(wanted), {key: plain(value.name) for key, value in metrics.items()}
     exact = [key for key in metrics if names[key] == words]
@@ -125,7 +126,7 @@ def _printed(first: tuple[Run, Run]) -> list[Values]:
 def _deciding(first: tuple[Run, Run], metrics: dict[str, Value], roles: dict[str, Role], asked: Asked) -> list[str]:
     """`roles` covers what either side printed, and `metrics` what both did."""
     if asked.metric:
-        return _asked_for(asked.metric, metrics)
+        return asked_for(asked.metric, metrics)
     wanted = [key for key, role in roles.items() if role == "decides"]
     deciding = [key for key in wanted if key in metrics]
     if wanted and not deciding:

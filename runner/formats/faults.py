@@ -8,7 +8,10 @@ Fault = Literal["repro", "request", "build", "machine", "perfbot"]
 
 # By the key of the failure's sentence.
 KEYS: dict[Fault, tuple[str, ...]] = {
-    "repro": ("metric_is_zero", "labels_not_found", "output_too_large", "too_many_values", "killed_its_runners"),
+    "repro": (
+        "metric_is_zero", "labels_not_found", "no_common_benchmark",
+        "output_too_large", "too_many_values", "killed_its_runners",
+    ),
     "build": (
         "build_failed", "bad_built_wheel", "does_not_fit", "install_failed", "new_submodules", "transplant_collides",
     ),

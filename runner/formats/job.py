@@ -1,5 +1,6 @@
 """The job: all that a runner is told."""
 
+import re
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
@@ -10,7 +11,7 @@ from runner.formats.stored import Document, Migrations, Strict, unchanged, upgra
 from runner.formats.units import dimension
 
 FORMAT = 3
-MOST_CANDIDATES = 6
+MOST_CANDIDATES, MOST_VALUES = 6, 30
 Better = Literal["lower", "higher"]
 Expectation = Literal["regression", "fix", "change"]
 
@@ -41,10 +42,11 @@ class Revision(Strict):
     commit: str | None = Field(default=None, pattern="^[0-9a-f]{40,64}$")
     version: str | None = Field(default=None, pattern=r"^(latest|nightly|<?[0-9][\w.+!-]*)$")
     pins: tuple[Annotated[str, Field(pattern=r"^[a-z0-9][\w.-]*==[0-9][\w.+!]*$")], ...] = ()  # of other packages
+    is_working_folder: bool = False  # its commit is a snapshot of that
 
     @property
     def label(self) -> str:
-        return self.version or (self.commit or "")[:7]
+        return "the working folder" if self.is_working_folder else self.version or (self.commit or "")[:7]
 
 
 class Variant(Strict):
@@ -68,6 +70,7 @@ class Source(Strict):
     location: str  # a path or a git URL
     name: str | None = None  # owner/name
     refs: tuple[str, ...] = ()  # to fetch beside the branches and tags, such as refs/pull/7/head
+    objects: str | None = None  # a further folder of git's objects, which holds the snapshot of a working folder
 
 
 class Held(Strict):
@@ -156,6 +159,22 @@ class Claim(Strict):
     is_about_a_gpu: bool = False
 
 
+class Sweep(Strict):
+    """A size, and the values of it to answer for."""
+
+    name: str = Field(pattern=r"^[A-Za-z_]\w*$")
+    values: tuple[Annotated[str, Field(min_length=1, max_length=200)], ...] = Field(
+        min_length=1, max_length=MOST_VALUES
+    )
+
+    @classmethod
+    def of(cls, name: str, values: str) -> Self:
+        try:
+            return cls(name=name, values=tuple(dict.fromkeys(filter(None, map(str.strip, re.split("[,;]", values))))))
+        except ValidationError as error:
+            raise Problem("bad_sweep", most=MOST_VALUES) from error
+
+
 class Proposal(Strict):
     """Another reading of a thread. One without a repro is only offered to the reader."""
 
@@ -196,6 +215,8 @@ class Job(Strict):
     question: Question = Field(discriminator="kind")
     expects: Expectation = "regression"
     tunes: Literal["", "briefly", "full"] = ""  # how long it looks for a workaround once it has its answer
+    sweep: Sweep | None = None
+    memory_decides: bool = True  # otherwise a rise of the peak is only told
     claim: Claim = Claim()
     timings: tuple[str, str] | None = None  # the names of two that one run prints, which are to be compared
     title: str = ""  # of the reading of its thread that it follows

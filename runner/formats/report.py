@@ -46,6 +46,20 @@ class Metric(Frozen):
         low, high = self.interval or (self.ratio, self.ratio)
         return (low, high) if self.better == "lower" else (1 / high, 1 / low)
 
+    @property
+    def swapped(self) -> "Metric":
+        opposite: dict[str, Verdict] = {"slower": "faster", "faster": "slower"}
+        return self.model_copy(
+            update={
+                "before": self.after,
+                "after": self.before,
+                "ratio": 1 / self.ratio,
+                "interval": self.interval and (1 / self.interval[1], 1 / self.interval[0]),
+                "verdict": opposite.get(self.verdict, self.verdict),
+                "pairs": tuple(pair[::-1] for pair in self.pairs),
+            }
+        )
+
 
 class Measurement(Frozen):
     """A metric of a job with one side. In a report's JSON it stands under `metrics`."""
@@ -61,6 +75,32 @@ class Measurement(Frozen):
     role: Role = "decides"
     values: tuple[float, ...] = ()  # of each run
     is_guarded: bool = False  # it does not decide, but must not get slower unnoticed
+
+
+class Size(Frozen):
+    """The answer for one value of `-L`."""
+
+    value: str
+    verdict: Verdict
+    metric: Metric | Measurement | None = None  # the one that decided
+    failure: str | None = None
+
+
+class Reason(Frozen):
+    """Why some benchmarks of a suite moved."""
+
+    names: tuple[str, ...]
+    summary: str
+
+
+class Suite(Frozen):
+    total: int  # of the benchmarks that both sides ran
+    ruled_out: float  # a change of this share, in those that were not seen to move
+    new: tuple[str, ...] = ()
+    gone: tuple[str, ...] = ()
+    broken_before: dict[str, str] = Field(default_factory=dict)  # with the error
+    broken_after: dict[str, str] = Field(default_factory=dict)
+    reasons: tuple[Reason, ...] = ()
 
 
 class KernelChange(Frozen):
@@ -180,6 +220,7 @@ class Workaround(Frozen):
     share: float | None = None  # of the lost time, that it wins back
     costs_precision: bool = False
     turns_off_a_check: bool = False
+    size: str | None = None  # the value of `-L` that it was found for
 
 
 class SettingsTried(Frozen):
@@ -208,6 +249,7 @@ class BuildUsed(Frozen):
     variant: str | None = None
     command: str | None = None  # the variant's, where it has one of its own
     is_printed: bool = True  # the name of a variant without a command, as against one taken from its source
+    is_working_folder: bool = False
     commit: str | None = None
     version: str | None = None
     wheel: str | None = None
@@ -257,6 +299,9 @@ class Report(Frozen):
     account: TimeAccount | None = None
     memory: MemoryAccount | None = None
     exhibits: Exhibits | None = None
+    suite: Suite | None = None
+    sweep: str | None = None  # the name of the size
+    sizes: tuple[Size, ...] = ()
     results: Checked | None = None
     workarounds: tuple[Workaround, ...] = ()
     settings: SettingsTried | None = None

@@ -70,8 +70,16 @@ class Tuned:
     is_whole: bool
 
 
+@dataclass(frozen=True)
+class ExplainedCase:
+    """One more benchmark of a suite that moved."""
+
+    name: str
+    explanation: Explanation
+
+
 _OfSpans = Ends | Compared | NotRun | OneSide | Chosen | Explained | HasACulprit | WonBack | Unsearched
-Finding = Repro | SuspectOutcome | Checked | Tried | Tuned | _OfSpans | SearchFinding
+Finding = Repro | SuspectOutcome | Checked | Tried | Tuned | ExplainedCase | _OfSpans | SearchFinding
 
 
 @dataclass(frozen=True)

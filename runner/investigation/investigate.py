@@ -1,6 +1,7 @@
 """The order of a job's work: compare the ends, find the cause and the culprits, and test every suspect."""
 
 import math
+import re
 from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
@@ -21,6 +22,7 @@ from runner.investigation.findings import (
     Compared,
     Ends,
     Explained,
+    ExplainedCase,
     HasACulprit,
     Log,
     NotRun,
@@ -35,6 +37,8 @@ from runner.investigation.remedies import check_results, find_workarounds
 from runner.runs.runs import RunFailed
 from runner.search.found import FirstSlow, Left, OpenRange, Refuted, amended
 from runner.search.landings import other_landing
+
+_MOST_CASES_EXPLAINED = 5
 
 
 def _are_same(one: Revision, other: Revision) -> bool:
@@ -71,8 +75,15 @@ class Investigation:
                     self._search(question)
         finally:
             self._sum_up()
+        self._explain_other_cases()
         check_results(self._bench, self._log)
         find_workarounds(self._bench, self._log)
+
+    def _explain_other_cases(self) -> None:
+        comparison = self._found.compared[self._found.headline].comparison if self._found.headline else None
+        if comparison and comparison.suite and comparison.verdict in ("slower", "faster"):
+            for key in [key for key in comparison.sides[0].cases if key != comparison.lead][:_MOST_CASES_EXPLAINED]:
+                self._log.add(ExplainedCase(key, self._blame.explain(comparison.of_a_case(key))))
 
     def _search(self, question: Search) -> None:
         self._log.add(Ends(question.ends))
@@ -156,6 +167,9 @@ class Investigation:
         good, bad = span.before.commit, span.after.commit
         is_a_range = self._job.search and self._repository and good and bad and self._repository.count(good, bad) > 1
         is_plain = span.before.pins == span.after.pins and not (span.before.version and span.after.version)
+        is_plain = is_plain and not re.search(
+            r"\b(?:py\.?test|asv)\b", self._job.repro.command
+        )  # a suite's first pair counts
         return replace(self._bench, asked=replace(self._bench.asked, is_for_a_search=bool(is_a_range and is_plain)))
 
     def _after_a_glance(self, span: Span, ends: ComparedSpan) -> ComparedSpan:
@@ -170,7 +184,7 @@ class Investigation:
 
     def _follow(self, span: Span, ends: ComparedSpan, others: set[str]) -> None:
         """Settle a comparison under a second tuning, and then look for its cause and its culprits."""
-        is_one_commit = self._blame.is_one_commit(ends)
+        is_one_commit = self._blame.is_one_commit(ends) and not span.after.is_working_folder
         spans_several_commits = self._job.search and not (ends.are_versions or ends.are_on_two_wheels or is_one_commit)
         may_be_luck = ends.comparison.awaits_second_tuning and ends.comparison.verdict_before_objections == "slower"
         if spans_several_commits and may_be_luck:

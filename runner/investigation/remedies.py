@@ -1,6 +1,8 @@
 """After the answer: check that both sides compute the same, and look for a workaround."""
 
 import math
+from contextlib import suppress
+from dataclasses import replace
 
 from runner.causes.finding import Explanation
 from runner.compare.measure import subjects_of
@@ -14,6 +16,7 @@ from runner.investigation.one_side import OneSide
 from runner.remedies import same_results
 from runner.remedies.candidates import Clues
 from runner.remedies.workarounds import Target, WorkaroundSearch
+from runner.runs.runs import RunFailed
 
 _LINES_AROUND, _MOST_ENTRIES = 15, 5
 
@@ -25,7 +28,13 @@ def check_results(bench: Bench, log: Log) -> None:
         bench.runs.tell(Stage(Message("checking_results")))
         keys = [comparison.lead, *(() if comparison.plan.is_one_process else comparison.deciding)]
         subjects = subjects_of(comparison, comparison.lead)
-        with bench.runs.budget.stage("results"):
+        with bench.runs.budget.stage("results"), suppress(RunFailed):
+            if comparison.suite:  # only a run of the one benchmark shows where its region starts
+                firsts = bench.runs.round([subject.request("sampled") for subject in subjects])
+                subjects, keys = (
+                    (replace(subjects[0], first=firsts[0]), replace(subjects[1], first=firsts[1])),
+                    keys[:1],
+                )
             log.add(*filter(None, [same_results.check(bench.runs, subjects, keys, comparison.series[0].pairs)]))
 
 

@@ -30,12 +30,13 @@ from runner.formats.report import (
     Metric,
     Newest,
     Range,
+    Reason,
     Report,
     Searched,
     SettingsTried,
     SuspectOutcome,
 )
-from runner.investigation.findings import Results, Tuned, Unsearched
+from runner.investigation.findings import ExplainedCase, Results, Tuned, Unsearched
 from runner.investigation.one_run import Chosen
 from runner.investigation.one_side import OneSide
 from runner.metrics.values import PROCESS_TIME
@@ -112,6 +113,8 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
         searches=tuple(found.of(Searched)),
         range=next(iter(ranges), None),
         builds=_builds(comparison.sides, are_printed=all(one.are_printed for one in chosen)),
+        suite=comparison.suite
+        and comparison.suite.model_copy(update={"reasons": _reasons(found, comparison, explanation)}),
         claim=_claim(chosen, comparison, job),
         other_readings=chosen[-1].others if chosen else (),
         reason=" ".join(_sentences([objection.message for objection in reasons])) or None,
@@ -136,6 +139,18 @@ def _remedies(found: Results) -> dict[str, Any]:
         if searches
         else None,
     }
+
+
+def _reasons(found: Results, comparison: Comparison, leading: Explanation) -> tuple[Reason, ...]:
+    """Benchmarks share a reason if their largest entries are the same line or operator, and moved the same way."""
+    groups: dict[object, list[tuple[str, str]]] = {}
+    for case in (ExplainedCase(comparison.lead, leading), *found.of(ExplainedCase)):
+        account, finding = case.explanation.account, case.explanation.finding
+        if finding and finding.kind != "unknown":
+            top = account and account.entries and account.entries[0 if account.measured_us > 0 else -1]
+            key = (top.file, top.line, top.name, comparison.metrics[case.name].verdict) if top else case.name
+            groups.setdefault(key, []).append((case.name, str(finding.message)))
+    return tuple(Reason(names=tuple(name for name, _ in group), summary=group[0][1]) for group in groups.values())
 
 
 def _claim(chosen: Sequence[Chosen], comparison: Comparison, job: Job) -> Claimed | None:
@@ -232,6 +247,7 @@ def _builds(sides: tuple[Side, Side], *, are_printed: bool = True) -> tuple[Buil
             variant=side.variant.label or None,
             command=side.variant.command,
             is_printed=are_printed,
+            is_working_folder=build.revision.is_working_folder,
             wheel=build.wheel,
             exact=build.exact,
             lock=dict(build.lock),
@@ -243,10 +259,14 @@ def _builds(sides: tuple[Side, Side], *, are_printed: bool = True) -> tuple[Buil
 
 
 def _metrics(comparison: Comparison) -> tuple[Metric, ...]:
-    lead, order = comparison.metrics[comparison.lead], ("decides", "control", "info")
-    return tuple(
-        sorted(comparison.metrics.values(), key=lambda m: (m is not lead, order.index(m.role), m.verdict != "slower"))
-    )
+    """The one that decided, then the slower ones and the faster ones, each with the largest change first."""
+
+    def place(metric: Metric) -> tuple[bool, int, bool, bool, float]:
+        role, has_moved = ("decides", "control", "info").index(metric.role), metric.verdict in ("slower", "faster")
+        size = abs(math.log(metric.ratio)) * has_moved
+        return metric is not comparison.metrics[comparison.lead], role, metric.verdict != "slower", not has_moved, -size
+
+    return tuple(sorted(comparison.metrics.values(), key=place))
 
 
 def _about_the_runs(comparison: Comparison) -> Iterator[Message]:

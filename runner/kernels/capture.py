@@ -108,7 +108,15 @@ class Switch(Frozen):
     is_changed: bool = False  # by the measured code
 
 
+class SuiteRun(Frozen):
+    """What pytest-benchmark or asv measured, by each benchmark's full name."""
+
+    times_s: dict[str, float] = Field(default_factory=dict)
+    broken: dict[str, str] = Field(default_factory=dict)  # with the error
+
+
 class Capture(Frozen):
+    suite: SuiteRun = SuiteRun()
     switches: tuple[Switch, ...] = ()
     modules: tuple[Module, ...] = ()
     tunings: dict[str, dict[str, Tuning]] = Field(default_factory=dict)  # by module, then kernel

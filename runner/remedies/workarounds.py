@@ -117,6 +117,12 @@ class WorkaroundSearch:
         )
         if not (results and (results.outcome == "same" or is_coarser)):
             return Tried(line, is_unchecked=True)
-        facts = {"costs_precision": candidate.costs_precision, "turns_off_a_check": candidate.turns_off_a_check}
-        share = min((1 - ratio) / lost, 1) if lost else None
-        return Tried(line, Workaround(setting=line, ratio=ratio, results=results, share=share, **facts))
+        found = Workaround(
+            setting=line,
+            ratio=ratio,
+            results=results,
+            share=min((1 - ratio) / lost, 1) if lost else None,
+            costs_precision=candidate.costs_precision,
+            turns_off_a_check=candidate.turns_off_a_check,
+        )
+        return Tried(line, found)

@@ -240,6 +240,7 @@ def probe_settings(request: RunRequest) -> dict[str, str]:
         "PB_MODE": _PROBE_MODES.get(mode, mode),
         "PB_FIRST": "1" if mode in ("first", "seeded") else "",
         "PB_SCOPE": scope,
+        "PB_CASES": json.dumps(request.side.cases) if request.side.cases else "",
         "PB_RECORDER": json.dumps(asdict(request.recorder)) if request.recorder else "",
         "PB_STOP_AFTER": str(request.graphs or ""),
         "PB_WHOLE_PROCESS": "1" if scope == "process" else "",

@@ -45,6 +45,7 @@ class Side:
     variant: Variant
     picks: Picks | None = None  # where it is some of the timings that one run prints
     settings: tuple[Setting, ...] = ()
+    cases: tuple[str, ...] = ()  # the benchmarks of a suite that are to run, where not all are
 
     @property
     def key(self) -> str:
@@ -113,6 +114,7 @@ class RunRequest:
     def key(self) -> str:
         return digest(
             self.side.key,
+            self.side.cases,
             self.mode,
             self.tuning,
             self.scope,

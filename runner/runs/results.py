@@ -1,5 +1,6 @@
 """Turn what a process of the repro printed and left behind into a run."""
 
+import math
 import os
 import re
 from dataclasses import replace
@@ -32,7 +33,8 @@ def run_of(
     cwd = f"{launch.cwd}/"
     ended = replace(ended, stdout=ended.stdout.replace(cwd, ""), stderr=ended.stderr.replace(cwd, ""))
     evidence = read_evidence(launch.out, str(launch.cwd))
-    failure = None if evidence.stopped else failure_of(ended, launch.timeout_s)
+    is_a_suite = bool(evidence.capture.suite.times_s) and ended.ending == "exited"  # it fails if one benchmark does
+    failure = None if evidence.stopped or is_a_suite else failure_of(ended, launch.timeout_s)
     failure = foreign_import(evidence.imports, own) or failure
     log = "\n".join(filter(None, (tail(ended.stdout, lines=15 if failure else 40), tail(ended.stderr))))
     run = Run(
@@ -45,11 +47,18 @@ def run_of(
         failure=failure,
         log=log.replace(str(launch.probe.parent), "…") if failure or keeps_log else "",
     ).model_copy(update=evidence.names)
+    if is_a_suite and not failure:
+        return run.model_copy(update={"values": _of_a_suite(evidence.capture.suite.times_s) | _own(ended, evidence)})
     numbers = numbers_in(ended.stdout) if is_lenient else {}
     if failure and not (numbers and failure.key in ("run_crashed", "run_lacks_module") and errors_in(ended.stderr)):
         return run
     late = {"numbers": numbers, "failure": None, "late_failure": failure}
     return run.model_copy(update=_printed(ended, evidence, launch, tree) | late)
+
+
+def _of_a_suite(times_s: dict[str, float]) -> dict[str, Value]:
+    timed = [(key, seconds) for key, seconds in times_s.items() if 0 < seconds < math.inf][: values.MOST_METRICS]
+    return {key: Value(name=key, value=seconds * 1e6, unit="us", better="lower") for key, seconds in timed}
 
 
 def _printed(ended: Exit, evidence: Evidence, launch: Launch, tree: Tree | None) -> dict[str, object]:

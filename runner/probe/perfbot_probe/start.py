@@ -83,6 +83,8 @@ def start() -> None:
     toolchain.install()
     autotune.install()
     tuner_clock.install()
+    hooks.after_import("_pytest.config", "suites", lambda config: _module("suites").hook_pytest(config))
+    hooks.after_import("asv.commands.run", "suites", lambda run: _module("suites").hook_asv(run))
     if settings := os.environ.get("PB_SETTINGS"):
         _module("switches").apply(__import__("json").loads(settings))
     if "benchmarks/dynamo/" in " ".join(getattr(sys, "orig_argv", ())):

@@ -1,0 +1,51 @@
+"""The sentences for a report of many comparisons: a suite's benchmarks, or the values of a size."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from runner.formats.report import Report
+from templates import say
+
+_MOST_NAMED = 5
+
+
+def counts_of(report: Report) -> dict[str, int]:
+    assert report.suite
+    counts = Counter(metric.verdict for metric in report.metrics if metric.role == "decides")
+    moved = {"slower": counts["slower"], "faster": counts["faster"]}
+    return {**moved, "unmoved": report.suite.total - sum(moved.values())}
+
+
+def about_the_suite(report: Report) -> Iterator[tuple[str, str]]:
+    """Each with its label. The first reason stands with the account."""
+    if not (suite := report.suite):
+        return
+    for reason in (
+        reason for reason in suite.reasons if not (report.cause and reason.names[0] == report.metrics[0].name)
+    ):
+        yield say("label_why"), say("why_these", names=reason.names, summary=reason.summary)
+    newly_broken = {name: error for name, error in suite.broken_after.items() if name not in suite.broken_before}
+    lists = {"broken": newly_broken, "broken_before": suite.broken_before, "new": suite.new, "gone": suite.gone}
+    for kind, found in lists.items():
+        if names := list(found):
+            error = found[names[0]] if isinstance(found, dict) else None
+            yield (
+                say(f"label_{kind}"),
+                say("benchmarks", names=names[:_MOST_NAMED], more=len(names[_MOST_NAMED:]), error=error),
+            )
+
+
+def about_sizes(report: Report) -> Iterator[str]:
+    """Where the gap opens, in the order in which the values were given."""
+    if report.sizes and report.verdict in ("slower", "faster"):
+        moved = [size.verdict == report.verdict for size in report.sizes]
+        first, values = moved.index(True), [size.value for size in report.sizes]
+        facts = {
+            "first": values[first],
+            "last_alike": values[first - 1] if first else None,
+            "stays": all(moved[first:]),
+        }
+        yield say("gap_opens", report=report, values=[v for v, has in zip(values, moved, strict=True) if has], **facts)
+    yield from (
+        say("size_failed", name=report.sweep, size=size) for size in report.sizes if size.failure and report.metrics
+    )

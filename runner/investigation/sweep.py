@@ -1,0 +1,109 @@
+"""Answer a job once for each value of a size, and join the reports."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from runner.formats.job import Compare, Job, Repro, Sweep, Versus
+from runner.formats.message import Message
+from runner.formats.problem import Problem
+from runner.formats.report import Report, Size
+from runner.repros.python import with_values
+
+_WORST_FIRST = ("slower", "failed", "inconclusive", "faster", "no_change", "measured")
+
+
+def _with_value(job: Job, sweep: Sweep, value: str) -> Job:
+    """It replaces `{NAME}` in the commands. Where none has that, it is given to a variable of the script."""
+    blank, question = f"{{{sweep.name}}}", job.question
+    if not any(blank in (command or "") for command in (job.repro.command, *(v.command for v in job.variants or ()))):
+        return job.model_copy(
+            update={"repro": with_values(job.repro, {sweep.name: value}), "others": (), "sweep": None}
+        )
+    if isinstance(question, Versus):
+        variants = (
+            v.model_copy(update={"command": v.command and v.command.replace(blank, value)}) for v in question.variants
+        )
+        question = question.model_copy(update={"variants": tuple(variants)})
+    repro: Repro = job.repro.model_copy(update={"command": job.repro.command.replace(blank, value)})
+    return job.model_copy(update={"repro": repro, "question": question, "others": (), "sweep": None})
+
+
+def _badness(report: Report) -> tuple[int, float]:
+    size = abs(math.log(report.metrics[0].cost_ratio)) if report.metrics else 0
+    return -_WORST_FIRST.index(report.verdict), size
+
+
+def _size(value: str, report: Report, like: Report) -> Size:
+    """Its sides are in the order of `like`, although two variants may change places from one size to another."""
+    lead = report.metrics[0] if report.metrics else next(iter(report.measurements), None)
+    labels = [[build.variant for build in one.builds] for one in (report, like)]
+    size = Size(
+        value=value, verdict=report.verdict, metric=lead, failure=report.failure.message if report.failure else None
+    )
+    if not (report.metrics and labels[0] != labels[1] and labels[0] == labels[1][::-1]):
+        return size
+    turned = report.metrics[0].swapped
+    return Size(
+        value=value, verdict=turned.verdict if report.verdict in ("slower", "faster") else report.verdict, metric=turned
+    )
+
+
+def _joined(sweep: Sweep, reports: Sequence[Report]) -> Report:
+    worst = max(reports, key=_badness)
+    value = sweep.values[reports.index(worst)]
+    sizes = [_size(one, report, worst) for one, report in zip(sweep.values, reports, strict=False)]
+    ordered = sorted(sizes, key=lambda size: size.value != value)
+    named = [
+        s.metric.model_copy(update={"name": f"{s.metric.name}, {sweep.name}={s.value}"}) for s in ordered if s.metric
+    ]
+    rest = [
+        m.model_copy(update={"name": f"{m.name}, {sweep.name}={value}"})
+        for m in worst.metrics[1:]
+        if m.role == "decides"
+    ]
+    rows = (
+        {"measurements": tuple(m for m in named if m.verdict == "measured")}
+        if worst.measurements
+        else {"metrics": (*(m for m in named if m.verdict != "measured"), *rest)}
+    )
+    workarounds = (
+        found.model_copy(update={"size": f"{sweep.name}={one}"})
+        for one, report in zip(sweep.values, reports, strict=False)
+        for found in report.workarounds
+    )
+    differing = (report.results for report in reports if report.results_differ)
+    return worst.model_copy(
+        update={
+            **rows,
+            "sweep": sweep.name,
+            "sizes": tuple(sizes),
+            "results": next(differing, worst.results),
+            "workarounds": tuple(sorted(workarounds, key=lambda found: found.ratio)),
+            "stopped": reports[-1].stopped,
+            "notes": (str(Message("sweep_explained", name=sweep.name, value=value)),) * bool(worst.cause) + worst.notes,
+            "runs": sum(report.runs for report in reports),
+        }
+    )
+
+
+def for_each_value(job: Job, answer: Callable[[Job], Report]) -> Report:
+    """A search is made only for the size that fares worst."""
+    if not (sweep := job.sweep):
+        return answer(job)
+    try:
+        jobs = [_with_value(job, sweep, value) for value in sweep.values]
+    except Problem as problem:
+        return Report.failed(problem)
+    brief: dict[str, object] = {
+        "comparisons": job.comparisons * len(jobs),
+        "tunes": "" if job.tunes == "briefly" else job.tunes,
+    }
+    brief |= {"question": Compare(ends=job.search.ends)} if job.search and job.search.ends else {}
+    reports: list[Report] = []
+    for one in jobs:
+        reports += [] if reports and reports[-1].stopped else [answer(one.model_copy(update=brief))]
+    worst = reports.index(max(reports, key=_badness))
+    if "question" in brief and reports[worst].verdict == "slower" and not reports[-1].stopped:
+        searched = answer(jobs[worst])
+        reports[worst] = searched if searched.verdict == "slower" else reports[worst]
+    return _joined(sweep, reports)
