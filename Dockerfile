@@ -12,7 +12,7 @@ RUN apt-get update \
 # A distribution's own Python refuses pip otherwise, and an image has no other user to protect.
 ENV PIP_BREAK_SYSTEM_PACKAGES=1
 COPY . /src
-RUN pip install --no-cache-dir /src \
+RUN pip install --no-cache-dir -c /src/requirements.lock /src \
     && useradd --uid 1000 --create-home perfbot \
     && install -d -o perfbot /data
 ENV PERFBOT_DATA_DIR=/data
@@ -35,8 +35,10 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 ENV PIP_BREAK_SYSTEM_PACKAGES=1
 RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} "torch==${TORCH}"
-# psutil, pyyaml and scipy are for PyTorch's benchmarks/dynamo.
-RUN pip install --no-cache-dir ninja numpy pandas psutil pytest pytest-benchmark pyyaml scipy setuptools tabulate tqdm
+# These are the group `runner-image` of pyproject.toml.
+COPY requirements.lock /
+RUN pip install --no-cache-dir -c /requirements.lock \
+    asv ninja numpy pandas psutil pytest pytest-benchmark pyyaml scipy setuptools tabulate tqdm
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 65534
 CMD ["python3"]
@@ -44,7 +46,7 @@ CMD ["python3"]
 # For source builds, which have no network. Building for CUDA needs a BASE with nvcc, cuDNN and NCCL's headers.
 FROM runner AS builder
 USER root
-RUN pip install --no-cache-dir cmake packaging requests scikit-build-core six typing-extensions wheel
+RUN pip install --no-cache-dir -c /requirements.lock cmake packaging requests scikit-build-core six typing-extensions wheel
 # PyTorch's build would otherwise clone NCCL.
 ENV USE_SYSTEM_NCCL=1 BUILD_TEST=0
 USER 65534

@@ -18,7 +18,7 @@ runs:
       working-directory: ${{ runner.temp }}
       run: |
         "$PYTHON" -I -m venv "$RUNNER_TEMP/perfbot"
-        "$RUNNER_TEMP/perfbot/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+        "$RUNNER_TEMP/perfbot/bin/pip" install --quiet -c "$GITHUB_ACTION_PATH/requirements.lock" "$GITHUB_ACTION_PATH"
     - name: Handle the event
       shell: bash
       env:

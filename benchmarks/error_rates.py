@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 from benchmarks import peers, simulation
-from benchmarks.simulation import Noise, SimulatedHistory, gaussian
+from benchmarks.simulation import Noise, SimulatedHistory, SimulatedSuite, gaussian
 from runner.formats.report import Verdict, Way
 
 TEN_PERCENT = math.log(1.1)
@@ -46,14 +46,16 @@ def theirs(noise: Noise, change: float, jobs: int, metrics: int = 1) -> list[flo
     return [sum(any(map(rule, sample)) for sample in samples) / jobs for rule, _ in peers.RULES.values()]
 
 
-def our_searches(jobs: int, size: int = 256, way: Way = "fresh") -> tuple[float, float, float]:
+def our_searches(
+    jobs: int, size: int = 256, way: Way = "fresh", step: float = TEN_PERCENT, noise: Noise | None = None
+) -> tuple[float, float, float]:
     """The shares that name the right commit alone and that name a wrong one, and the mean number of runs."""
     right = wrong = runs = 0
     for seed in range(jobs):
         guilty = random.Random(seed).randint(1, size)
         history = SimulatedHistory(
-            [TEN_PERCENT * (point >= guilty) for point in range(size + 1)],
-            gaussian(0.03)(random.Random(seed)),
+            [step * (point >= guilty) for point in range(size + 1)],
+            (noise or gaussian(0.03))(random.Random(seed)),
             random.Random(-seed - 1),
             way=way,
         )
@@ -112,6 +114,41 @@ def shortcut_rows(jobs: int) -> Iterator[list[str]]:
         yield [f"{way}: a wrong commit of 256", f"{wrong:.1%}"]
 
 
+def our_suites(noise: Noise, jobs: int, change: float = 0, size: int = 500) -> tuple[float, float, float]:
+    """The shares with a false alarm and that find the first benchmark's change, and the mean cost in whole runs."""
+    alarms = found = cases = 0
+    for seed in range(jobs):
+        suite = SimulatedSuite([change, *[0] * (size - 1)], noise, random.Random(seed))
+        slower = {key for key, metric in suite.compare().series[0].metrics.items() if metric.verdict == "slower"}
+        alarms += bool(slower - ({"test_0"} if change else set()))
+        found, cases = found + ("test_0" in slower), cases + suite.cases_run
+    return alarms / jobs, found / jobs, cases / jobs / size
+
+
+def suite_rows(jobs: int) -> Iterator[list[str]]:
+    for name, noise in {
+        "3% noise": gaussian(0.03),
+        "heavy tails": simulation.heavy_tails,
+        "bursts": simulation.bursts,
+    }.items():
+        alarms, _, runs = our_suites(noise, jobs // 4)
+        yield [f"500 unchanged benchmarks, a false alarm: {name}", f"{alarms:.1%}", f"{runs:.1f} whole runs"]
+        yield [f"one of 500 that is 2× slower is found: {name}", f"{our_suites(noise, jobs // 20, math.log(2))[1]:.1%}"]
+
+
+def large_gap_rows(jobs: int) -> Iterator[list[str]]:
+    """A search starts on two pairs where they show a large gap, which noise can also do."""
+    for name, noise in {"3% noise": gaussian(0.03), **HARD_NOISE}.items():
+        right, wrong, runs = our_searches(jobs // 4, 100, "forked", math.log(3), noise)
+        yield [
+            f"3× among 100 commits, the right and a wrong one: {name}",
+            f"{right:.1%}, {wrong:.1%}",
+            f"{runs:.0f} runs",
+        ]
+        right, wrong, _ = our_searches(jobs // 4, 100, "forked", 0, noise)
+        yield [f"no slowdown among 100 commits, and one is named: {name}", f"{right + wrong:.1%}"]
+
+
 def recorded_rows(jobs: int) -> Iterator[list[str]]:
     row = functools.partial(_row, jobs)
     for path in sorted(Path(__file__).with_name("recordings").glob("*.json")):
@@ -125,9 +162,15 @@ def recorded_rows(jobs: int) -> Iterator[list[str]]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=2000)
-    parser.add_argument("--recorded", action="store_true", help="only the rows of benchmarks/recordings/")
+    tables = {
+        "plain": simulated_rows,
+        "shortcuts": shortcut_rows,
+        "gaps": large_gap_rows,
+        "suites": suite_rows,
+        "recorded": recorded_rows,
+    }
+    parser.add_argument("--rows", nargs="+", choices=tables, default=tables)
     args = parser.parse_args()
     print("| case | perfbot | pairs | " + " | ".join(peers.RULES) + " |\n|---|" + "--:|" * 5)
-    simulated = () if args.recorded else chain(simulated_rows(args.jobs), shortcut_rows(args.jobs))
-    for cells in chain(simulated, recorded_rows(args.jobs)):
+    for cells in chain.from_iterable(tables[name](args.jobs) for name in args.rows):
         print("| " + " | ".join(cells) + " |", flush=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.time_to_answer import Contest
+from benchmarks.searching import Case
 
 
 def peak_mib(command: list[str], **environment: str) -> float:
@@ -28,9 +28,8 @@ def peak_mib(command: list[str], **environment: str) -> float:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        contest = Contest.of(Path(name), "search-code", 0)
-        cold, warm = (
-            peak_mib([sys.executable, str(contest.script)], TORCHINDUCTOR_CACHE_DIR=f"{name}/c") for _ in "ab"
-        )
-        job = peak_mib(contest.perfbot_command("repro", ["--sandbox", "local"]), PERFBOT_DATA_DIR=f"{name}/data")
+        case = Case.planted(Path(name) / "history", "code")
+        os.chdir(case.script.parent)
+        cold, warm = (peak_mib([sys.executable, str(case.script)], TORCHINDUCTOR_CACHE_DIR=f"{name}/c") for _ in "ab")
+        job = peak_mib(case.command([]), PERFBOT_DATA_DIR=f"{name}/data")
         print(f"the job {job:.0f} MiB: {job / cold:.2f}× a cold run ({cold:.0f} MiB), {job / warm:.2f}× a warm one")

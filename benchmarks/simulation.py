@@ -14,7 +14,7 @@ from runner.compare.plan import Asked
 from runner.compare.statistics import Rule
 from runner.formats.job import Revision, Variant
 from runner.formats.report import Way
-from runner.kernels.capture import Capture, Script
+from runner.kernels.capture import Capture, Script, SuiteRun
 from runner.metrics.values import Value
 from runner.runs.budget import Budget
 from runner.runs.request import RunRequest, Side
@@ -126,6 +126,21 @@ class SimulatedHistory(Recipe):
         search = Bisection(Line(self._line, self, timing), [1.0] * (len(self._line) - 1), most_refuted=most_refuted)
         search.by_timing(timing.ends_step)
         return [stretch.bad for stretch in search.confirmed]
+
+
+class SimulatedSuite(SimulatedHistory):
+    """Two commits of a suite. Each benchmark has noise of its own, on top of that of its run."""
+
+    def __init__(self, changes: Sequence[float], noise: Noise, rng: random.Random) -> None:
+        super().__init__([0, 0], noise(rng), rng)
+        self._changes, self.cases_run = {f"test_{at}": change for at, change in enumerate(changes)}, 0
+
+    def _run(self, request: RunRequest, noise: float, conditions: tuple[Conditions, ...]) -> Run:
+        is_after, names = int(request.side.build.key, 16), request.side.cases or self._changes
+        times = {name: math.exp(is_after * self._changes[name] + noise / 2 + next(self._noise)[0]) for name in names}
+        self.cases_run += len(times)
+        values = {name: Value(name=name, value=time, unit="s", better="lower") for name, time in times.items()}
+        return Run(values=values, conditions=conditions, capture=Capture(suite=SuiteRun(times_s=times)))
 
 
 class RecordedPairs(SimulatedHistory):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
+from bot.search_terms import commits_in, words_in
 from bot.tables import SCHEMA, WORST_FIRST, benchmarks, facts, jobs, metadata, steps, tickets
 from runner.formats.problem import Problem
 
@@ -41,8 +42,22 @@ def _keep_dropped_benchmarks(db: sa.Connection) -> None:
         db.execute(steps.update().where(steps.c.id == number).values(slower=slower))
 
 
-# MIGRATIONS[n] turns format n into format n + 1.
-MIGRATIONS: dict[int, Callable[[sa.Connection], None]] = {1: _add_watching_and_search, 2: _keep_dropped_benchmarks}
+def _add_search_terms(db: sa.Connection) -> None:
+    _add_columns(db, tickets, "words", "commits")
+    for row in db.execute(tickets.select()).all():
+        reports = db.scalars(sa.select(jobs.c.report).where(jobs.c.ticket == row.id))
+        words, commits = (
+            words_in(row.title, row.summary, row.user, row.repo),
+            commits_in(row.request.get("head"), reports),
+        )
+        db.execute(tickets.update().where(tickets.c.id == row.id).values(words=words, commits=commits))
+
+
+# The steps of MIGRATIONS[n] turn format n into format n + 1.
+MIGRATIONS: dict[int, list[Callable[[sa.Connection], object]]] = {
+    1: [_add_watching_and_search],
+    2: [_keep_dropped_benchmarks, _add_search_terms],
+}
 
 
 def migrate(engine: sa.Engine) -> None:
@@ -60,5 +75,6 @@ def migrate(engine: sa.Engine) -> None:
         elif int(stored) > FORMAT:
             raise Problem("unknown_format", found=stored, current=FORMAT)
         for version in range(int(stored or FORMAT), FORMAT):
-            MIGRATIONS[version](db)
+            for step in MIGRATIONS[version]:
+                step(db)
             db.execute(facts.update().where(facts.c.key == "format").values(value=str(version + 1)))

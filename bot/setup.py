@@ -15,6 +15,7 @@ from urllib.parse import quote
 import flask
 import tomlkit
 from flask.typing import ResponseReturnValue
+from pydantic import HttpUrl, TypeAdapter, ValidationError
 from waitress.server import create_server
 
 from bot.github.client import GitHub, Json, Refused, Unavailable
@@ -78,6 +79,10 @@ def create_app(
     announce: Callable[[str], None],
 ) -> str:
     """Waits for the browser. Returns the address at which to install the new App."""
+    try:
+        TypeAdapter(HttpUrl).validate_python(public_url)
+    except ValidationError as error:
+        raise Problem("bad_url", url=public_url, error=error.errors()[0]["msg"]) from None
     if path.exists() and {"github_app_id", "github_app_key", "webhook_secret"} & set(
         tomllib.loads(decode(path.read_bytes(), path))
     ):
@@ -86,6 +91,8 @@ def create_app(
         raise Problem("cannot_write", path=path)
     if wrong := [repo for repo in repos if not re.fullmatch(r"[\w.-]+/[\w.-]+", repo)]:
         raise Problem("bad_setting", key="repos", error=f"{wrong[0]!r} is not of the form owner/name")
+    if len(owners := {name.partition("/")[0].lower() for name in [*repos, *filter(None, [org])]}) > 1:
+        raise Problem("several_owners", owners=sorted(owners))
     org = org or _organisation_of(repos, settings)
     web, state, done, installs = flask.Flask(__name__), secrets.token_urlsafe(), threading.Event(), []
 

@@ -29,6 +29,8 @@ tickets = sa.Table(
     sa.Column("title", sa.String),  # of the thread
     sa.Column("outcome", sa.String),  # the worst verdict of its jobs, once they have all finished
     sa.Column("notes", sa.JSON),  # sentences about the choice of its jobs
+    sa.Column("words", sa.String),  # this and the next are what a closed ticket can be found by
+    sa.Column("commits", sa.String),
     sa.Index("tickets_by_state", "state", "id"),
     sa.Index("tickets_by_thread", "repo", "number"),
     sqlite_autoincrement=True,

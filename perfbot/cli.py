@@ -255,6 +255,18 @@ def diff(
 
 
 @app.command()
+def schema() -> None:
+    """Print the JSON Schema of a report."""
+    print(Path(__file__).with_name("report.schema.json").read_text("utf-8"), end="")
+
+
+@app.command()
+def skill() -> None:
+    """Print a skill file that teaches a coding agent to use perfbot."""
+    print((Path(__file__).parent / "skills/perfbot/SKILL.md").read_text("utf-8"), end="")
+
+
+@app.command()
 def event(
     file: Annotated[
         Path,

@@ -16,7 +16,7 @@ def setup(url: str, repos: list[str], org: str | None, port: int, config: Path |
     from bot.setup import create_app
 
     path = config or Path(os.environ.get("PERFBOT_CONFIG") or settings_file.DEFAULT_FILE)
-    settings = settings_file.load(path, public_url=url, must_exist=False)
+    settings = settings_file.load(path, must_exist=False)
     names = (re.sub(r"^https?://[^/]+/|(\.git)?/?$", "", name.strip()) for given in repos for name in given.split(","))
     repos = list(filter(None, names)) or list(settings.repos)
     install = create_app(

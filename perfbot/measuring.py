@@ -17,7 +17,8 @@ from rich.console import Console
 from rich.text import Text
 
 from bot import settings as settings_file
-from bot.replies.view import Place, early_answer
+from bot.replies.headline import early_answer
+from bot.replies.place import Place
 from bot.settings import Settings
 from runner.builds.clones import is_remote, open_repository
 from runner.formats.events import Event, ReportSoFar, RunStarted, Tell

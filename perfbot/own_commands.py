@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from bot.github.revisions import Resolver
 from bot.planning import OwnCommand, Sources
 from bot.replies.comment import reply
-from bot.replies.view import Place
+from bot.replies.place import Place
 from bot.service import suites
 from bot.settings import Settings
 from perfbot.measuring import Output, flags_for, located, run

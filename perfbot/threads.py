@@ -147,8 +147,8 @@ def repro(
 ) -> None:
     from bot.planning import Sources, job_for
     from bot.replies.comment import reply
+    from bot.replies.place import Place
     from bot.replies.unplanned import unplanned
-    from bot.replies.view import Place
     from perfbot import measuring
     from runner.builds.clones import is_remote
 

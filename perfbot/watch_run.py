@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from bot.database import Row
 from bot.github.client import GitHub
 from bot.replies.comment import regression_reply
-from bot.replies.view import Place
+from bot.replies.place import Place
 from bot.service.announcements import Announcer
 from bot.service.outbox import Outbox
 from bot.service.preconditions import check_settings

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import templates
 from runner.formats.report import KernelChange, Measurement, Metric, Report, Searched
 from runner.formats.units import factor
 
-_MOST_BARS = 30
+_MOST_BARS, _MOST_LABELS = 30, 6
+_LABEL_WIDTH = 30  # the percent of a phone's chart that a marker's label may take
 _LEAST_SPAN = 1.1  # of a value axis, so that mere noise does not fill the chart
 
 
@@ -27,12 +28,13 @@ class Marker:
     x: float
     label: str
     link: str | None = None
+    row: int = 0  # labels that would overlap stand below one another
 
 
 @dataclass(frozen=True)
 class Chart:
     dots: Sequence[Dot]
-    ends: tuple[str, str]  # the labels at the left and the right of the horizontal axis
+    ends: Sequence[str]  # the labels of the horizontal axis, evenly spaced
     levels: Sequence[tuple[float, str]] = ()  # the labels of the vertical one
     markers: Sequence[Marker] = ()
 
@@ -63,7 +65,7 @@ def runs_chart(metric: Metric | Measurement) -> Chart:
 
 
 def line_chart(
-    samples: Sequence[Sample], ends: tuple[str, str], label: Callable[[float], str], markers: Sequence[Marker] = ()
+    samples: Sequence[Sample], ends: Sequence[str], label: Callable[[float], str], markers: Sequence[Marker] = ()
 ) -> Chart:
     """The markers' `x` is in the samples' places. The vertical axis is logarithmic."""
     logs = [math.log(sample.value) for sample in samples if sample.value] or [0]
@@ -74,8 +76,16 @@ def line_chart(
         [Dot(x(s.place), y(math.log(s.value)) if s.value else 97, s.kind, s.title) for s in samples],
         ends,
         [(y(level), label(math.exp(level))) for level in (low, (low + high) / 2, high)],
-        [Marker(x(marker.x), marker.label, marker.link) for marker in markers],
+        _apart([Marker(x(marker.x), marker.label, marker.link) for marker in markers]),
     )
+
+
+def _apart(markers: Sequence[Marker]) -> list[Marker]:
+    placed: list[Marker] = []
+    for marker in sorted(markers, key=lambda marker: marker.x):
+        taken = {other.row for other in placed if marker.x - other.x < _LABEL_WIDTH}
+        placed.append(replace(marker, row=min({*range(len(taken) + 1)} - taken)))
+    return placed
 
 
 def search_chart(search: Searched, report: Report) -> Chart:
@@ -119,5 +129,16 @@ def sizes_chart(report: Report) -> Chart:
     opens = [
         Marker(at, f"{report.sweep}={name}") for at, name, metric in sizes if metric.verdict in ("slower", "faster")
     ]
-    ends = f"{report.sweep}={sizes[0][1]}", f"{report.sweep}={sizes[-1][1]}"
-    return line_chart(samples, ends, lambda value: templates.amount(value, unit), opens[:1])
+    names = [name for _, name, _ in sizes]
+    return line_chart(
+        samples,
+        names if len(names) <= _MOST_LABELS else names[:: len(names) - 1],
+        lambda value: templates.amount(value, unit),
+        opens[:1],
+    )
+
+
+def sparkline(values: Sequence[float]) -> str:
+    """The points of a polyline in a box of 100 by 100."""
+    samples = [Sample(place, value, "", "") for place, value in enumerate(values)]
+    return " ".join(f"{dot.x},{dot.y}" for dot in line_chart(samples, ("", ""), str).dots)

@@ -8,7 +8,8 @@ import jinja2
 
 import templates
 from bot.replies import accounts, safety
-from bot.replies.view import Place, view_of
+from bot.replies.place import Place
+from bot.replies.view import view_of
 from runner.formats.events import Progress
 from runner.formats.report import Diff, KernelChange, Report
 

@@ -16,14 +16,17 @@ def counts_of(report: Report) -> dict[str, int]:
     return {**moved, "unmoved": report.suite.total - sum(moved.values())}
 
 
-def about_the_suite(report: Report) -> Iterator[tuple[str, str]]:
-    """Each with its label. The first reason stands with the account."""
+def other_reasons(report: Report) -> Iterator[str]:
+    """The first benchmark's reason stands with the account."""
+    for reason in report.suite.reasons if report.suite else ():
+        if not (report.cause and reason.names[0] == report.metrics[0].name):
+            yield say("why_these", names=reason.names, summary=reason.summary)
+
+
+def other_benchmarks(report: Report) -> Iterator[tuple[str, str]]:
+    """Those that only one side ran, with a label for each kind."""
     if not (suite := report.suite):
         return
-    for reason in (
-        reason for reason in suite.reasons if not (report.cause and reason.names[0] == report.metrics[0].name)
-    ):
-        yield say("label_why"), say("why_these", names=reason.names, summary=reason.summary)
     newly_broken = {name: error for name, error in suite.broken_after.items() if name not in suite.broken_before}
     lists = {"broken": newly_broken, "broken_before": suite.broken_before, "new": suite.new, "gone": suite.gone}
     for kind, found in lists.items():

@@ -1,6 +1,8 @@
-"""Render HTML pages. Each is self-contained, and runs no script."""
+"""Render HTML pages. Each is self-contained, and its one script keeps a live page up to date."""
 
+import base64
 import functools
+import hashlib
 import itertools
 import re
 from collections.abc import Iterator, Mapping
@@ -8,6 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import jinja2
+from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
@@ -15,7 +18,8 @@ from pygments.lexers import get_lexer_by_name
 
 import templates
 from bot.replies import accounts, charts
-from bot.replies.view import Place, view_of
+from bot.replies.place import Place
+from bot.replies.view import view_of
 from runner.formats.report import Diff, KernelChange, Report
 
 _MOST_DIFFS = 60
@@ -63,6 +67,25 @@ def _sentence(text: str, links: Mapping[str, str] | None = None) -> Markup:
     )
 
 
+def _markdown(text: str) -> Markup:
+    """A reply of perfbot's own, with its folded parts laid open. Any other HTML in it stays text."""
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image", "autolink"])
+    shown = re.sub(r"<p>&lt;details&gt;&lt;summary&gt;(.*?)&lt;/summary&gt;</p>", r"<h3>\1</h3>", parser.render(text))
+    return Markup(shown.replace("<p>&lt;/details&gt;</p>", ""))
+
+
+@functools.cache
+def _asset(name: str) -> Markup:
+    return Markup((templates.FOLDER / "pages" / name).read_text("utf-8"))
+
+
+def policy() -> str:
+    """The content security policy. It admits the one script by its hash."""
+    digest = base64.b64encode(hashlib.sha256(_asset("live.js").encode()).digest()).decode()
+    script = f"script-src 'sha256-{digest}'; connect-src 'self'"
+    return f"default-src 'none'; style-src 'unsafe-inline'; img-src data:; {script}"
+
+
 def _colours(style: str) -> Markup:
     return Markup("\n".join(HtmlFormatter(style=style).get_token_style_defs(".code")))  # type: ignore[no-untyped-call]
 
@@ -70,11 +93,12 @@ def _colours(style: str) -> Markup:
 @functools.cache
 def _environment() -> jinja2.Environment:
     env = templates.environment(html=True)
-    env.filters.update(sentence=_sentence, side_by_side=side_by_side)
+    env.filters.update(sentence=_sentence, markdown=_markdown, side_by_side=side_by_side)
     env.filters.update(runs_chart=charts.runs_chart, search_chart=charts.search_chart, charted=charts.charted_kernels)
     env.filters.update(sizes_chart=charts.sizes_chart)
     env.filters.update(moment=lambda seconds: datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M UTC"))
     env.globals.update(light_syntax=_colours("default"), dark_syntax=_colours("github-dark"), root=None)
+    env.globals.update(asset=_asset, policy=policy, is_live=False)
     env.globals.update(table_of=accounts.table_of, boxes_of=accounts.boxes_of, trace_address=accounts.trace_address)
     return env
 

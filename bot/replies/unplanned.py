@@ -1,7 +1,7 @@
 """The answer to a thread that did not become a job: why not, what was found, and any pasted kernels' diff."""
 
 from bot.replies.comment import diff_reply, notice, reply
-from bot.replies.view import Place
+from bot.replies.place import Place
 from bot.threads.reading import Reading
 from runner.causes.saved import diff
 from runner.formats.problem import Problem

@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from bot.replies import safety
 from bot.replies.comment import LARGEST_BYTES, notice, provisional, reply
-from bot.replies.view import Place, headline_of
+from bot.replies.headline import headline_of
+from bot.replies.place import Place
 from bot.service.ticket import Ticket
 from bot.service.ticket_store import Answer, Plan, Result, TicketStore, first_line
 from bot.settings import Settings
@@ -71,6 +72,7 @@ class Answers:
             "head_sha": ticket.head,
             "output": {"title": first_line(text), "summary": text},
         }
+        check |= {"details_url": page} if (page := self.place(ticket).page) else {}
         status = "completed" if conclusion else "in_progress" if is_running else "queued"
         return Answer(text, check | {"status": status} | ({"conclusion": conclusion} if conclusion else {}))
 
@@ -81,9 +83,8 @@ class Answers:
         self, ticket: Ticket, plans: Sequence[Plan], standing: Standing, minutes: int | None = None
     ) -> Answer:
         so_far = provisional(standing.progress, self.place(ticket))
-        text = notice(
-            "progress", plans=plans, label=plans[0].label, estimate_min=minutes, so_far=so_far, **vars(standing)
-        )
+        facts = {"plans": plans, "label": plans[0].label, "estimate_min": minutes, "page": self.place(ticket).page}
+        text = notice("progress", so_far=so_far, **facts, **vars(standing))
         return self.of_text(ticket, text, None, is_running=standing.running)
 
     def of_results(self, ticket: Ticket, results: Sequence[Result]) -> Answer:

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from flask.typing import ResponseReturnValue
 
 from bot.github.client import GitHub
+from bot.replies import page
 from bot.service.fleet import Fleet
 from bot.service.request import MALFORMED, request_in
 from bot.service.ticket_store import TicketStore
@@ -91,9 +92,7 @@ def create_app(
 
     @app.after_request
     def guarded(response: flask.Response) -> flask.Response:
-        response.headers["Content-Security-Policy"] = (
-            "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
-        )
+        response.headers["Content-Security-Policy"] = f"{page.policy()}; frame-ancestors 'none'"
         response.headers["X-Content-Type-Options"] = "nosniff"
         response.headers["Cache-Control"] = "no-store"
         return response

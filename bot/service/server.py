@@ -117,7 +117,7 @@ class _OwnRunner:
                     for key, value in os.environ.items()
                     if not key.startswith(PREFIX) and value not in self._secrets
                 }
-                command = [sys.executable, "-P", "-m", "runner.queue.worker"]
+                command = [sys.executable, "-P", "-m", "perfbot.own_runner"]
                 self._process = subprocess.Popen(command, stdin=subprocess.PIPE, text=True, env=env, process_group=0)
                 print(self._settings, file=self._process.stdin, flush=True)
 

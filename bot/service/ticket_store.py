@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from bot.database import Database, Row
 from bot.planning import confirming
+from bot.search_terms import commits_in, words_in
 from bot.service.request import Request
 from bot.service.ticket import Ticket
 from bot.tables import OPEN, jobs, replies, tickets
@@ -118,6 +119,10 @@ class TicketStore(Database):
             )
             summary = first_line(answer.comment) if answer else "Queued" if plans else ""
             values = {"state": state, "summary": summary, "outcome": answer and answer.outcome}
+            if state not in OPEN:
+                reports = db.scalars(sa.select(jobs.c.report).where(jobs.c.ticket == ticket.id))
+                values["words"] = words_in(ticket.title, summary, ticket.user, ticket.repo)
+                values["commits"] = commits_in(ticket.head, reports)
             if not db.execute(still_open.values(values)).rowcount:
                 return False
             for plan in plans:
@@ -132,6 +137,12 @@ class TicketStore(Database):
             if answer and answer.check:
                 want(db, f"check-{ticket.id}", *place, answer.check, ticket.id)
         return True
+
+    def reply_to(self, ticket: Ticket) -> str:
+        """What its own comment or check run says."""
+        own = replies.c.key.in_([f"comment-{ticket.id}", f"check-{ticket.id}"])
+        row = self.row(sa.select(replies.c.content).where(own))
+        return str(row.content.get("body") or row.content["output"]["summary"]) if row else ticket.summary
 
     def close(self, ticket: Ticket, answer: Answer | None, state: str = "answered") -> None:
         """A ticket that gets no answer counts as ignored."""

@@ -3,6 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 import templates
 from bot.database import Row
@@ -33,8 +34,10 @@ def _chart(points: Sequence[Point], steps: Sequence[Row], places: dict[str, int]
         and points[0].metric in step.slower
         and samples[0].place <= places.get(step.tick, -1) <= samples[-1].place
     ]
-    return line_chart(samples, (_label(points[0]), _label(points[-1])), amount, markers)
+    return line_chart(
+        samples, [_label(points[at]) for at in sorted({0, len(points) // 2, len(points) - 1})], amount, markers
+    )
 
 
 def _label(point: Point) -> str:
-    return point.version or (point.commit or "")[:7]
+    return f"{datetime.fromtimestamp(point.time, UTC):%Y-%m-%d}, {point.version or (point.commit or '')[:7]}"

@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from bot.database import Row
-from bot.replies.view import Place, View, view_of
+from bot.replies.place import Place
+from bot.replies.view import View, view_of
 from bot.service.answers import place_for, rank
 from bot.service.fleet import Fleet
 from bot.service.ticket import Ticket
-from bot.service.ticket_store import TicketStore, plan_in, result_in
+from bot.service.ticket_store import TicketStore, first_line, plan_in, result_in
 from bot.settings import Settings
-from bot.tables import OPEN
+from bot.tables import OPEN, RUNS
 from runner.formats.events import Progress
+from runner.formats.job import Job
 from runner.formats.report import Report
 from runner.formats.text import redact
 from runner.repros.localise import gpus_needed
@@ -22,12 +24,13 @@ from templates import say
 
 @dataclass(frozen=True)
 class Part:
-    state: str  # one of WORST_FIRST
+    state: str  # one of WORST_FIRST, or `answered` for a command that runs nothing
     heading: str
     lines: Sequence[str] = ()
     view: View | None = None
     name: str = ""
-    command: str = ""
+    commands: Sequence[str] = ()
+    reply: str = ""  # in Markdown, where there is no report
     is_watched: bool = False
     is_final: bool = True
 
@@ -73,7 +76,7 @@ def job_page(ticket: Ticket, settings: Settings, store: TicketStore, fleet: Flee
             view = blanked_view(result.report, place, secrets)
             found = Part(result.report.verdict, view.headline, view=view)
         elif ticket.state not in OPEN:
-            found = _without_jobs(ticket)
+            found = _without_a_report(ticket, store)
         elif progress := fleet.progress_of(row.workflow):
             found = _running(progress, place, secrets)
         else:
@@ -87,7 +90,7 @@ def job_page(ticket: Ticket, settings: Settings, store: TicketStore, fleet: Flee
             is_watched=bool(row.watched),
             is_final=bool(row.report) or ticket.state not in OPEN,
             lines=lines,
-            command=redact(plan_in(row).job.repro.command, secrets),
+            commands=[redact(command, secrets) for command in _commands(plan_in(row).job)],
         )
 
     parts = sorted(
@@ -103,7 +106,7 @@ def job_page(ticket: Ticket, settings: Settings, store: TicketStore, fleet: Flee
         created=ticket.created,
         is_open=ticket.state in OPEN,
         notes=ticket.notes or (),
-        parts=parts or [_without_jobs(ticket)],
+        parts=parts or [_without_a_report(ticket, store)],
     )
 
 
@@ -122,10 +125,14 @@ def _running(progress: Progress, place: Place, secrets: list[str]) -> Part:
     )
 
 
-def _without_jobs(ticket: Ticket) -> Part:
-    """The first line of the request's reply is a title and then the reason."""
+def _commands(job: Job) -> list[str]:
+    return [variant.command for variant in job.variants or () if variant.command] or [job.repro.command]
+
+
+def _without_a_report(ticket: Ticket, store: TicketStore) -> Part:
+    """The request's reply starts with a title in bold."""
     if ticket.state in OPEN:
         return Part("queued", say("page_reading"))
-    title, _, reason = ticket.summary.partition(". ")
-    state = "cancelled" if ticket.state == "cancelled" else "measured"
-    return Part(state, title.rstrip(".") + "." if title else say("title_not_started"), [reason])
+    title, _, rest = store.reply_to(ticket).removeprefix("**").partition("**")
+    state = "cancelled" if ticket.state == "cancelled" else "failed" if ticket.verb in RUNS else "answered"
+    return Part(state, first_line(title) or say("title_not_started"), reply=rest.lstrip(".,: "))

@@ -1,7 +1,7 @@
 """The routes of the pages. Those of a private repository need the status password."""
 
 import hmac
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import flask
@@ -14,14 +14,15 @@ from bot.service.answers import place_for
 from bot.service.fleet import Fleet
 from bot.service.ticket_store import TicketStore
 from bot.settings import Settings
+from bot.site import watch_page
 from bot.site.history_page import history_charts
-from bot.site.job_list import RESULTS, Filters, JobList, paged
+from bot.site.job_list import PAGE_SIZE, RESULTS, Filters, JobList
 from bot.site.job_page import blanked_view, job_page
 from bot.site.visibility import Visibility
-from bot.tables import benchmarks, steps, tickets
+from bot.tables import benchmarks, tickets
 from bot.watch.benchmark import Benchmark
 from bot.watch.regressions import regression, steps_of
-from bot.watch.watch_list import BRIEF, IS_LISTED, history_of, locations
+from bot.watch.watch_list import BRIEF, history_of, locations
 from runner.formats.text import redact, redact_document
 from templates import say
 
@@ -47,48 +48,43 @@ class Site:
         }
         for rule, view in routes.items():
             app.get(rule)(view)
+        app.register_error_handler(404, lambda _: (self._message("page_not_found", say("no_such_page")), 404))
 
     def jobs(self) -> ResponseReturnValue:
-        filters, repos = self._filters(), [row.repo for row in self.store.rows(sa.select(tickets.c.repo).distinct())]
-        closed = [repo for repo in repos if self.visibility.is_private(repo)]
-        is_hidden = sa.false() if self._is_signed_in else tickets.c.private | tickets.c.repo.in_(closed)
+        filters, repos = self._filters(), {row.repo for row in self.store.rows(sa.select(tickets.c.repo).distinct())}
+        seen = self._visible({*repos, *locations(self.store)})
+        is_hidden = sa.false() if self._is_signed_in else tickets.c.private | tickets.c.repo.not_in(seen)
         listing = JobList(self.settings, self.store, is_hidden)
         (queue, waiting), (recent, has_more) = listing.queue(self.fleet), listing.finished(filters)
-        lists = {
-            "queue": queue,
-            "waiting": waiting,
-            "recent": recent,
-            "has_more": has_more,
-            "runners": self.fleet.runners,
-        }
         return self._render(
-            "status", filters=filters, results=RESULTS, repos=sorted(filter(self._can_see, repos)), **lists
+            "status",
+            filters=filters,
+            results=RESULTS,
+            repos=sorted(repos & seen),
+            queue=queue,
+            waiting=waiting,
+            recent=recent,
+            has_more=has_more,
+            runners=self.fleet.runners,
+            last_week=listing.last_week(),
+            watched=watch_page.counts_of(watch_page.watched_in(self.store, seen)),
         )
 
     def job(self, number: int) -> ResponseReturnValue:
         ticket = self.store.ticket(number)
-        if not (ticket and ticket.verb) or (
-            not self._is_signed_in and (ticket.private or self.visibility.is_private(ticket.repo))
-        ):
+        if not (ticket and ticket.verb and self._visible([ticket.repo])) or (ticket.private and not self._is_signed_in):
             return self._not_found()
         return self._render("job", job=job_page(ticket, self.settings, self.store, self.fleet))
 
     def benchmarks(self) -> ResponseReturnValue:
-        filters, repos = self._filters(), list(filter(self._can_see, locations(self.store)))
-        is_slower = (
-            sa.exists().where(steps.c.benchmark == benchmarks.c.id, steps.c.recovered.is_(None)).label("is_slower")
-        )
-        wanted = (
-            (benchmarks.c.repo + " " + benchmarks.c.name).icontains(word, autoescape=True) for word in filters.words
-        )
-        query = sa.select(*BRIEF, is_slower, benchmarks.c.state).where(benchmarks.c.repo.in_(repos), IS_LISTED, *wanted)
-        rows, has_more = paged(
-            self.store, query.order_by(is_slower.desc(), benchmarks.c.repo, benchmarks.c.name), filters.page
-        )
+        filters, watched = self._filters(), watch_page.watched_in(self.store, self._visible(locations(self.store)))
+        rest = watch_page.matching(watched, filters.q, filters.state)[(filters.page - 1) * PAGE_SIZE :]
         return self._render(
             "benchmarks",
-            rows=rows,
-            has_more=has_more,
+            rows=[watch_page.shown(self.store, one, self.settings.secrets()) for one in rest[:PAGE_SIZE]],
+            has_more=len(rest) > PAGE_SIZE,
+            counts=watch_page.counts_of(watched),
+            states=watch_page.STATES,
             filters=filters,
             bot=self.settings.name,
             schedule=self.settings.watch_schedule,
@@ -98,7 +94,7 @@ class Site:
         row = self.store.row(
             sa.select(*BRIEF, benchmarks.c.definition, benchmarks.c.state).where(benchmarks.c.id == number)
         )
-        if not (row and self._can_see(row.repo)):
+        if not (row and self._visible([row.repo])):
             return self._not_found()
         benchmark, found = (
             Benchmark.load(redact_document(row.definition, self.settings.secrets())),
@@ -111,7 +107,7 @@ class Site:
         return self._render("history", charts=charts, **facts)
 
     def regression(self, number: int) -> ResponseReturnValue:
-        if not ((found := regression(self.store, number)) and self._can_see(found.repo)):
+        if not ((found := regression(self.store, number)) and self._visible([found.repo])):
             return self._not_found()
         place = place_for(self.settings, found.repo, found.steps[0].thread)
         return self._render("regression", found=found, view=blanked_view(found.report, place, self.settings.secrets()))
@@ -120,9 +116,7 @@ class Site:
         if self._is_signed_in:
             return flask.redirect("./")
         has_password = bool(self.settings.status_password)
-        body = self._render(
-            "message", heading=say("page_sign_in"), text=say("how_to_sign_in", has_password=has_password)
-        )
+        body = self._message("page_sign_in", say("how_to_sign_in", has_password=has_password))
         return (body, 401, _CHALLENGE) if has_password else (body, 404)
 
     @property
@@ -134,8 +128,8 @@ class Site:
             and hmac.compare_digest((given.password or "").encode(), password.get_secret_value().encode())
         )
 
-    def _can_see(self, repo: str) -> bool:
-        return self._is_signed_in or not self.visibility.is_private(repo)
+    def _visible(self, repos: Collection[str]) -> set[str]:
+        return set(repos) if self._is_signed_in else self.visibility.public_among(repos)
 
     def _filters(self) -> Filters:
         try:
@@ -143,14 +137,18 @@ class Site:
         except ValidationError as error:
             first = error.errors()[0]
             text = say("bad_filter", key=first["loc"][0], error=first["msg"])
-            flask.abort(flask.Response(self._render("message", heading=say("title_not_understood"), text=text), 400))
+            flask.abort(flask.Response(self._message("title_not_understood", text), 400))
 
     def _not_found(self) -> ResponseReturnValue:
         """The same whether it is private or does not exist."""
-        body = self._render("message", heading=say("page_not_found"), text=say("no_such_page"))
+        body = self._message("page_not_found", say("no_such_page"))
         return (body, 401, _CHALLENGE) if self.settings.status_password and not self._is_signed_in else (body, 404)
+
+    def _message(self, heading: str, text: str) -> str:
+        return self._render("message", heading=say(heading), text=text)
 
     def _render(self, name: str, /, **facts: object) -> str:
         """Links are relative, so that the site also works under a path of a proxy's."""
         root = "../" * (flask.request.path.count("/") - 1) or "./"
-        return page.render(name, root=root, web=self.settings.web_url, can_sign_in=not self._is_signed_in, **facts)
+        visitor = {"can_sign_in": not self._is_signed_in, "is_github_slow": self.visibility.is_waiting}
+        return page.render(name, root=root, web=self.settings.web_url, **visitor, **facts)

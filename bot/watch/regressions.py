@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from bot.database import Database, Row
-from bot.tables import news, steps
+from bot.tables import benchmarks, news, steps
 from bot.watch.state import OpenStep, Task
 from runner.formats.job import Span
 from runner.formats.report import Report
@@ -33,7 +33,9 @@ class Regression:
 def regression(db: Database, number: int) -> Regression | None:
     if not (first := db.row(steps.select().where(steps.c.id == number, steps.c.regression == number))):
         return None
-    rows = db.rows(sa.select(*BRIEF_STEP).where(steps.c.regression == number).order_by(steps.c.id.desc()))
+    own = sa.select(*BRIEF_STEP, benchmarks.c.dropped_at, benchmarks.c.id.is_not(None).label("has_history"))
+    own = own.outerjoin(benchmarks, benchmarks.c.id == steps.c.benchmark)
+    rows = db.rows(own.where(steps.c.regression == number).order_by(steps.c.id.desc()))
     earliest = {(row.benchmark, row.variant): row for row in rows}
     return Regression(number, first.repo, Report.load(first.report), sorted(earliest.values(), key=lambda row: row.id))
 

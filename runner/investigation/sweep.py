@@ -48,7 +48,14 @@ def _size(value: str, report: Report, like: Report) -> Size:
     )
 
 
-def _joined(sweep: Sweep, reports: Sequence[Report]) -> Report:
+def _as_typed(job: Job, report: Report) -> dict[str, object]:
+    """The commands with their blanks, which stand for all the values."""
+    commands = [variant.command for variant in job.variants or ()] or [None] * 2
+    builds = (b.model_copy(update={"command": c}) if c else b for b, c in zip(report.builds, commands, strict=False))
+    return {"repro": job.repro, "builds": tuple(builds)}
+
+
+def _joined(job: Job, sweep: Sweep, reports: Sequence[Report]) -> Report:
     worst = max(reports, key=_badness)
     value = sweep.values[reports.index(worst)]
     sizes = [_size(one, report, worst) for one, report in zip(sweep.values, reports, strict=False)]
@@ -75,6 +82,7 @@ def _joined(sweep: Sweep, reports: Sequence[Report]) -> Report:
     return worst.model_copy(
         update={
             **rows,
+            **_as_typed(job, worst),
             "sweep": sweep.name,
             "sizes": tuple(sizes),
             "results": next(differing, worst.results),
@@ -106,4 +114,4 @@ def for_each_value(job: Job, answer: Callable[[Job], Report]) -> Report:
     if "question" in brief and reports[worst].verdict == "slower" and not reports[-1].stopped:
         searched = answer(jobs[worst])
         reports[worst] = searched if searched.verdict == "slower" else reports[worst]
-    return _joined(sweep, reports)
+    return _joined(job, sweep, reports)

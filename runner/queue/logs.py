@@ -5,6 +5,9 @@ import logging
 import sys
 from datetime import UTC, datetime
 
+from dbos import error as dbos_error
+
+from runner.formats.problem import Stopped
 from runner.formats.text import redact_document
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
@@ -26,12 +29,18 @@ class _Formatter(logging.Formatter):
         return json.dumps(redact_document(json.loads(json.dumps(entry, default=str)), self._secrets))
 
 
+def _is_no_cancel(record: logging.LogRecord) -> bool:
+    """DBOS logs every job that ends in an exception as an error, and that is how a cancelled one ends."""
+    return not (record.exc_info and isinstance(record.exc_info[1], Stopped | dbos_error.DBOSWorkflowCancelledError))
+
+
 def start(secrets: list[str]) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(secrets))
+    handler.addFilter(_is_no_cancel)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("dbos").handlers = [handler]
     logging.getLogger("dbos").propagate = False
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    for package in ("bot", "runner", "__main__"):
+    for package in ("bot", "runner"):
         logging.getLogger(package).setLevel(logging.INFO)

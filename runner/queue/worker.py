@@ -135,14 +135,10 @@ def work(settings: RunnerSettings, name: str | None) -> NoReturn:
     Worker(settings, name).serve_forever()
 
 
-def _as_child_of_serve() -> None:
+def as_child_of_serve() -> None:
     """Its settings come on stdin, so that no credential of the bot's is in this process. It ends when stdin does."""
     settings = RunnerSettings(**json.loads(sys.stdin.readline()))
     logs.start(settings.secrets())
     worker = Worker(settings, None)
     threading.Thread(target=lambda: (os.read(0, 1), worker.leave()), daemon=True).start()
     worker.serve_forever()
-
-
-if __name__ == "__main__":
-    _as_child_of_serve()

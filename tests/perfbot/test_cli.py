@@ -229,3 +229,16 @@ def test_a_fix_takes_the_repro_of_the_issue_that_it_names_as_in_the_service(hist
     pull = github.open_pull(history.commit(lib(5)), f"Fixes #{issue}")
     env = {"PERFBOT_GITHUB_API_URL": github.url, "PERFBOT_GITHUB_TOKEN": TOKEN}
     assert perfbot("repro", f"{REPO}#{pull}", "--sandbox", "local", env=env).stdout.startswith("**The fix works")
+
+
+@pytest.mark.parametrize(
+    ("url", "repos", "reason"),
+    [
+        ("perfbot.example", "a/b", "not a web address"),
+        ("https://", "a/b", "not a web address"),
+        ("https://x.example", "a/b,c/d", "one owner"),
+    ],
+)
+def test_setup_refuses_at_once_what_could_not_work(url, repos, reason):
+    done = perfbot("setup", "--url", url, "--repo", repos)
+    assert done.returncode == 2 and reason in done.stderr

@@ -12,7 +12,7 @@ from benchmarks.scale import many_kernels
 from bot.replies import safety
 from bot.replies.comment import reply
 from bot.replies.page import report_page
-from bot.replies.view import Place
+from bot.replies.place import Place
 from runner.causes import saved
 from runner.compare.objections import Objection
 from runner.formats.report import Report

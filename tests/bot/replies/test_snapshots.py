@@ -11,7 +11,8 @@ import pytest
 from benchmarks.record_account import Saved
 from bot.replies.comment import reply
 from bot.replies.page import report_page
-from bot.replies.view import Place, view_of
+from bot.replies.place import Place
+from bot.replies.view import view_of
 from runner.causes import saved
 from runner.compare import objections
 from runner.formats.message import Message

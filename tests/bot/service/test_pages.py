@@ -17,7 +17,7 @@ def test_the_status_page_leads_to_a_jobs_page_and_hides_private_ones(service, gi
         github.comment(issue := github.open_issue(REPORT), "@perfbot repro")
         assert "[Full report](" in service.answer(issue)
     page.goto(service.url)
-    assert "h100" in page.inner_text("#runners") and "None" in page.inner_text("#queue")
+    assert "h100" in page.inner_text("#runners") and not page.locator("#queue").count()
     assert "a private repository" in page.inner_text("#recent") and f"#{issue}" not in page.content()
     statuses = [
         requests.get(f"{service.url}/jobs/2", auth=auth).status_code
@@ -28,6 +28,14 @@ def test_the_status_page_leads_to_a_jobs_page_and_hides_private_ones(service, gi
     page.goto(service.url)
     page.click("#recent a")
     assert "slower" in page.inner_text("h1") and "<b>Careful</b>" in page.inner_text("body")
+
+
+def test_a_job_that_cannot_start_has_the_reason_and_the_remedy_on_its_page(service, github):
+    service.start("--no-runner")
+    github.comment(issue := github.open_issue(REPORT), "@perfbot repro base=no-such-<i>tag head=main")
+    last_words = service.answer(issue).partition("<details>")[0].split()[-3:]
+    text = requests.get(f"{service.url}/jobs/1").text
+    assert "no-such-&lt;i&gt;tag" in text and last_words[-1].strip("`.") in text.partition("</hgroup>")[2]
 
 
 def test_old_jobs_are_forgotten(service, github):

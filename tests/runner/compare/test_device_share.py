@@ -4,7 +4,8 @@ import itertools
 
 import pytest
 
-from bot.replies.view import Place, headline_of
+from bot.replies.headline import headline_of
+from bot.replies.place import Place
 from runner.run_job import run_job
 from runner.sandboxes.machine import Conditions, Machine
 

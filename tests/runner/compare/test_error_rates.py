@@ -1,10 +1,11 @@
 """A quick, seeded version of the table in docs/accuracy.md."""
 
+import math
 import random
 
 import pytest
 
-from benchmarks.error_rates import HARD_NOISE, TEN_PERCENT, our_searches, ours
+from benchmarks.error_rates import HARD_NOISE, TEN_PERCENT, our_searches, our_suites, ours
 from benchmarks.simulation import SimulatedHistory, gaussian
 from runner.compare.statistics import Rule
 
@@ -48,3 +49,15 @@ def test_the_error_rates_hold_where_runs_share_the_bias_of_their_parents(way):
         assert ours(noise, TEN_PERCENT, 150, way=way)[0]["no_change"] <= 0.01
     right, wrong, _ = our_searches(20, way=way)
     assert right >= 0.9 and wrong == 0
+
+
+def test_a_clear_slowdown_takes_few_runs_and_noise_that_looks_like_one_names_no_commit():
+    right, wrong, runs = our_searches(40, 100, "forked", math.log(3))
+    assert (right, wrong) == (1, 0) and runs <= 40
+    assert our_searches(150, 100, "forked", 0, HARD_NOISE["two modes"])[1] <= 0.02
+
+
+def test_a_suite_of_unchanged_benchmarks_seldom_raises_an_alarm_and_its_one_slowdown_is_found():
+    assert our_suites(gaussian(0.03), 100, size=200)[0] <= 0.01
+    _, found, whole_runs = our_suites(gaussian(0.03), 10, math.log(1.5))
+    assert found == 1 and whole_runs <= 4

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 import templates
 from bot import migrations, settings, tables
 from bot.replies.comment import reply
-from bot.replies.view import Place
+from bot.replies.place import Place
 from bot.service.request import Request
 from runner.formats import faults
 from runner.formats.job import Job, Repro, Variant, Versus
@@ -157,11 +157,11 @@ def test_an_upgrade_that_fails_changes_nothing_and_a_newer_database_is_refused(m
     before = contents(engine := format_1_database())
     with monkeypatch.context() as newer:
         newer.setattr(migrations, "FORMAT", 4)
-        newer.setitem(migrations.MIGRATIONS, 3, lambda db: db.exec_driver_sql("not SQL"))
+        newer.setitem(migrations.MIGRATIONS, 3, [lambda db: db.exec_driver_sql("not SQL")])
         with pytest.raises(sa.exc.OperationalError):
             migrations.migrate(engine)
         assert contents(engine) == before
-        newer.setitem(migrations.MIGRATIONS, 3, lambda db: None)
+        newer.setitem(migrations.MIGRATIONS, 3, [])
         migrations.migrate(engine)
     with pytest.raises(Problem, match="Upgrade perfbot"):
         migrations.migrate(engine)

@@ -1,0 +1,52 @@
+"""The check of the results and the search for a workaround, on real processes."""
+
+import pytest
+
+from tests.support.projects import perfbot, perfbot_json
+from tests.support.traps import changed, project
+
+BENCH = """import time, toy
+start = time.perf_counter()
+for _ in range(5):
+    found = toy.step()
+print(f"step: {(time.perf_counter() - start) * 200:.4f} ms")
+"""
+SWITCH = """import os
+ROUNDS = 1 if os.environ.get("TOY_SKIP_CHECKS", "0") == "1" else 12
+def step():
+    for _ in range(ROUNDS):
+        total = sum(range(50_000))
+    return total @
+"""
+MODEL = (
+    "import torch\ntorch.set_num_threads(1)\nx, w = torch.randn(256, 256), torch.randn(256, 256)\ndef step():\n    @"
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("after", "outcome"),
+    [
+        ("return {'y': [x[:, :128] @ w[:128] + x[:, 128:] @ w[128:]]}", "same"),
+        ("y = x @ w; y[200] = 0; return {'y': [y]}", "differ"),
+    ],
+)
+def test_a_sum_in_another_order_is_the_same_and_one_wrong_row_differs(after, outcome):
+    report = changed({"bench.py": BENCH}, MODEL, "return {'y': [x @ w]}", after, "python bench.py", "--budget", "60")
+    assert report["results"]["outcome"] == outcome
+
+
+def test_a_steady_line_that_changed_leads_the_reply_and_can_fail_the_command():
+    toy = "import random\nprint('checksum', {})\nprint(f'step: {{{} * random.gauss(1, 0.003):.4f}} ms')\n"
+    history = project({"bench.py": "import toy\n", "toy.py": toy.format(1234, 20)})
+    ends = history.first, history.commit({"toy.py": toy.format(617, 10)})
+    done = perfbot("compare", *ends, "--fail-on", "differ", "--", "python bench.py", cwd=history.path)
+    assert done.returncode == 3 and done.stdout.startswith("**The results differ.") and "617" in done.stdout
+
+
+@pytest.mark.parametrize(("returned", "offered"), [("", ["TOY_SKIP_CHECKS=1"]), ("* ROUNDS", [])])
+def test_a_switch_is_offered_only_if_it_keeps_the_results(returned, offered):
+    history = project({"bench.py": BENCH, "toy.py": SWITCH.replace("@", returned)})
+    report = perfbot_json("tune", "--", "python bench.py", cwd=history.path)
+    assert report["verdict"] == "measured" and [found["setting"] for found in report["workarounds"]] == offered
+    assert report["settings"]["refused"] == ([] if offered else ["TOY_SKIP_CHECKS=1"])
