@@ -20,7 +20,7 @@ hypothesis_settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def own_settings(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("PERFBOT_")]:
+    for name in [name for name in os.environ if name.startswith(("PERFBOT_", "PYTEST_XDIST_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("PERFBOT_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))

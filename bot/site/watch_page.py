@@ -25,6 +25,15 @@ class Watched:
     steps: Sequence[Row]  # oldest first
 
     @property
+    def not_judged(self) -> str | None:
+        reason: str | None = self.row.state.get("not_judged")
+        return reason
+
+    @property
+    def measured(self) -> int:
+        return int(self.row.state.get("measured", 0))
+
+    @property
     def open_steps(self) -> list[Row]:
         return [step for step in self.steps if not step.recovered]
 
@@ -32,7 +41,7 @@ class Watched:
     def states(self) -> list[str]:
         """One can be both slower and paused."""
         is_back = self.steps and not self.open_steps
-        held = (self.open_steps, self.row.paused, self.row.not_judged and not self.row.paused, is_back)
+        held = (self.open_steps, self.row.paused, self.not_judged and not self.row.paused, is_back)
         return [state for state, holds in zip(STATES, held, strict=False) if holds] or ["fine"]
 
     @property
@@ -53,12 +62,10 @@ class Shown:
 
 
 def watched_in(db: Database, repos: Collection[str]) -> list[Watched]:
-    not_judged = benchmarks.c.state["not_judged"].as_string().label("not_judged")
-    measured = benchmarks.c.state["measured"].as_integer().label("measured")
     by_benchmark = defaultdict(list)
     for step in db.rows(sa.select(*BRIEF_STEP).where(steps.c.repo.in_(repos)).order_by(steps.c.id)):
         by_benchmark[step.benchmark].append(step)
-    rows = db.rows(sa.select(*BRIEF, not_judged, measured).where(benchmarks.c.repo.in_(repos), IS_LISTED))
+    rows = db.rows(sa.select(*BRIEF, benchmarks.c.state).where(benchmarks.c.repo.in_(repos), IS_LISTED))
     found = (Watched(row, by_benchmark[row.id]) for row in rows)
     return sorted(found, key=lambda one: (STATES.index(one.states[0]), -one.ratio, one.row.repo, one.row.name))
 
@@ -75,7 +82,7 @@ def matching(watched: Sequence[Watched], query: str, state: str) -> list[Watched
 
 def _trend(db: Database, watched: Watched) -> str:
     """Of the metric that got slower, or else of the first."""
-    is_recent = (points.c.benchmark == watched.row.id) & (points.c.number > (watched.row.measured or 0) - _RECENT)
+    is_recent = (points.c.benchmark == watched.row.id) & (points.c.number > watched.measured - _RECENT)
     series = defaultdict(list)
     for point in db.rows(points.select().where(is_recent).order_by(points.c.position, points.c.number)):
         series[point.variant, point.metric, point.machine].append(point.value)
@@ -85,11 +92,10 @@ def _trend(db: Database, watched: Watched) -> str:
 
 
 def shown(db: Database, watched: Watched, secrets: list[str]) -> Shown:
-    parts = [steps.c.report[key].label(key) for key in ("cause", "culprits")]
-    reasons = {
-        step.id: redact_document(db.rows(sa.select(*parts).where(steps.c.id == step.id))[0]._asdict(), secrets)
-        for step in watched.open_steps
-    }
-    return Shown(
-        watched, _trend(db, watched), redact(watched.row.paused or watched.row.not_judged or "", secrets), reasons
+    stored = db.rows(
+        sa.select(steps.c.id, steps.c.report).where(steps.c.id.in_(step.id for step in watched.open_steps))
     )
+    reasons = {
+        row.id: redact_document({key: row.report[key] for key in ("cause", "culprits")}, secrets) for row in stored
+    }
+    return Shown(watched, _trend(db, watched), redact(watched.row.paused or watched.not_judged or "", secrets), reasons)

@@ -60,6 +60,12 @@ class Script:
     def lacking(self) -> list[str]:
         return sorted(self.undefined - _WELL_KNOWN.keys() - clocks.HELPERS.keys())
 
+    @property
+    def is_whole(self) -> bool:
+        """It can be run by itself. A line or two without an import or a clock only show a usage."""
+        is_more_than_a_usage = self.imports or self.times or (self.defines and self.text.count("\n") > 2)
+        return bool(is_more_than_a_usage and (self.acts or self.has_tests) and not self.lacking)
+
     def completed(self) -> str:
         """With the imports that its author took for granted."""
         lines = [f"{line}{ADDED}\n" for name, line in _WELL_KNOWN.items() if name in self.undefined]

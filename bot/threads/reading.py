@@ -42,7 +42,9 @@ _COMMIT_PAGE = re.compile(r"(?:^From|^commit|· commit) ([0-9a-f]{7,40})\b", re.
 _FIXES = re.compile(
     r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?):? +(?:#|https?://\S+/issues/)(\d{1,9})\b", re.IGNORECASE
 )
-_WAS_FASTER = re.compile(r"(?i)regress|used to|\b(?:up|down)grad|\b(?:got|became) (?:\S+ )?slower|new(?:er)? version")
+_WAS_FASTER = re.compile(
+    r"(?i)regress|used to|\b(?:up|down)grad|\b(?:got(?:ten)?|bec[ao]mes?|now) (?:\S+ )?slow|new(?:er)? version"
+)
 _ABOUT_STARTING = re.compile(r"(?i)\bimport|start-?up|start(?:ing)? time")
 _MOST_LINKS = 5
 

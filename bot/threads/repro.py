@@ -224,8 +224,7 @@ def _name_scripts(post: _Post, wanted: list[str], gathered: Gathered) -> str | N
             post.files[name] = script.completed()
         if script.lacking and script.acts and script.imports:
             gathered.undefined = script.lacking
-        is_whole = not script.lacking and (script.imports or script.times)
-        if name not in imported and (script.acts or script.has_tests) and is_whole:
+        if name not in imported and script.is_whole:
             mains.append((name, script))
             post.wholes.append(Whole(name, script.completed(), post.leads.get(script.text, "")))
     if not mains:

@@ -256,7 +256,7 @@ def tie(runs: Sequence[tuple[Reads, Value]], printed: float = math.inf) -> Tie |
     nearly = _NEARLY_IF_CUT if any(len(reads.sites) >= _MOST_READS for reads, _ in runs) else _NEARLY
     common = [region for region in regions[0] if _is_in_all(region, regions)]
     is_telling = math.log(max(numbers) / min(numbers)) > _TELLING * max(rounding) or (len(common) == 1 and runs[1:])
-    if any(reads.has_lost_sites for reads, _ in runs):  # the number may be of code that the log does not hold
+    if is_cut := any(reads.has_lost_sites for reads, _ in runs):  # the number may be of code that the log lacks
         nearly, is_telling = 0, False
     counts = {1, *(count for reads, _ in runs for count in reads.counts if count > 0)}
     found: list[tuple[float, Tie]] = []
@@ -266,6 +266,8 @@ def tie(runs: Sequence[tuple[Reads, Value]], printed: float = math.inf) -> Tie |
             continue
         times = [statistic([span.each_s for span in own]) for own in spans]
         errors = [error + _CLOCK_ERROR_S / own[0].seconds for error, own in zip(rounding, spans, strict=True)]
+        if is_cut and max(errors) > _NEARLY:
+            continue
         rarity = 1e-4 * (
             order + (region.parts > 1) / 2 + (region.burst is not None) + bool(region.skipped)
         ) + 1e-5 * abs(region.end - region.start)

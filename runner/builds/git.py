@@ -75,11 +75,14 @@ class Repository:
     def __init__(self, path: Path, submodules: Sequence[Path] = (), objects: str | None = None) -> None:
         """`objects` is a further folder of them."""
         self.path, self.submodules = path, submodules
-        stores = [*(f"{folder}/objects" for folder in submodules), *filter(None, [objects])]
+        self.stores = stores = [*(f"{folder}/objects" for folder in submodules), *filter(None, [objects])]
         self._env = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": alternates(stores)} if stores else {}
 
+    def output(self, *args: str, stdin: bytes = b"") -> bytes:
+        return git("-C", self.path, *args, stdin=stdin, env=self._env)
+
     def text(self, *args: str) -> str:
-        return git("-C", self.path, *args, env=self._env).decode(errors="surrogateescape")
+        return self.output(*args).decode(errors="surrogateescape")
 
     def _answer(self, *args: str) -> str | None:
         try:
@@ -139,7 +142,7 @@ class Repository:
         return self._answer("config", "remote.origin.url")
 
     def log(self, *args: str, paths: Iterable[str] = ()) -> list[Commit]:
-        records = git("-C", self.path, "log", "-z", "--format=%H %P%n%B", *args, "--", *paths).decode(errors="replace")
+        records = self.output("log", "-z", "--format=%H %P%n%B", *args, "--", *paths).decode(errors="replace")
         parts = (record.partition("\n") for record in records.split("\0") if record)
         return [Commit(head.split()[0], tuple(head.split()[1:]), message.strip()) for head, _, message in parts]
 

@@ -91,6 +91,8 @@ class SourceBuilds(Recipe):
     def _check_out(self, commit: str, has_submodules: bool) -> None:
         remove(self._scratch)
         git("clone", "--quiet", "--shared", "--no-checkout", "--", self._repository.path, self._scratch)
+        with open(self._scratch / ".git/objects/info/alternates", "a") as lent:
+            lent.writelines(f"{store}\n" for store in self._repository.stores)
         git("-C", self._scratch, "-c", "core.hooksPath=/dev/null", "checkout", "--quiet", "--detach", commit)
         if has_submodules:
             # Submodules are fetched outside the sandbox, so only from addresses that the default branch has had.

@@ -68,15 +68,19 @@ class Telling:
 
 def _worth_naming(items: Sequence[Item], telling: Telling) -> list[Item]:
     """Where something has evidence and accounts for much, what only took a little longer is noise."""
-    large = sorted((item for item in items if item.entry.kind != "other"), key=lambda item: -telling.share(item))
+    unnamed = ("other", "process") if telling.is_alone else ("other",)  # every process has to start
+    large = sorted((item for item in items if item.entry.kind not in unnamed), key=lambda item: -telling.share(item))
     large = [item for item in large if telling.share(item) >= thresholds.WORTH_NAMING / (1 + 2 * item.has_evidence)]
     shown = [item for item in large if item.has_evidence or telling.is_alone]
     is_enough = sum(map(telling.share, shown)) >= thresholds.HALF
-    adds_up = abs(telling.unexplained) <= thresholds.HALF * abs(telling.measured)
+    remainder = abs(telling.unexplained / telling.measured)
 
     def stands_out(item: Item) -> bool:
         least = thresholds.MOVED if is_enough else thresholds.MOVED_ALONE
-        return adds_up and abs(item.shift.lost) > least * min(amount or 0 for amount in item.amounts)
+        moved, smaller = abs(item.shift.lost), min(amount or 0 for amount in item.amounts)
+        if moved > thresholds.BEYOND_NOISE * smaller and telling.share(item) > thresholds.HALF:
+            return remainder <= thresholds.SLOW_RECORDING
+        return remainder <= thresholds.HALF and moved > least * smaller
 
     named = [item for item in large if item in shown or stands_out(item)]
     return [item for item in named if item is named[0] or telling.share(item) >= thresholds.WORTH_NAMING]

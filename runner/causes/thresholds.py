@@ -35,3 +35,6 @@ MEMORY_MOVED, LEAST_MEMORY_MIB = math.log(1.1), 16  # for a peak to get an accou
 COLD_RUN_SLOWER = math.log(1.1)  # than every warm one, for a printed time to depend on the compiler
 READS_CHECKED = 200  # of the clock, after each of which the probe asks whether the GPU is still working
 SAME_SIZE = 0.25  # of a change, in logs: how far another may lie from it and still have the same cause
+# A busy machine can make a whole recording twice as slow, which leaves a remainder as large as the change itself.
+# It does not make one entry this many times as large.
+SLOW_RECORDING, BEYOND_NOISE = 1.5, 4

@@ -24,7 +24,7 @@ _LINES_AROUND, _MOST_ENTRIES = 15, 5
 def check_results(bench: Bench, log: Log) -> None:
     found = log.results
     comparison = found.compared[found.headline].comparison if found.headline else None
-    if comparison and comparison.deciding and comparison.verdict_before_objections != "inconclusive":
+    if comparison and comparison.deciding:
         bench.runs.tell(Stage(Message("checking_results")))
         keys = [comparison.lead, *(() if comparison.plan.is_one_process else comparison.deciding)]
         subjects = subjects_of(comparison, comparison.lead)

@@ -2,7 +2,7 @@
 
 import re
 
-from runner.builds.git import Commit, Repository, git
+from runner.builds.git import Commit, Repository
 from runner.formats.message import Message
 
 _MOST_COMMITS, _MOST_FILES = 300, 100  # of the history of the change's files, in each direction
@@ -24,9 +24,7 @@ def other_landing(repository: Repository, commit: Commit, tip: str) -> Message |
     paths = [f":(literal){path}" for path in repository.changed(commit.parents[0], commit.sha)[:_MOST_FILES]]
     for span in (commit.sha, f"{commit.sha}^..{tip}"):
         walk = ("--first-parent", f"-{_MOST_COMMITS}", span)
-        diffs = git(
-            "-C",
-            repository.path,
+        diffs = repository.output(
             "log",
             "-p",
             "--no-ext-diff",
@@ -36,7 +34,7 @@ def other_landing(repository: Repository, commit: Commit, tip: str) -> Message |
             "--",
             *paths,
         )
-        ids = git("-C", repository.path, "patch-id", "--stable", stdin=diffs).decode().split()
+        ids = repository.output("patch-id", "--stable", stdin=diffs).decode().split()
         patches = dict(zip(ids[1::2], ids[::2], strict=True))
         others = [
             found for found in repository.log(*walk, paths=paths) if found.sha not in (commit.sha, commit.parents[0])

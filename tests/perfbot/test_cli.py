@@ -41,7 +41,7 @@ def test_compare_prints_the_contracts_keys_and_takes_the_users_own_script(histor
         "runs",
     } <= set(report)
     assert {"name", "unit", "better", "before", "after", "ratio", "interval", "verdict"} <= set(report["metrics"][0])
-    assert (report["format"], report["verdict"]) == (1, "slower") and "<svg" in Path("r.html").read_text()
+    assert (report["format"], report["verdict"]) == (2, "slower") and "<svg" in Path("r.html").read_text()
 
 
 def test_compare_says_when_it_leaves_out_uncommitted_edits_and_how_to_measure_them(history):

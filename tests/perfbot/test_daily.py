@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from bot.service import suites
 from tests.support.projects import perfbot, perfbot_json
 from tests.support.traps import BENCH, changed, compare, cost, project
 
@@ -50,7 +51,7 @@ def test_each_size_gets_a_row_and_the_reply_says_where_the_gap_opens():
         "{n}",
         cwd=history.path,
     )
-    assert re.findall(r"latency, n=(\d+)", done.stdout) == ["4096", "64", "512"]
+    assert re.findall(r"\| latency, n=(\d+)", done.stdout) == ["4096", "64", "512"]
     assert "between `n=512` and `n=4096`" in done.stdout and "-L n 64,512,4096 -- 'python bench.py {n}'" in done.stdout
     assert 'class="sizes"' in (history.path.parent / "page.html").read_text()
     unused = perfbot("compare", *ends, "-L", "m", "1,2", "--", "python bench.py 1", cwd=history.path)
@@ -104,7 +105,7 @@ def test_a_pytest_suite_starts_with_what_moved_and_lists_what_is_new_gone_or_bro
 @pytest.mark.slow
 def test_an_asv_suite_runs_on_each_side_with_no_flags():
     settings = {"version": 1, "project": "toy", "repo": ".", "branches": ["main"], "environment_type": "virtualenv"}
-    benchmarks = "import toy\ndef time_step():\n    toy.step(1)\ntime_step.repeat, time_step.rounds = 3, 1\n"
+    benchmarks = "import toy\ndef time_step():\n    toy.step(1)\ntime_step.repeat, time_step.rounds, time_step.warmup_time = 3, 1, 0.01\n"
     files = {"asv.conf.json": json.dumps(settings), "benchmarks/__init__.py": "", "benchmarks/steps.py": benchmarks}
     report = changed(files, TOY.format((0, 1), "{1: @}"), 4000, 60_000, "asv run")
     assert (report["verdict"], report["metrics"][0]["name"]) == ("slower", "steps.time_step")
@@ -113,4 +114,6 @@ def test_an_asv_suite_runs_on_each_side_with_no_flags():
 def test_a_repository_with_no_suites_file_is_told_the_lines_to_paste():
     history = project({"benchmarks/test_suite.py": SUITE, **cost(1)})
     done = perfbot("compare", history.first, history.commit(cost(2)), cwd=history.path)
-    assert "[[suites]]" in done.stdout and "pytest" in done.stdout and "benchmarks" in done.stdout
+    assert suites.parse(re.search(r"`(suites = .*)`", done.stdout)[1].encode())[0].command.startswith(
+        "pytest benchmarks"
+    )

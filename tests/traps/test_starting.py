@@ -35,7 +35,7 @@ FILES = {
         "python spawning.py",
         "make bench",
         "pytest -q -s test_speed.py",
-        "env -u PYTEST_XDIST_WORKER python -m pytest --benchmark-max-time=0.1 --benchmark-min-rounds=2 test_suite.py",
+        "python -m pytest --benchmark-max-time=0.1 --benchmark-min-rounds=2 test_suite.py",
         "torchrun --standalone --nproc-per-node 1 bench.py",
     ],
 )

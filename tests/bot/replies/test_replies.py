@@ -90,7 +90,7 @@ def test_every_sentence_is_used_and_every_used_one_exists():
         path.read_text() for package in ("perfbot", "bot", "runner") for path in (root / package).rglob("*.py")
     )
     source += "".join(
-        path.read_text() for folder in ("pages", "replies") for path in (root / "templates" / folder).iterdir()
+        path.read_text() for folder in ("pages", "replies") for path in (root / "templates" / folder).glob("*.*")
     )
     source += "".join(templates.sentences().values()).replace("'", '"')
     kinds = {object.__new__(kind).kind for kind in Objection.__subclasses__()}

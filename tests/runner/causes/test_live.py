@@ -67,7 +67,7 @@ def test_each_way_to_read_a_clock_is_tied_to_what_it_timed(bench):
     "command",
     [
         "python -m timeit -n 5 -r 3 -s 'import toy; toy.prepare()' 'toy.step()'",
-        "env -u PYTEST_XDIST_WORKER pytest -q -p no:cacheprovider --benchmark-max-time=0.05 test_speed.py",
+        "pytest -q -p no:cacheprovider --benchmark-max-time=0.05 test_speed.py",
     ],
 )
 def test_a_tools_own_clock_is_tied_too(command):

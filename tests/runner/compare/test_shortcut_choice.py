@@ -79,7 +79,9 @@ def shortcuts_with(*scripts, seconds=0.001):
 
 
 def test_both_sides_take_their_turns_in_the_same_way_whatever_their_first_runs_showed():
-    before, after = shortcuts_with({"timed_cpu_s": 0.5, "timer_calls": 2}, {"timed_cpu_s": 1.25})
+    before, after = shortcuts_with(
+        {"timed_cpu_s": 0.5, "timer_calls": 2}, {"timed_cpu_s": 1.25, "other_threads_s": 0.25}
+    )
     assert before.turns == after.turns == Turns(turn_s=0.01, ask_for_s=0, on_one_core=False)
     assert shortcuts_with({"timer_calls": 2}, {"timer_calls": 2})[0].turns == Turns(0.02, 0.25, True)
 

@@ -65,6 +65,7 @@ def test_each_failure_that_is_given_a_kind_has_a_sentence():
 
 def test_a_stored_report_still_shows_all_its_findings():
     text = reply(Report.load(json.loads((SAMPLES / "format1/report.json").read_text())), Place())
+    text = text.replace("Peak memory rose by 18%. ", "")  # which the headline tells too
     findings = (SAMPLES / "format1/reply.md").read_text().partition("<details><summary>How this")[0]
     assert [line for line in findings.split("\n") if line not in text and not line.startswith("| kernels |")] == []
 

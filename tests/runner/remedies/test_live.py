@@ -18,9 +18,7 @@ def step():
         total = sum(range(50_000))
     return total @
 """
-MODEL = (
-    "import torch\ntorch.set_num_threads(1)\nx, w = torch.randn(256, 256), torch.randn(256, 256)\ndef step():\n    @"
-)
+MODEL = "import time, torch\ntorch.set_num_threads(1)\nx, w = torch.randn(256, 256), torch.randn(256, 256)\ndef step():\n    @"
 
 
 @pytest.mark.slow
@@ -32,7 +30,7 @@ MODEL = (
     ],
 )
 def test_a_sum_in_another_order_is_the_same_and_one_wrong_row_differs(after, outcome):
-    report = changed({"bench.py": BENCH}, MODEL, "return {'y': [x @ w]}", after, "python bench.py", "--budget", "60")
+    report = changed({"bench.py": BENCH}, MODEL, "return {'y': [x @ w]}", f"time.sleep(0.02); {after}")
     assert report["results"]["outcome"] == outcome
 
 

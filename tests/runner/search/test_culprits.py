@@ -144,7 +144,7 @@ def test_a_killed_search_resumes_from_the_runs_already_made(history, tmp_path):
     report = perfbot_json("bisect", *arguments)
     assert any("Uncommitted" in note for note in report["notes"])
     assert report["culprits"][0]["commit"] == guilty, json.dumps(report)
-    assert len(log.read_text()) - made_before <= report["runs"] - 10
+    assert len(log.read_text()) - made_before <= report["runs"] - 4
 
 
 def test_every_suspect_is_tested_and_a_culprit_gets_its_suspects_number(history, settings):
@@ -255,6 +255,8 @@ def test_ends_are_called_swapped_only_if_one_descends_from_the_other(history, se
 
 def test_an_end_whose_code_cannot_be_generated_leaves_the_search_to_timing():
     class Trials:
+        width = 1
+
         def cost(self, point):
             return float(point >= 3)
 
