@@ -105,7 +105,8 @@ def test_a_pytest_suite_starts_with_what_moved_and_lists_what_is_new_gone_or_bro
 @pytest.mark.slow
 def test_an_asv_suite_runs_on_each_side_with_no_flags():
     settings = {"version": 1, "project": "toy", "repo": ".", "branches": ["main"], "environment_type": "virtualenv"}
-    benchmarks = "import toy\ndef time_step():\n    toy.step(1)\ntime_step.repeat, time_step.rounds, time_step.warmup_time = 3, 1, 0.01\n"
+    benchmarks = "import toy\ndef time_step():\n    toy.step(1)\n"
+    benchmarks += "time_step.repeat, time_step.rounds, time_step.warmup_time = 3, 1, 0.01\n"
     files = {"asv.conf.json": json.dumps(settings), "benchmarks/__init__.py": "", "benchmarks/steps.py": benchmarks}
     report = changed(files, TOY.format((0, 1), "{1: @}"), 4000, 60_000, "asv run")
     assert (report["verdict"], report["metrics"][0]["name"]) == ("slower", "steps.time_step")

@@ -18,7 +18,11 @@ def step():
         total = sum(range(50_000))
     return total @
 """
-MODEL = "import time, torch\ntorch.set_num_threads(1)\nx, w = torch.randn(256, 256), torch.randn(256, 256)\ndef step():\n    @"
+MODEL = """import time, torch
+torch.set_num_threads(1)
+x, w = torch.randn(256, 256), torch.randn(256, 256)
+def step():
+    @"""
 
 
 @pytest.mark.slow
