@@ -18,7 +18,7 @@ from bot.tables import benchmarks, points
 from bot.watch.benchmark import Benchmark
 from bot.watch.state import Point, State
 from bot.watch.ticks import Ticks
-from bot.watch.watch_list import Entry, WatchList
+from bot.watch.watch_list import ListEntry, WatchList
 from runner.formats.job import Repro
 from tests.support.service import Postgres
 
@@ -27,7 +27,7 @@ _BENCHMARKS, _TICKS, _METRICS = 1000, 365, ("latency", "throughput")
 
 def fill(store: TicketStore, rng: random.Random) -> None:
     repro = Repro(command="python bench.py", files={"bench.py": "# A script of the usual length.\n" * 80})
-    WatchList(store, REPO).put([Entry(f"b{n}", Benchmark(repro=repro), "nobody") for n in range(_BENCHMARKS)], ".")
+    WatchList(store, REPO).put([ListEntry(f"b{n}", Benchmark(repro=repro), "nobody") for n in range(_BENCHMARKS)], ".")
     executed = {f"torch/module_{n}.py": ["forward", "backward"] for n in range(1000)}
     store.change(benchmarks.update().values(state=State(measured=_TICKS).model_dump(mode="json"), executed=executed))
     for day in range(_TICKS):

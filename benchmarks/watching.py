@@ -18,7 +18,7 @@ from bot.tables import steps
 from bot.watch.benchmark import Benchmark
 from bot.watch.state import Tick
 from bot.watch.ticks import Ticks
-from bot.watch.watch_list import Entry, WatchList
+from bot.watch.watch_list import ListEntry, WatchList
 from runner.formats.job import Job, Measure, Repro, Revision, Source
 from runner.formats.report import BuildUsed, Culprit, Measurement, Method, Report
 from runner.formats.settings import RunnerSettings
@@ -76,7 +76,7 @@ class Machine:
 
 def watch(db: Database, machine: Machine, names: list[str], speeds: list[float]) -> None:
     """One tick for each of the machine's speeds."""
-    WatchList(db, REPO).put([Entry(name, Benchmark(repro=Repro(command="true")), "nobody") for name in names], ".")
+    WatchList(db, REPO).put([ListEntry(name, Benchmark(repro=Repro(command="true")), "nobody") for name in names], ".")
     ticks = Ticks(db)
     for number, machine.speed in enumerate(speeds):
         ticks.plan(REPO, tick(number * COMMITS_PER_TICK))

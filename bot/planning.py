@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from bot.github.client import GitHub
 from bot.github.revisions import Resolver, Vet
 from bot.settings import Settings
 from bot.threads.commands import Overrides
+from bot.threads.ends import Pair
 from bot.threads.proposals import Option
 from bot.threads.reading import Reading
 from bot.threads.variants import variants_for
@@ -68,15 +69,26 @@ def _repo_of(label: str) -> str:
     return re.split("[#@]", label)[0] if re.search("[#@]", label) else ""
 
 
-def _suspects(labels: list[str], resolver: Resolver, problems: list[Problem], notes: list[str]) -> list[Suspect]:
+@dataclass
+class _Doubts:
+    """What could not be resolved. That only fails the job if nothing else is left to compare."""
+
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, problem: Problem, note: str | None = None) -> None:
+        self.problems.append(problem)
+        self.notes.append(note or str(problem))
+
+
+def _suspects(labels: list[str], resolver: Resolver, doubts: _Doubts) -> list[Suspect]:
     found = []
-    notes += [say("too_many_suspects", labels=labels[_MOST_SUSPECTS:])] if labels[_MOST_SUSPECTS:] else []
+    doubts.notes += [say("too_many_suspects", labels=labels[_MOST_SUSPECTS:])] if labels[_MOST_SUSPECTS:] else []
     for label in labels[:_MOST_SUSPECTS]:
         try:
             found.append(resolver.suspect(label))
         except Problem as problem:
-            problems.append(problem)
-            notes.append(say("suspect_skipped", label=label, error=str(problem)))
+            doubts.add(problem, say("suspect_skipped", label=label, error=str(problem)))
     return found
 
 
@@ -106,48 +118,66 @@ def _other_repository(reading: Reading) -> str | None:
     return reading.ends_repo or next(map(_repo_of, reading.suspects), None)
 
 
-def _of_the_blame(reading: Reading, resolver: Resolver, other: Callable[[str], Resolver]) -> _Sides:
-    asked, notes, problems = reading.overrides, list[str](), list[Problem]()
-    is_overridden, held, ends, varied = bool(asked.base or asked.head), None, None, ""
+def _where(
+    reading: Reading, home: Resolver, other: Callable[[str], Resolver], doubts: _Doubts
+) -> tuple[Resolver, str, Held | None]:
+    """The repository to vary. If that is not the thread's, also its name and what is held fixed."""
     if name := _other_repository(reading):
         try:
-            elsewhere = other(name)
-            held = Held(source=resolver.source, commit=resolver.revision("HEAD").commit or "")
-            resolver, varied = elsewhere, name
+            return other(name), name, Held(source=home.source, commit=home.revision("HEAD").commit or "")
         except Problem as problem:
-            problems.append(problem)
-            notes.append(str(problem))
-    suspects = _suspects([label for label in reading.suspects if _repo_of(label) == varied], resolver, problems, notes)
-    names = {mention.text: mention.name for mention in reading.ends.mentioned if (reading.ends_repo or "") == varied}
-    good, bad = (reading.ends.good, reading.ends.bad) if (reading.ends_repo or "") == varied else (None, None)
-    good, bad = (end and names.get(end, end) for end in (good, bad))
-    is_open = reading.is_about_history and not (is_overridden or asked.suspect)
-    candidates = tuple(dict.fromkeys(filter(None, map(resolver.candidate, names.values() if is_open else ()))))
-    if suspects and is_overridden and not reading.ends_repo:
-        good, bad = asked.base or suspects[0].before.commit, asked.head or suspects[0].after.commit
-    elif good and not bad and (reading.verb == "bisect" or not suspects):
-        bad = "HEAD"
-        notes.append(say("head_assumed"))
-    elif bad and not good and not suspects and re.fullmatch("[0-9a-f]{7,40}", bad):
-        suspects = _suspects([bad], resolver, problems, notes)
+            doubts.add(problem)
+    return home, "", None
+
+
+def _completed(reading: Reading, ends: Pair, suspects: list[Suspect], doubts: _Doubts) -> Pair:
+    """An end that is missing comes from the suspect, or is the default branch."""
+    asked, (good, bad) = reading.overrides, ends
+    if suspects and (asked.base or asked.head) and not reading.ends_repo:
+        return asked.base or suspects[0].before.commit, asked.head or suspects[0].after.commit
+    if good and not bad and (reading.verb == "bisect" or not suspects):
+        doubts.notes.append(say("head_assumed"))
+        return good, "HEAD"
+    return ends
+
+
+def _candidates(reading: Reading, resolver: Resolver) -> Search:
+    """A search with the revisions that the thread mentions, among which the timings may choose."""
+    asked, mentioned = reading.overrides, reading.ends.mentioned
+    if not reading.is_about_history or asked.base or asked.head or asked.suspect:
+        return Search()
+    candidates = tuple(dict.fromkeys(filter(None, (resolver.candidate(one.name) for one in mentioned))))
+    fast = filter(None, (resolver.candidate(one.name) for one in mentioned if one.label == "good"))
+    return Search(candidates=candidates[:MOST_CANDIDATES], called_fast=tuple(fast), checks_newest=bool(candidates))
+
+
+def _named_ends(reading: Reading) -> Pair:
+    names = {mention.text: mention.name for mention in reading.ends.mentioned}
+    good, bad = (end and names.get(end, end) for end in (reading.ends.good, reading.ends.bad))
+    return good, bad
+
+
+def _of_the_blame(reading: Reading, home: Resolver, other: Callable[[str], Resolver]) -> _Sides:
+    asked, doubts = reading.overrides, _Doubts()
+    resolver, varied, held = _where(reading, home, other, doubts)
+    suspects = _suspects([label for label in reading.suspects if _repo_of(label) == varied], resolver, doubts)
+    are_its_own = (reading.ends_repo or "") == varied
+    search, named = (_candidates(reading, resolver), _named_ends(reading)) if are_its_own else (Search(), (None, None))
+    good, bad = _completed(reading, named, suspects, doubts)
+    if not (good or suspects) and re.fullmatch("[0-9a-f]{7,40}", bad or ""):
+        suspects = _suspects([str(bad)], resolver, doubts)
+    search, has_more = search.model_copy(update={"suspects": tuple(suspects)}), suspects or search.candidates[1:]
     if good and bad:
         try:
             ends = _with_pins(resolver.span(good, bad, prefer_wheels=True), reading.ends.pins)
+            search = search.model_copy(update={"ends": ends, "called_fast": ()})
         except Problem as problem:
-            if is_overridden or not (suspects or candidates[1:]):
+            if asked.base or asked.head or not has_more:
                 raise
-            notes.append(str(problem))
-    if problems and not (ends or suspects or candidates[1:] or (reading.claim.fast and not asked.suspect)):
-        raise problems[0]
-    fast = (resolver.candidate(m.name) for m in reading.ends.mentioned if m.label == "good" and candidates and not ends)
-    search = Search(
-        ends=ends,
-        suspects=tuple(suspects),
-        candidates=candidates[:MOST_CANDIDATES],
-        called_fast=tuple(filter(None, fast)),
-        checks_newest=bool(candidates),
-    )
-    return _Sides(resolver, search, held, tuple(notes))
+            doubts.notes.append(str(problem))
+    if doubts.problems and not (search.ends or has_more or (reading.claim.fast and not asked.suspect)):
+        raise doubts.problems[0]
+    return _Sides(resolver, search, held, tuple(doubts.notes))
 
 
 def _with_pins(span: Span, pins: tuple[tuple[str, ...], tuple[str, ...]]) -> Span:

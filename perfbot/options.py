@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 
-class Sandbox(enum.StrEnum):
+class SandboxName(enum.StrEnum):
     docker = "docker"
     local = "local"
 
@@ -45,7 +45,7 @@ Command = Annotated[list[str], typer.Argument(help="After `--`. It runs in each 
 Repo = Annotated[str | None, typer.Option(help="A path or a git URL. It is never modified.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Html = Annotated[Path | None, typer.Option(help="Also write the full report to this file.", dir_okay=False)]
-Where = Annotated[Sandbox | None, typer.Option(help="Where the command runs.")]
+Where = Annotated[SandboxName | None, typer.Option(help="Where the command runs.")]
 Image = Annotated[str | None, typer.Option(help="The measured environment, for the docker sandbox.")]
 Python = Annotated[str | None, typer.Option(help="The measured environment, for the local sandbox.")]
 Timeout = Annotated[float | None, typer.Option(help="Seconds that one run may take.", callback=_positive)]

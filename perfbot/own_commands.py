@@ -95,7 +95,7 @@ def _one_revision(typed: Typed, name: str | None = None) -> Iterator[tuple[Resol
             yield found
 
 
-def _suite(resolver: Resolver, commit: str | None, name: str | None) -> suites.Suite:
+def _suite(resolver: Resolver, commit: str | None, name: str | None) -> suites.DeclaredSuite:
     """From the file as that commit has it. Without a name, it is the only one."""
     repository = resolver.repository
     commit = commit or repository.resolve("HEAD") or ""

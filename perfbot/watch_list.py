@@ -19,7 +19,7 @@ from bot.planning import Sources
 from bot.watch import folders
 from bot.watch.benchmark import Benchmark, checked_name
 from bot.watch.regressions import steps_of
-from bot.watch.watch_list import Entry, WatchList, history_of, locations
+from bot.watch.watch_list import ListEntry, WatchList, history_of, locations
 from perfbot.own_commands import command_of
 from perfbot.working_folder import WorkingFolder
 from runner.builds.clones import is_remote, open_repository
@@ -97,7 +97,7 @@ def add(
     name: str, words: list[str], choice: dict[str, Any], opened: Opened, *, replace: bool, chose_environment: bool
 ) -> None:
     (command,) = WorkingFolder.of(opened.location).placed([command_of(words)])
-    entry = Entry(checked_name(name), Benchmark(repro=_repro_for(command, opened), **choice), _user())
+    entry = ListEntry(checked_name(name), Benchmark(repro=_repro_for(command, opened), **choice), _user())
     if not replace and any(
         other.name == name and other.benchmark != entry.benchmark for other in opened.list.entries()
     ):

@@ -21,19 +21,9 @@ from runner.formats.stored import Document
 from templates import say
 
 
-def run(revision: str, opened: Opened, settings_for: Callable[..., Settings], *, post: bool) -> None:
-    """Whatever an interrupted tick left undone is done first."""
+def _work_off(opened: Opened, by_owner: dict[bool, Settings]) -> tuple[set[str], list[Document], bool]:
+    """Run all that is due. Returns the names that were measured, the faults, and whether the user stopped it."""
     repo, ticks = opened.list.repo, Ticks(opened.db)
-    if post:
-        check_settings(opened.settings, has_webhook=False)
-        if not opened.settings.serves(repo):
-            raise Problem("cannot_post_news", repo=repo)
-    listed = opened.list.entries()
-    by_owner = {
-        is_own: settings_for(own_command=is_own) for is_own in {not e.benchmark.repro.from_thread for e in listed}
-    }
-    tick = tick_at(opened.resolver(), revision, ticks.commits(repo))
-    ticks.plan(repo, tick)
     terminal = WorkingFolder.of(opened.location).terminal(None, ())
     measured, faults, is_cut_short = set[str](), list[Document](), False
     while not is_cut_short and (due := next(iter(ticks.due([repo])), None)):
@@ -48,6 +38,23 @@ def run(revision: str, opened: Opened, settings_for: Callable[..., Settings], *,
                 print(say("watch_point", point=point), file=sys.stderr)
             measured |= {due.row.name} if outcome.points else set()
             faults += [{"name": due.row.name, "reason": outcome.fault}] if outcome.fault else []
+    return measured, faults, is_cut_short
+
+
+def run(revision: str, opened: Opened, settings_for: Callable[..., Settings], *, post: bool) -> None:
+    """Whatever an interrupted tick left undone is done first."""
+    repo, ticks = opened.list.repo, Ticks(opened.db)
+    if post:
+        check_settings(opened.settings, has_webhook=False)
+        if not opened.settings.serves(repo):
+            raise Problem("cannot_post_news", repo=repo)
+    listed = opened.list.entries()
+    by_owner = {
+        is_own: settings_for(own_command=is_own) for is_own in {not e.benchmark.repro.from_thread for e in listed}
+    }
+    tick = tick_at(opened.resolver(), revision, ticks.commits(repo))
+    ticks.plan(repo, tick)
+    measured, faults, is_cut_short = _work_off(opened, by_owner)
     news = [item for item in ticks.untold([repo]) if item.id > int(opened.db.fact(f"shown {repo}") or 0)]
     document, texts = _told(news, opened)
     for reason in dict.fromkeys(fault["reason"] for fault in faults):

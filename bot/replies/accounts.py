@@ -14,7 +14,7 @@ _COLOURS = 8
 
 
 @dataclass(frozen=True)
-class Row:
+class AccountRow:
     what: str  # a sentence's text, with code spans
     before: float | None
     after: float | None
@@ -24,24 +24,24 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class AccountTable:
     title: str
-    entries: tuple[Row, ...]
-    unexplained: Row
-    measured: Row
+    entries: tuple[AccountRow, ...]
+    unexplained: AccountRow
+    measured: AccountRow
     shown: Callable[[float], str]
     has_sides: bool
 
     @property
-    def rows(self) -> tuple[Row, ...]:
+    def rows(self) -> tuple[AccountRow, ...]:
         return *self.entries, self.unexplained, self.measured
 
-    def cells(self, row: Row) -> list[str]:
+    def cells(self, row: AccountRow) -> list[str]:
         sides = ["" if amount is None else self.shown(amount) for amount in (row.before, row.after)]
         signed = f"{'+' if row.difference >= 0 else '−'}{self.shown(abs(row.difference))}"
         return [*sides, signed] if self.has_sides else [signed.removeprefix("+")]
 
-    def bars(self) -> Iterator[list[tuple[float, float, int, Row]]]:
+    def bars(self) -> Iterator[list[tuple[float, float, int, AccountRow]]]:
         """For each side, where each entry starts, its width in percent, and its colour."""
         sides = [[max(row.before or 0, 0) for row in self.entries], [max(row.after or 0, 0) for row in self.entries]]
         longest = max(map(sum, sides)) or 1
@@ -53,14 +53,14 @@ class Table:
             ]
 
 
-def _row(entry: TimeEntry | MemoryEntry, *, has_sides: bool) -> Row:
+def _row(entry: TimeEntry | MemoryEntry, *, has_sides: bool) -> AccountRow:
     before, after = entry.amounts
     facts = (say("found_fact" if has_sides else "fact_alone", fact=fact) for fact in entry.facts)
     calls = say("entry_calls", calls=(entry.before_calls, entry.after_calls)[not has_sides :])
-    return Row(say("entry_row", entry=entry), before, after, (after or 0) - (before or 0), calls, tuple(facts))
+    return AccountRow(say("entry_row", entry=entry), before, after, (after or 0) - (before or 0), calls, tuple(facts))
 
 
-def table_of(account: TimeAccount | MemoryAccount, most: int, *, has_sides: bool) -> Table:
+def table_of(account: TimeAccount | MemoryAccount, most: int, *, has_sides: bool) -> AccountTable:
     """The largest changes get a row each, and all the others share one."""
     entries: Sequence[TimeEntry | MemoryEntry] = account.entries
     rows = [_row(entry, has_sides=has_sides) for entry in entries]
@@ -68,17 +68,17 @@ def table_of(account: TimeAccount | MemoryAccount, most: int, *, has_sides: bool
     kept = sorted(sorted(named, key=lambda at: -abs(rows[at].difference))[:most])
     rest = [row for at, row in enumerate(rows) if at not in kept]
     before, after = sum(row.before or 0 for row in rest), sum(row.after or 0 for row in rest)
-    others = [Row(say("entry_other"), before, after, after - before)] if rest else []
+    others = [AccountRow(say("entry_other"), before, after, after - before)] if rest else []
     shown: Callable[[float], str]
     if isinstance(account, TimeAccount):
         measured, unexplained, shown = account.measured_us, account.unexplained_us, templates.duration
     else:
         measured, unexplained, shown = account.measured_bytes, account.unexplained_bytes, templates.size
-    return Table(
+    return AccountTable(
         title=say("account_title", lane=account.lane, per=account.round if isinstance(account, TimeAccount) else None),
         entries=(*(rows[at] for at in kept), *others),
-        unexplained=Row(say("entry_unexplained"), None, None, unexplained),
-        measured=Row(say("entry_measured"), None, None, measured),
+        unexplained=AccountRow(say("entry_unexplained"), None, None, unexplained),
+        measured=AccountRow(say("entry_measured"), None, None, measured),
         shown=shown,
         has_sides=has_sides,
     )

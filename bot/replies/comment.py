@@ -18,7 +18,7 @@ _DIFF_LINES, _LINES_PER_DIFF = 140, 50
 
 
 @dataclass(frozen=True)
-class Shown:
+class KernelGroup:
     """Kernels that changed in the same way, and the part of the first one's diff that fits."""
 
     first: KernelChange
@@ -29,7 +29,7 @@ class Shown:
     cut_lines: int
 
 
-def grouped(kernels: Sequence[KernelChange], rows: int, diff_lines: int) -> tuple[list[Shown], int]:
+def grouped(kernels: Sequence[KernelChange], rows: int, diff_lines: int) -> tuple[list[KernelGroup], int]:
     """The worst groups, and the number of changes left out."""
     groups: dict[int, list[KernelChange]] = {}
     for kernel in kernels:
@@ -47,7 +47,9 @@ def grouped(kernels: Sequence[KernelChange], rows: int, diff_lines: int) -> tupl
         diff_lines -= len(kept)
         before, after = sum(m.before_us or 0 for m in members), sum(m.after_us or 0 for m in members)
         shown.append(
-            Shown(members[0], len(members), before or None, after or None, "\n".join(kept), len(lines) - len(kept))
+            KernelGroup(
+                members[0], len(members), before or None, after or None, "\n".join(kept), len(lines) - len(kept)
+            )
         )
     return shown, sum(map(len, ordered[rows:]))
 

@@ -26,13 +26,13 @@ _MOST_DIFFS = 60
 
 
 @dataclass(frozen=True)
-class Line:
+class DiffLine:
     kind: str  # same, changed or gap
     before: Markup | None
     after: Markup | None
 
 
-def side_by_side(change: KernelChange) -> Iterator[Line]:
+def side_by_side(change: KernelChange) -> Iterator[DiffLine]:
     lexer = get_lexer_by_name("cpp" if re.search(r";$", change.diff, re.MULTILINE) else "python", stripnl=False)
     formatter = HtmlFormatter(nowrap=True)
 
@@ -44,13 +44,13 @@ def side_by_side(change: KernelChange) -> Iterator[Line]:
         lines = list(run)
         if is_edit:
             sides = ([line for line in lines if line.startswith(mark)] for mark in "-+")
-            yield from (Line("changed", coloured(old), coloured(new)) for old, new in itertools.zip_longest(*sides))
+            yield from (DiffLine("changed", coloured(old), coloured(new)) for old, new in itertools.zip_longest(*sides))
         else:
             for line in lines:
                 yield (
-                    Line("gap", escape(line), None)
+                    DiffLine("gap", escape(line), None)
                     if line.startswith("@@")
-                    else Line("same", coloured(line), coloured(line))
+                    else DiffLine("same", coloured(line), coloured(line))
                 )
 
 

@@ -19,7 +19,7 @@ _OWN_METRICS = ("device time per call", "compiler time", "peak memory")
 
 
 @dataclass(frozen=True)
-class Row:
+class MetricRow:
     metric: Metric | Measurement
     name: str
     before: str
@@ -39,8 +39,8 @@ class View:
     headline: str
     subtitle: str
     columns: tuple[str, ...]
-    rows: list[Row]
-    unmoved: list[Row]  # of a suite
+    rows: list[MetricRow]
+    unmoved: list[MetricRow]  # of a suite
     sections: dict[str, list[Paragraph]]
     patches: list[tuple[str, str]]  # a title and a diff
     method_title: str
@@ -86,15 +86,15 @@ def _label(build: BuildUsed) -> str:
     return "the working folder" if build.is_working_folder else build.version or (build.commit or "")[:7]
 
 
-def _row(metric: Metric) -> Row:
+def _row(metric: Metric) -> MetricRow:
     before, after = (templates.amount(value, metric.unit) for value in (metric.before, metric.after))
     change = templates.change(metric.ratio) if metric.interval else ""
-    return Row(metric, say("row_name", metric=metric), before, after, change, say("row_detail", metric=metric))
+    return MetricRow(metric, say("row_name", metric=metric), before, after, change, say("row_detail", metric=metric))
 
 
-def _row_of_one_side(found: Measurement) -> Row:
+def _row_of_one_side(found: Measurement) -> MetricRow:
     spread = say("row_spread", values=found.values, unit=found.unit)
-    return Row(found, say("row_name", metric=found), "", templates.amount(found.after, found.unit), "", spread)
+    return MetricRow(found, say("row_name", metric=found), "", templates.amount(found.after, found.unit), "", spread)
 
 
 def _method(report: Report) -> Iterator[str]:

@@ -11,7 +11,7 @@ from bot.replies.comment import LARGEST_BYTES, notice, provisional, reply
 from bot.replies.headline import headline_of
 from bot.replies.place import Place
 from bot.service.ticket import Ticket
-from bot.service.ticket_store import Answer, Plan, Result, TicketStore, first_line
+from bot.service.ticket_store import Answer, JobPlan, Result, TicketStore, first_line
 from bot.settings import Settings
 from bot.tables import WORST_FIRST
 from runner.formats.events import Progress
@@ -80,7 +80,7 @@ class Answers:
         return self.of_text(ticket, notice("message", title=say(title), text=text), conclusion)
 
     def of_progress(
-        self, ticket: Ticket, plans: Sequence[Plan], standing: Standing, minutes: int | None = None
+        self, ticket: Ticket, plans: Sequence[JobPlan], standing: Standing, minutes: int | None = None
     ) -> Answer:
         so_far = provisional(standing.progress, self.place(ticket))
         facts = {"plans": plans, "label": plans[0].label, "estimate_min": minutes, "page": self.place(ticket).page}

@@ -2,13 +2,13 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import sqlalchemy as sa
 
-from bot.github.client import BadCredentials, GitHub, Refused, Repo, Unavailable
+from bot.github.client import BadCredentials, GitHub, Json, Refused, Repo, Unavailable
 from bot.replies.comment import notice
 from bot.replies.unplanned import unplanned
 from bot.service.answers import Answers
@@ -29,6 +29,14 @@ _MOST_ATTEMPTS = 8  # for anything but an outage, which is waited out
 
 def backoff_s(failures: int) -> float:
     return float(min(2 ** min(failures, 8) / 2, 60))
+
+
+def _is_news(ticket: Ticket, request: Request, head: str, earlier: Sequence[Ticket], *, is_approved: bool) -> bool:
+    """An approval, or a push after one, unless a later approval or push has been handled already."""
+    is_a_push = request.kind == "pushed" and request.head == head and earlier and earlier[0].head != head
+    at_head = [other for other in earlier if other.head == head]
+    is_overtaken = (request.head != head and at_head) or any(o.id > ticket.id and o.verb == "label" for o in at_head)
+    return bool((is_approved or is_a_push) and not is_overtaken)
 
 
 class Intake:
@@ -78,8 +86,7 @@ class Intake:
             self._say(ticket, "title_status", say("status", state=last and last.state, summary=last and last.summary))
         elif order.verb == "cancel":
             earlier = [other for other in self._open_runs(ticket) if not other.is_after(ticket)]
-            for other in earlier:
-                self._say(other, "title_cancelled", say("cancelled_by", user=request.user), "cancelled", "cancelled")
+            self._cancel(earlier, "title_cancelled", say("cancelled_by", user=request.user))
             self._say(ticket, "title_cancelled" if earlier else "title_status", say("cancelled", count=len(earlier)))
         elif order.verb in ("watch", "unwatch"):
             self._change_watch_list(ticket, order.verb)
@@ -176,36 +183,31 @@ class Intake:
     def _pull_request(self, ticket: Ticket, request: Request, api: Repo) -> None:
         """Deliveries may be late or out of order, so each is held against the PR as it is now."""
         pull = api.get(f"/pulls/{request.number}")
-        head = pull["head"]["sha"]
         earlier = [other for other in self._store.in_thread(ticket) if other.kind != "comment"]
-        running = [other for other in earlier if other.state in OPEN]
-        is_wanted = pull["state"] == "open" and any(
-            is_our_label(label["name"], self._settings.label) for label in pull.get("labels") or ()
-        )
+        labels = (label["name"] for label in pull.get("labels") or ())
+        is_wanted = pull["state"] == "open" and any(is_our_label(name, self._settings.label) for name in labels)
         if request.kind == "withdrawn":
-            for other in () if is_wanted else running:
-                self._say(other, "title_cancelled", say("label_withdrawn"), "cancelled", "cancelled")
-            self._store.close(ticket, None)
-            return
-        withdrawn = [other.request["label"] for other in self._store.withdrawals(ticket) if other.is_after(ticket)]
-        if withdrawn and (not is_wanted or (request.label and request.label in withdrawn)):
-            self._store.close(ticket, None)  # the label was taken off, or the PR closed, and that delivery came first
-            return
-        is_new = request.kind == "labeled" or (
-            request.head == head and all(o.request["head"] != head for o in earlier[:1])
-        )
-        is_approved = request.kind == "labeled" and self._admit(ticket, request, api, "label")
-        if not is_approved and not (request.kind == "pushed" and is_new and earlier):
-            self._store.close(ticket, None)
-            return
-        at_head = [other for other in earlier if other.request["head"] == head]
-        if (request.head != head and at_head) or any(o.id > ticket.id and o.verb == "label" for o in at_head):
-            self._store.close(ticket, None)  # a later approval or push has been handled already
-            return
-        for other in running:
-            self._say(other, "title_superseded", say("superseded", sha=head), "cancelled", "cancelled")
-        is_own = (not is_approved or request.head != head) and is_trusted(api, pull) and api.can_write(request.user)
-        if (is_approved and request.head == head) or is_own:
+            self._cancel(() if is_wanted else earlier, "title_cancelled", say("label_withdrawn"))
+        elif not self._was_withdrawn(ticket, request, is_wanted=is_wanted):
+            is_approved = request.kind == "labeled" and self._admit(ticket, request, api, "label")
+            if _is_news(ticket, request, pull["head"]["sha"], earlier, is_approved=is_approved):
+                self._cancel(earlier, "title_superseded", say("superseded", sha=pull["head"]["sha"]))
+                self._run_the_head(ticket, request, api, pull, is_approved=is_approved)
+                return
+        self._store.close(ticket, None)
+
+    def _cancel(self, others: Iterable[Ticket], title: str, text: str) -> None:
+        for other in (other for other in others if other.state in OPEN):
+            self._say(other, title, text, "cancelled", "cancelled")
+
+    def _was_withdrawn(self, ticket: Ticket, request: Request, *, is_wanted: bool) -> bool:
+        """The label was taken off, or the PR closed, and that delivery came first."""
+        labels = [other.request["label"] for other in self._store.withdrawals(ticket) if other.is_after(ticket)]
+        return bool(labels and (not is_wanted or (request.label and request.label in labels)))
+
+    def _run_the_head(self, ticket: Ticket, request: Request, api: Repo, pull: Json, *, is_approved: bool) -> None:
+        head = pull["head"]["sha"]
+        if (is_approved and request.head == head) or (is_trusted(api, pull) and api.can_write(request.user)):
             request = request.model_copy(update={"head": head})  # the check run belongs on the commit that runs
             self._store.update(ticket.id, verb="label", request=request.model_dump(mode="json"))
             planner = Planner(self._settings, self._store, self._github, request)

@@ -11,7 +11,7 @@ from bot.github.revisions import Resolver
 from bot.planning import Sources, job_for, with_repro_of_fixed_issue
 from bot.service import suites
 from bot.service.request import Request
-from bot.service.ticket_store import Plan, TicketStore
+from bot.service.ticket_store import JobPlan, TicketStore
 from bot.service.watched_plans import WatchedPlans
 from bot.settings import Settings
 from bot.threads.commands import Order, Overrides
@@ -32,7 +32,7 @@ class NothingToRun(Exception):
 
 @dataclass(frozen=True)
 class Planned:
-    plans: list[Plan]
+    plans: list[JobPlan]
     notes: tuple[str, ...] = ()  # about what was chosen
 
 
@@ -86,14 +86,14 @@ class Planner:
         if _is_later(pushed, at) and _is_later(pull.get("updated_at", pushed), at) and not is_trusted(api, pull):
             raise Problem("pushed_later", label=f"#{pull['number']}", sha=pull["head"]["sha"])
 
-    def _plan(self, reading: Reading) -> Plan:
+    def _plan(self, reading: Reading) -> JobPlan:
         try:
             if not reading.repro:
                 raise Problem("no_repro")
             job = job_for(reading, self._resolver, self._sources.other, approved=self._request.head)
         except Problem as problem:
             raise NothingToRun(problem, reading) from problem
-        return Plan(job, reading.options[0].origin, reading.overrides.gpu)
+        return JobPlan(job, reading.options[0].origin, reading.overrides.gpu)
 
     @functools.cached_property
     def _resolver(self) -> Resolver:
@@ -115,10 +115,10 @@ class Planner:
             return Planned([self._of_the_thread(reading)])
         return self._with_fixes(reading, [])
 
-    def _of_the_thread(self, reading: Reading) -> Plan:
+    def _of_the_thread(self, reading: Reading) -> JobPlan:
         return self._plan(self._with_repro_of_fixed_issue(reading))
 
-    def _with_fixes(self, reading: Reading, chosen: list[Plan], *, has_others: bool = False) -> Planned:
+    def _with_fixes(self, reading: Reading, chosen: list[JobPlan], *, has_others: bool = False) -> Planned:
         """A PR that says it fixes a confirmed slowdown also runs that repro, to see how much of it is won back."""
         numbers = reading.fixes if reading.change else ()
         fixes = {number: plan for number in numbers if (plan := self._watched.of_fixed_issue(number))}
@@ -152,7 +152,7 @@ class Planner:
                 return [say("no_suites", found=found)]
         return []
 
-    def _of_the_suites(self, reading: Reading, pull: Json) -> list[Plan]:
+    def _of_the_suites(self, reading: Reading, pull: Json) -> list[JobPlan]:
         declared = suites.parse(self._api.file(suites.PATH) or b"")  # the default branch's, never the PR's
         labels = [*(label["name"] for label in pull.get("labels") or ()), self._request.label or ""]
         changed = self._watched.changed_files() if any(suite.paths for suite in declared) else []

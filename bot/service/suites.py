@@ -17,7 +17,7 @@ PATH = ".github/perfbot.toml"
 _MOST_SUITES, _MOST_READ = 100, 2000
 
 
-class Suite(BaseModel):
+class DeclaredSuite(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
@@ -34,10 +34,10 @@ class _File(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     format: int = Field(default=1, le=1)
-    suites: list[Suite] = Field(default=[], max_length=_MOST_SUITES)
+    suites: list[DeclaredSuite] = Field(default=[], max_length=_MOST_SUITES)
 
 
-def parse(data: bytes) -> list[Suite]:
+def parse(data: bytes) -> list[DeclaredSuite]:
     try:
         table = tomllib.loads(decode(data, PATH))
         if isinstance(named := table.get("suites"), dict):  # [suites.NAME] as well as [[suites]]
@@ -50,7 +50,9 @@ def parse(data: bytes) -> list[Suite]:
         raise Problem("bad_suites", error=str(error)) from error
 
 
-def chosen(suites: list[Suite], labels: Collection[str], changed: Collection[str], bench_label: str) -> list[Suite]:
+def chosen(
+    suites: list[DeclaredSuite], labels: Collection[str], changed: Collection[str], bench_label: str
+) -> list[DeclaredSuite]:
     """`perf-bench:NAME` picks suites by name. Otherwise each suite's own labels and paths do; one with neither always
     runs.
     """
@@ -59,7 +61,7 @@ def chosen(suites: list[Suite], labels: Collection[str], changed: Collection[str
             raise Problem("no_such_suite", name=unknown[0], known=[suite.name for suite in suites])
         return [suite for suite in suites if suite.name in names]
 
-    def is_called_for(suite: Suite) -> bool:
+    def is_called_for(suite: DeclaredSuite) -> bool:
         paths = GitIgnoreSpec.from_lines(re.sub(r"^\./", "/", path) for path in suite.paths)
         touches = any(map(paths.match_file, changed))
         return touches or bool(set(suite.labels) & set(labels)) or not (suite.paths or suite.labels)
@@ -67,12 +69,12 @@ def chosen(suites: list[Suite], labels: Collection[str], changed: Collection[str
     return list(filter(is_called_for, suites))
 
 
-def found_in(repository: Repository, commit: str) -> Suite | None:
+def found_in(repository: Repository, commit: str) -> DeclaredSuite | None:
     """The suite that a repository has without declaring it."""
     files = repository.files(commit)
     if config := min((path for path in files if re.search(r"(^|/)asv\.conf\.jsonc?$", path)), key=len, default=None):
         folder = posixpath.dirname(config)
-        return Suite(
+        return DeclaredSuite(
             name="asv", command=f"cd {shlex.quote(folder)} && " * bool(folder) + "asv run", requirements=("asv",)
         )
     tests = [path for path in files if re.search(r"(^|/)(test_[^/]*|[^/]*_test)\.py$", path)]
@@ -85,4 +87,4 @@ def found_in(repository: Repository, commit: str) -> Suite | None:
     if not uses:
         return None
     command = f"pytest {shlex.quote(posixpath.commonpath(uses) or '.')} --benchmark-only"
-    return Suite(name="pytest-benchmark", command=command, requirements=("pytest-benchmark",))
+    return DeclaredSuite(name="pytest-benchmark", command=command, requirements=("pytest-benchmark",))

@@ -21,7 +21,7 @@ from runner.formats.stored import Document
 
 
 @dataclass(frozen=True)
-class Plan:
+class JobPlan:
     job: Job
     origin: str
     label: str | None = None  # that its runner must have
@@ -31,7 +31,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Result:
-    plan: Plan
+    plan: JobPlan
     report: Report
 
 
@@ -90,7 +90,7 @@ class TicketStore(Database):
     def jobs_of(self, ticket: int) -> Sequence[Row]:
         return self.rows(jobs.select().where(jobs.c.ticket == ticket).order_by(jobs.c.id))
 
-    def plans_of(self, ticket: int) -> list[Plan]:
+    def plans_of(self, ticket: int) -> list[JobPlan]:
         return list(map(plan_in, self.jobs_of(ticket)))
 
     def results_of(self, ticket: int) -> list[Result]:
@@ -111,7 +111,7 @@ class TicketStore(Database):
             values = {"is_confirming": True, "workflow": new_workflow(row.ticket), "queue": None}
         self.change(jobs.update().where(is_it).values(values))
 
-    def move(self, ticket: Ticket, state: str, answer: Answer | None = None, plans: Sequence[Plan] = ()) -> bool:
+    def move(self, ticket: Ticket, state: str, answer: Answer | None = None, plans: Sequence[JobPlan] = ()) -> bool:
         """False, with nothing changed, if the ticket has been closed meanwhile."""
         with self.writing() as db:
             still_open = tickets.update().where(
@@ -164,8 +164,8 @@ class TicketStore(Database):
         return list(workflows)
 
 
-def plan_in(row: Row) -> Plan:
-    return Plan(Job.load(row.job), row.origin, row.label, row.watched, row.fixes and Slowdown(**row.fixes))
+def plan_in(row: Row) -> JobPlan:
+    return JobPlan(Job.load(row.job), row.origin, row.label, row.watched, row.fixes and Slowdown(**row.fixes))
 
 
 def job_to_run(row: Row) -> Document:

@@ -3,7 +3,7 @@
 from bot.service.ticket import Ticket
 from bot.service.ticket_store import TicketStore
 from bot.watch.benchmark import Benchmark
-from bot.watch.watch_list import Entry, WatchList
+from bot.watch.watch_list import ListEntry, WatchList
 from runner.formats.problem import Problem
 from templates import say
 
@@ -25,7 +25,8 @@ def watch(store: TicketStore, ticket: Ticket, *, has_schedule: bool) -> str:
     )
     name = known.name if (known := listed.of_thread(ticket.number)) else f"issue-{ticket.number}"
     listed.put(
-        [Entry(name, benchmark, ticket.user, ticket.number)], (result.plan.job.held or result.plan.job).source.location
+        [ListEntry(name, benchmark, ticket.user, ticket.number)],
+        (result.plan.job.held or result.plan.job).source.location,
     )
     return say(
         "watching",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bot.database import Row
 from bot.github.revisions import Resolver
 from bot.planning import job_for_benchmark
-from bot.service.ticket_store import Plan, TicketStore
+from bot.service.ticket_store import JobPlan, TicketStore
 from bot.tables import benchmarks
 from bot.watch import relevance
 from bot.watch.benchmark import Benchmark
@@ -31,7 +31,7 @@ class WatchedPlans:
         span = self.span()
         return self.resolver.repository.changed(span.before.commit or "", span.after.commit or "")
 
-    def of_fixed_issue(self, number: int) -> Plan | None:
+    def of_fixed_issue(self, number: int) -> JobPlan | None:
         """None unless perfbot has confirmed a slowdown in that issue."""
         entry = WatchList(self.store, self.repo.lower()).of_thread(number)
         slower = (r for _, r in self.store.results_in_thread(self.repo, number) if r.report.verdict == "slower")
@@ -40,9 +40,9 @@ class WatchedPlans:
             return None
         span = self.span()
         job = job_for_benchmark(benchmark, self.resolver.source, Search(ends=span), expects="fix")
-        return Plan(job, say("place_in_fixed_issue", number=number), benchmark.gpu, fixes=benchmark.slowdown)
+        return JobPlan(job, say("place_in_fixed_issue", number=number), benchmark.gpu, fixes=benchmark.slowdown)
 
-    def of_the_change(self, budget_s: float, without_threads: Collection[int]) -> tuple[list[Plan], list[str]]:
+    def of_the_change(self, budget_s: float, without_threads: Collection[int]) -> tuple[list[JobPlan], list[str]]:
         """The benchmarks that may execute what the pull request changes, and sentences about those left out."""
         listed = self.store.rows(
             benchmarks.select().where(benchmarks.c.repo == self.repo.lower(), IS_LISTED).order_by(benchmarks.c.name)
@@ -51,7 +51,7 @@ class WatchedPlans:
         rows = {row.name: row for row in listed if not row.paused}
         since = functools.cache(self._changed_since)
         candidates = [
-            relevance.Candidate(row.name, row.executed, row.seconds, _is_stale(row, since(row.state.get("used_at"))))
+            relevance.WatchedUse(row.name, row.executed, row.seconds, _is_stale(row, since(row.state.get("used_at"))))
             for row in rows.values()
         ]
         choice = relevance.choose(candidates, self._edited() if rows else {}, budget_s)
@@ -60,7 +60,7 @@ class WatchedPlans:
             benchmark = Benchmark.load(rows[name].definition)
             job = job_for_benchmark(benchmark, self.resolver.source, Compare(ends=self.span()))
             job = job.model_copy(update={"comparisons": len(choice.budgets_s), "budget_s": share_s})
-            plans.append(Plan(job, say("place_in_watch_list", name=name), benchmark.gpu, watched=name))
+            plans.append(JobPlan(job, say("place_in_watch_list", name=name), benchmark.gpu, watched=name))
         left_out = {
             "watched_over_budget": choice.over_budget,
             "watched_unrelated": choice.unrelated,

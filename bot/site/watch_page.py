@@ -54,7 +54,7 @@ class Watched:
 
 
 @dataclass(frozen=True)
-class Shown:
+class WatchedRow:
     watched: Watched
     trend: str  # the points of a polyline
     note: str  # why it is paused, or was not judged
@@ -91,11 +91,13 @@ def _trend(db: Database, watched: Watched) -> str:
     return sparkline(series[chosen]) if chosen else ""
 
 
-def shown(db: Database, watched: Watched, secrets: list[str]) -> Shown:
+def shown(db: Database, watched: Watched, secrets: list[str]) -> WatchedRow:
     stored = db.rows(
         sa.select(steps.c.id, steps.c.report).where(steps.c.id.in_(step.id for step in watched.open_steps))
     )
     reasons = {
         row.id: redact_document({key: row.report[key] for key in ("cause", "culprits")}, secrets) for row in stored
     }
-    return Shown(watched, _trend(db, watched), redact(watched.row.paused or watched.not_judged or "", secrets), reasons)
+    return WatchedRow(
+        watched, _trend(db, watched), redact(watched.row.paused or watched.not_judged or "", secrets), reasons
+    )

@@ -33,6 +33,7 @@ _FROM_TO = re.compile(r"\W*(?:\w+ ){0,2}?(?:to|->|→|=>|\.\.\.?)\s*(?:\w+ ){0,2
 _THAN = re.compile(
     r"\b(?:than|compar\w+ (?:to|with)|regress\w* from|vs\.?|versus|relative to|against)\W+(?:\w+ ){0,3}$"
 )
+_IN_DOUBT = re.compile(r"\b(?:not?|fast|expect\w*|suppos\w+|should|wish\w*|hop\w+|why)\b|\b0\.\d+ ?x")
 _COMPARE = re.compile(r"/compare/([\w.+-]+?)\.{2,3}([\w.+-]*\w)|(?<![\w.])([0-9a-f]{7,40})\.{2,3}([0-9a-f]{7,40})\b")
 _BISECT = re.compile(
     r"(?:git bisect |# )(good|bad|old|new):? \[?([0-9a-f]{7,40}|v\d[\w.]*)"
@@ -76,48 +77,70 @@ def _label(clause: str, at: int) -> Label | None:
     return min(cues)[1] if cues else None
 
 
-def _labelled(sentence: str, context: Context) -> list[Mention]:
-    everyone = mentions_in(sentence, context)
-    if not (found := [mention for mention in everyone if mention.package in (None, "torch")]):
-        return []
-    text = lower(sentence).replace("_", " ").replace("n’t", " no").replace("n't", " no")
+def _clauses(text: str, found: Sequence[Mention]) -> list[tuple[int, int]]:
     cuts = sorted({0, len(text), *(cut.start() for cut in _CLAUSE.finditer(text))})
     for one, other in itertools.pairwise(found):  # "fast on A and slow on B"
         if (joint := text.find(" and ", one.end, other.start)) >= 0 and other.start - one.end > 14:
             cuts = sorted([*cuts, joint])
+    return list(itertools.pairwise(cuts))
+
+
+def _cost_in(*texts: str) -> float | None:
+    """Of the first figure with a unit."""
+    if not (measured := next(filter(None, map(_MEASURED.search, texts)), None)):
+        return None
+    meaning = units.with_unit(unit := units.canonical(measured[2]), "")
+    if not meaning or meaning.unit == "x":
+        return None
+    cost = float(measured[1]) * units.dimension(unit)[1]
+    return 1 / cost if cost and meaning.better == "higher" else cost
+
+
+def _by_its_clause(
+    mention: Mention, later: Sequence[Mention], sentence: str, text: str, span: tuple[int, int]
+) -> Mention:
+    (start, end), following = span, next((other.start for other in later if other.is_commit), None)
+    beyond = sentence[mention.end : following] if mention.is_commit else ""
+    cost = _cost_in(sentence[mention.end : max(end, mention.end)], sentence[start : mention.start], beyond)
+    label = _label(text[start : mention.start] + "@" + text[mention.end : end], mention.start - start)
+    if label and _THAN.search(text[: mention.start][-60:]):  # what is slower than X makes X the fast one
+        label = "bad" if re.search(r"\bfaster\b", text[: mention.start]) else "good"
+    return replace(mention, label=label, cost=cost)
+
+
+def _compared(one: Mention, other: Mention, text: str) -> tuple[Label | None, Label | None]:
+    """The labels in "A is slower than B". Two commits get none unless the sentence is plain."""
+    is_plain = re.search(r"\b(?:faster|slow\w*|longer|worse|regress\w*)\b", text) and not _IN_DOUBT.search(text)
+    if one.is_commit and not is_plain and not (one.cost and other.cost):
+        return None, None
+    is_just_listed = not re.search(r"\b(?:than|compar\w+|relative|from)\b", text[one.end : other.start])
+    is_rising = is_just_listed and not one.is_commit and one.version < other.version
+    return ("good", "bad") if is_rising or re.search(r"\bfaster\b", text[: other.start]) else ("bad", "good")
+
+
+def _related(one: Mention, other: Mention, text: str) -> tuple[Label | None, Label | None] | None:
+    """The labels that the words between two neighbours give them, if those relate the two."""
+    between, lead = text[one.end : other.start], text[: one.start][-40:]
+    is_a_comparison = _THAN.search(between[-60:])
+    is_a_range = re.search(r"between (?:\w+ ){0,2}$", lead) and "and" in between
+    if one.is_commit != other.is_commit:
+        return None
+    if is_a_range or (_FROM_TO.fullmatch(between[:60]) and not is_a_comparison):
+        return ("bad", "good") if re.search(r"downgrad|back|revert", lead + between) else ("good", "bad")
+    return _compared(one, other, text) if is_a_comparison else None
+
+
+def _labelled(sentence: str, context: Context) -> list[Mention]:
+    if not (found := [mention for mention in mentions_in(sentence, context) if mention.package in (None, "torch")]):
+        return []
+    text = lower(sentence).replace("_", " ").replace("n’t", " no").replace("n't", " no")
+    clauses = _clauses(text, found)
     for at, mention in enumerate(found):
-        start, end = next(span for span in itertools.pairwise(cuts) if span[0] <= mention.start < span[1])
-        clause = text[start : mention.start] + "@" + text[mention.end : end]
-        measured = _MEASURED.search(sentence[mention.end : max(end, mention.end)]) or _MEASURED.search(
-            sentence[start : mention.start]
-        )
-        following = next((other.start for other in found[at + 1 :] if other.is_commit), None)
-        measured = measured or (_MEASURED.search(sentence[mention.end : following]) if mention.is_commit else None)
-        meaning = measured and units.with_unit(unit := units.canonical(measured[2]), "")
-        cost = float(measured[1]) * units.dimension(unit)[1] if measured and meaning and meaning.unit != "x" else None
-        cost = 1 / cost if cost and meaning and meaning.better == "higher" else cost
-        label = _label(clause, mention.start - start)
-        if label and _THAN.search(text[: mention.start][-60:]):  # what is slower than X makes X the fast one
-            label = "bad" if re.search(r"\bfaster\b", text[: mention.start]) else "good"
-        found[at] = replace(mention, label=label, cost=cost)
+        span = next(span for span in clauses if span[0] <= mention.start < span[1])
+        found[at] = _by_its_clause(mention, found[at + 1 :], sentence, text, span)
     for at, (one, other) in enumerate(itertools.pairwise(list(found))):
-        between, lead = text[one.end : other.start], text[: one.start]
-        order: tuple[Label, Label] | None = None
-        if (_FROM_TO.fullmatch(between[:60]) and not _THAN.search(between[-60:])) or (
-            re.search(r"between (?:\w+ ){0,2}$", lead[-40:]) and "and" in between
-        ):
-            order = ("bad", "good") if re.search(r"downgrad|back|revert", lead[-40:] + between) else ("good", "bad")
-        elif _THAN.search(between[-60:]):
-            order = ("good", "bad") if re.search(r"\bfaster\b", text[: other.start]) else ("bad", "good")
-            is_just_listed = not re.search(r"\b(?:than|compar\w+|relative|from)\b", between)
-            order = ("good", "bad") if is_just_listed and not one.is_commit and one.version < other.version else order
-            is_plain = re.search(r"\b(?:faster|slow\w*|longer|worse|regress\w*)\b", text) and not re.search(
-                r"\b(?:not?|fast|expect\w*|suppos\w+|should|wish\w*|hop\w+|why)\b|\b0\.\d+ ?x", text
-            )
-            if one.is_commit and other.is_commit and not is_plain and not (one.cost and other.cost):
-                order, found[at : at + 2] = None, (replace(one, label=None), replace(other, label=None))
-        if order and one.is_commit == other.is_commit:
-            found[at : at + 2] = replace(one, label=order[0]), replace(other, label=order[1])
+        if labels := _related(one, other, text):
+            found[at : at + 2] = replace(one, label=labels[0]), replace(other, label=labels[1])
     # Where the wording does not tell the two of a contrast apart, their timings will.
     is_open = {mention.label for mention in found} != {"good", "bad"} and all(mention.is_commit for mention in found)
     if is_open and is_a_contrast(sentence, references(sentence, context.repo)):
@@ -141,35 +164,47 @@ def _table_rows(text: str, context: Context) -> Iterator[str]:
             yield (", " if shas else " ").join(cells)[:1000]
 
 
-def _among_versions(mentions: list[Mention]) -> Pair:
+def _by_version(mentions: list[Mention]) -> list[list[Mention]]:
+    """Oldest first. The dates of nightlies and the numbers of releases cannot be ordered together."""
     dates = [mention for mention in mentions if len(mention.version.release) == 1 and mention.name not in MOVING]
     mentions = dates if len({date.version for date in dates}) > 1 else [m for m in mentions if m not in dates] or dates
-    by_version: dict[Version, list[Mention]] = {}
+    found: dict[Version, list[Mention]] = {}
     for mention in mentions:
-        by_version.setdefault(Version(mention.version.public), []).append(mention)
-    ordered = [by_version[version] for version in sorted(by_version)]
-    names = [
-        max(reversed(same), key=lambda mention: (mention.label is not None, len(mention.text))).text for same in ordered
-    ]
-    if len(ordered) < 2:
-        label = next((mention.label for same in ordered for mention in same if mention.label), None)
-        return (names[0], None) if label == "good" else (None, names[0] if label else None)
-    # The split between neighbours that most of the labels agree with; a jump in measured cost counts as two.
-    votes = [sum((m.label == "bad") - (m.label == "good") for m in same[:1] + same[-3:]) for same in ordered]
-    costs = [next((m.cost for m in same if m.cost), None) for same in ordered]
-    signs = [(vote > 0) - (vote < 0) for vote in votes]
+        found.setdefault(Version(mention.version.public), []).append(mention)
+    return [found[version] for version in sorted(found)]
+
+
+def _split_by_costs(ordered: Sequence[Sequence[Mention]], signs: Sequence[int]) -> tuple[int, int] | None:
+    """At the steepest rise. Two figures alone do not outweigh labels on both."""
+    costs = (next((m.cost for m in same if m.cost), None) for same in ordered)
     known = [(at, cost) for at, cost in enumerate(costs) if cost]
     jump = max(itertools.pairwise(known), key=lambda pair: pair[1][1] / pair[0][1], default=None)
-    if jump and jump[1][1] > jump[0][1] and (len(known) > 2 or set(signs) != {1, -1}):
-        return names[jump[0][0]], names[jump[1][0]]
+    is_telling = len(known) > 2 or set(signs) != {1, -1}
+    return (jump[0][0], jump[1][0]) if jump and jump[1][1] > jump[0][1] and is_telling else None
+
+
+def _split_by_labels(signs: Sequence[int]) -> tuple[int, int] | None:
+    """Between the neighbours that most of the labels agree with. None where the wording leaves it open."""
     is_reversed = 1 in signs and -1 in signs and -1 not in signs[: signs.index(1)]
-    if is_reversed or not any(signs) or set(signs) in ({1}, {-1}):  # the wording leaves it open
-        return None, None
+    if is_reversed or len(set(signs)) == 1:
+        return None
     scores = list(itertools.accumulate(-sign for sign in signs[:-1]))
     split = scores.index(max(scores))
     good = next((at for at in range(split, -1, -1) if signs[at] < 0), split)
     bad = next((at for at in range(split + 1, len(signs)) if signs[at] > 0), split + 1)
-    return names[good if min(signs[:bad]) < 0 else bad - 1], names[bad]
+    return good if min(signs[:bad]) < 0 else bad - 1, bad
+
+
+def _among_versions(mentions: list[Mention]) -> Pair:
+    ordered = _by_version(mentions)
+    names = [max(reversed(same), key=lambda one: (one.label is not None, len(one.text))).text for same in ordered]
+    if len(ordered) < 2:
+        label = next((mention.label for same in ordered for mention in same if mention.label), None)
+        return (names[0], None) if label == "good" else (None, names[0] if label else None)
+    votes = [sum((m.label == "bad") - (m.label == "good") for m in same[:1] + same[-3:]) for same in ordered]
+    signs = [(vote > 0) - (vote < 0) for vote in votes]
+    split = _split_by_costs(ordered, signs) or _split_by_labels(signs)
+    return (names[split[0]], names[split[1]]) if split else (None, None)
 
 
 def _in_prose(blocks: Sequence[Block], context: Context) -> Iterator[Mention]:

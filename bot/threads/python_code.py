@@ -42,7 +42,7 @@ _LARGEST_SCRIPT, _MOST_MENDED_LINES = 200_000, 100
 
 
 @dataclass(frozen=True)
-class Script:
+class PastedScript:
     text: str
     defines: frozenset[str]
     undefined: frozenset[str]
@@ -167,7 +167,7 @@ def _without_typography(lines: list[str]) -> tuple[list[str], ast.Module | Synta
     return lines, tree
 
 
-def script_of(block: str) -> Script | None:
+def script_of(block: str) -> PastedScript | None:
     """None unless the block is Python that does or defines something."""
     if len(block) > _LARGEST_SCRIPT or is_generated(block) or not re.search(r"\(|import ", block):
         return None
@@ -191,9 +191,9 @@ def script_of(block: str) -> Script | None:
     return script and replace(script, shell="\n".join(shell), output="\n".join([*output, *printed]))
 
 
-def joined(first: Script, second: Script) -> Script:
+def joined(first: PastedScript, second: PastedScript) -> PastedScript:
     """Two cells of one notebook."""
-    return Script(
+    return PastedScript(
         f"{first.text}\n{second.text}",
         first.defines | second.defines,
         (first.undefined | second.undefined) - first.defines - second.defines,
@@ -203,7 +203,7 @@ def joined(first: Script, second: Script) -> Script:
     )
 
 
-def _described(text: str, tree: ast.Module) -> Script | None:
+def _described(text: str, tree: ast.Module) -> PastedScript | None:
     bound, used, imports, calls = set[str](), set[str](), set[tuple[str, str]](), False
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
@@ -227,4 +227,4 @@ def _described(text: str, tree: ast.Module) -> Script | None:
     has_tests = any(isinstance(node, ast.FunctionDef) and node.name.startswith("test_") for node in tree.body)
     if not calls and not imports:
         return None
-    return Script(text, frozenset(bound), frozenset(undefined), frozenset(imports), acts, has_tests)
+    return PastedScript(text, frozenset(bound), frozenset(undefined), frozenset(imports), acts, has_tests)

@@ -51,22 +51,32 @@ _MOST_LINKS = 5
 
 @dataclass(frozen=True)
 class Reading:
-    options: tuple[Option, ...]  # what there is to run, the likeliest first
     suspects: tuple[str, ...]
     ends: Ends
     change: str | None  # on a PR or a commit: itself
     question: Expectation
     about_compile_time: bool
-    kernels: tuple[str, ...]
-    links: tuple[str, ...]  # that might hold a repro, and were not followed
-    about_the_thread: tuple[str, ...]
     overrides: Overrides
     verb: Verb
     fixes: tuple[int, ...]  # the issues that a PR says it fixes
     claim: Claim
     is_about_history: bool  # the thread suggests that it was faster once
-    compares_ways: bool  # of running one version, as against revisions
     references: tuple[str, ...]  # the PRs and commits that it mentions and does not blame
+    options: tuple[Option, ...] = ()  # what there is to run, the likeliest first
+    kernels: tuple[str, ...] = ()
+    links: tuple[str, ...] = ()  # that might hold a repro, and were not followed
+    about_the_thread: tuple[str, ...] = ()
+
+    @property
+    def has_sides(self) -> bool:
+        """Whether two revisions are to be compared."""
+        asked, has_ends = self.overrides, self.ends.good and self.ends.bad
+        return not asked.timings and bool(self.change or self.suspects or has_ends or asked.base or asked.head)
+
+    @property
+    def compares_ways(self) -> bool:
+        """Of running one version."""
+        return bool(self.overrides.timings or (self.claim.fast and not self.has_sides and not self.about_compile_time))
 
     @property
     def repro(self) -> Repro | None:
@@ -130,38 +140,32 @@ def _from_command(blocks: Sequence[Block], at: int, rest: Posts) -> Gathered | N
     return own
 
 
+def _links_in(posts: Posts) -> list[tuple[int, str]]:
+    texts = ((at, b.text) for at, blocks, _ in posts for b in blocks if b.kind != "quote" and "://" in b.text)
+    return list(dict.fromkeys((at, link.rstrip(".,")) for at, text in texts for link in _LINK.findall(text)))
+
+
+def _with_files(posts: Posts, at: int, files: dict[str, str], lacking: Sequence[str]) -> Gathered | None:
+    """As if that post held them. A lone script takes the name that a command looks for."""
+    scripts = [text for name, text in files.items() if name.endswith(".py")]
+    named = {lacking[0]: scripts[0]} if lacking and len(scripts) == 1 else files
+    fetched = [Block("code", text, info=name) for name, text in named.items()]
+    gathered = gather([(n, [*fetched, *blocks] if n == at else blocks, own) for n, blocks, own in posts])
+    return gathered if (found := gathered.repro()) and found.files else None
+
+
 def _with_links(posts: Posts, gathered: Gathered, fetch: Fetch | None) -> tuple[Gathered, list[str], list[str]]:
     """Follow links where the thread holds no repro, or names a script that only a link can hold."""
-    links = [
-        (at, link.rstrip(".,"))
-        for at, blocks, _ in posts
-        for b in blocks
-        if b.kind != "quote" and "://" in b.text
-        for link in _LINK.findall(b.text)
-    ]
-    repro = gathered.repro()
-    lacking = (
-        [name for name in scripts_named(repro.command) if "/" not in name and name not in repro.files] if repro else []
-    )
-    if repro:
+    links, lacking, unfollowed, remarks = _links_in(posts), list[str](), list[str](), list[str]()
+    if repro := gathered.repro():
+        lacking = [name for name in scripts_named(repro.command) if "/" not in name and name not in repro.files]
         links = [(at, link) for at, link in links if any(f"/{name}" in link or "/gist." in link for name in lacking)]
-    unfollowed, remarks = list[str](), list[str]()
-    for at, link in list(dict.fromkeys(links))[:_MOST_LINKS]:
+    for at, link in links[:_MOST_LINKS]:
         try:
-            files = fetch(link) if fetch else None
+            if fetch and (files := fetch(link)) and (again := _with_files(posts, at, files, lacking)):
+                return again, [], remarks
         except Problem as problem:
-            files, remarks = None, [*remarks, str(problem)]
-        fetched = [Block("code", text, info=name) for name, text in (files or {}).items()]
-        wanted = [name for name in files or {} if name.endswith(".py")]
-        if lacking and len(wanted) == 1:
-            fetched = [Block("code", (files or {})[wanted[0]], info=lacking[0])]
-        again = (
-            gather([(n, [*fetched, *blocks] if n == at else blocks, own) for n, blocks, own in posts])
-            if fetched
-            else None
-        )
-        if again and (found := again.repro()) and found.files:
-            return again, [], remarks
+            remarks.append(str(problem))
         unfollowed.append(link)
     if any("/blob/" not in link for link in unfollowed):  # a file of the repository will be in its tree
         gathered.offer, gathered.others = None, []
@@ -214,50 +218,74 @@ def _as_asked(offered: list[Option], asked: Overrides) -> list[Option]:
     return [replace(one, repro=with_values(one.repro, asked.values)) for one in chosen[: 1 if asked.set else None]]
 
 
-def read(thread: Thread, asked_at: int | None, order: Order, fetch: Fetch | None = None) -> Reading:
-    """`asked_at` is the post that gave the command: nothing added or edited after it is taken."""
-    (visible, remarks), asked, opening = _visible(thread, asked_at), order.overrides, thread.posts[0].body
-    posts: Posts = [
-        (at, blocks_of(thread.posts[at].body), thread.posts[at].author == thread.posts[0].author) for at in visible
-    ]
-    gathered, links, problems = _gathered(thread, posts, asked_at, fetch)
-    blocks = [block for _, own, _ in posts for block in own]
-    title = thread.title or next((line.lstrip("# ") for line in opening.split("\n") if line.strip()), "")[:300]
-    commit = _COMMIT_PAGE.search(opening[:1000]) if "\ndiff --git " in opening and not thread.number else None
-    change = None if asked.suspect else f"#{thread.number}" if thread.is_pull else commit[1] if commit else None
-    prose = [] if commit else [[Block("prose", thread.title)], *(blocks for _, blocks, _ in posts)]
-    (ends, suspects), claim = _revisions(prose, thread, asked), claim_of(title, posts[0][1])
-    about_compile_time = bool(_COMPILE_TIME.search(title))
-    has_sides = not asked.timings and bool(change or suspects or (ends.good and ends.bad) or asked.base or asked.head)
-    is_about_history = bool(ends.good or ends.are_several or _WAS_FASTER.search(f"{title} {opening[:3000]}"))
-    variants = [] if has_sides or about_compile_time else variants_of(blocks, gathered, claim)
-    clock = "whole" if has_sides or (is_about_history and not claim.fast) else "each"
-    clock = "" if _ABOUT_STARTING.search(title) or about_compile_time or asked.metric else clock
-    offered = ranked(gathered, [Variants(*variants_for(order.commands))] if order.commands else variants, clock)
-    chosen = _as_asked(offered[: 1 if order.commands else None], asked)
-    claims_a_fix = (
-        commit or _CLAIMS_A_FIX.search(thread.title) or re.search(r"(?im)^(fix(es)?|closes|resolves):? ", opening)
-    )
-    mentioned = (one.label for sentence in sentences(blocks[:100]) for one in references(sentence, thread.repo))
+def _own_commit(thread: Thread) -> str | None:
+    """Of a thread that is a pasted commit."""
+    opening = thread.posts[0].body
+    found = _COMMIT_PAGE.search(opening[:1000]) if "\ndiff --git " in opening and not thread.number else None
+    return found[1] if found else None
+
+
+def _change(thread: Thread, asked: Overrides) -> tuple[str | None, Expectation]:
+    """The pull request or the commit that is itself to be measured, and what is expected of the runs."""
+    if asked.suspect or not (thread.is_pull or _own_commit(thread)):
+        return None, "regression"
+    if not thread.is_pull:
+        return _own_commit(thread), "fix"
+    says_so = re.search(r"(?im)^(fix(es)?|closes|resolves):? ", thread.posts[0].body)
+    return f"#{thread.number}", "fix" if says_so or _CLAIMS_A_FIX.search(thread.title) else "change"
+
+
+def _title(thread: Thread) -> str:
+    lines = thread.posts[0].body.split("\n")
+    return thread.title or next((line.lstrip("# ") for line in lines if line.strip()), "")[:300]
+
+
+def _subject(thread: Thread, posts: Posts, order: Order) -> Reading:
+    """All that the thread is about. What there is to run is still to be put in."""
+    asked, opening, title = order.overrides, thread.posts[0].body, _title(thread)
+    prose = [] if _own_commit(thread) else [[Block("prose", thread.title)], *(blocks for _, blocks, _ in posts)]
+    (ends, suspects), (change, question) = _revisions(prose, thread, asked), _change(thread, asked)
+    blocks = [block for _, own, _ in posts for block in own][:100]
+    mentioned = (one.label for sentence in sentences(blocks) for one in references(sentence, thread.repo))
+    known = (*suspects, ends.good, ends.bad, f"#{thread.number}")
     return Reading(
-        options=tuple(replace(one, origin=_place(thread.posts[one.post], one.post)) for one in chosen),
         suspects=tuple(suspects),
         ends=ends,
         change=change,
-        question="regression" if not change else "fix" if claims_a_fix else "change",
-        about_compile_time=about_compile_time,
-        kernels=tuple(dict.fromkeys(text.strip() for text in gathered.kernels)),
-        links=tuple(links),
-        about_the_thread=(*remarks, *problems),
+        question=question,
+        about_compile_time=bool(_COMPILE_TIME.search(title)),
         overrides=asked,
         verb=order.verb,
         fixes=tuple(map(int, _FIXES.findall(opening)[:3])),
-        claim=claim,
-        is_about_history=is_about_history,
-        compares_ways=bool(asked.timings or (claim.fast and not has_sides and not about_compile_time)),
-        references=tuple(
-            dict.fromkeys(
-                label for label in mentioned if label not in (*suspects, ends.good, ends.bad, f"#{thread.number}")
-            )
-        ),
+        claim=claim_of(title, posts[0][1]),
+        is_about_history=bool(ends.good or ends.are_several or _WAS_FASTER.search(f"{title} {opening[:3000]}")),
+        references=tuple(dict.fromkeys(label for label in mentioned if label not in known)),
+    )
+
+
+def _options(subject: Reading, gathered: Gathered, posts: Posts, order: Order, title: str) -> list[Option]:
+    """A script without a clock gets one for the whole between revisions, and else one for each statement."""
+    is_whole = subject.has_sides or (subject.is_about_history and not subject.claim.fast)
+    needs_none = _ABOUT_STARTING.search(title) or subject.about_compile_time or order.overrides.metric
+    clock = "" if needs_none else "whole" if is_whole else "each"
+    if order.commands:
+        return ranked(gathered, [Variants(*variants_for(order.commands))], clock)[:1]
+    if subject.has_sides or subject.about_compile_time:
+        return ranked(gathered, [], clock)
+    return ranked(gathered, variants_of([b for _, own, _ in posts for b in own], gathered, subject.claim), clock)
+
+
+def read(thread: Thread, asked_at: int | None, order: Order, fetch: Fetch | None = None) -> Reading:
+    """`asked_at` is the post that gave the command: nothing added or edited after it is taken."""
+    (visible, remarks), author = _visible(thread, asked_at), thread.posts[0].author
+    posts: Posts = [(at, blocks_of(thread.posts[at].body), thread.posts[at].author == author) for at in visible]
+    gathered, links, problems = _gathered(thread, posts, asked_at, fetch)
+    subject = _subject(thread, posts, order)
+    chosen = _as_asked(_options(subject, gathered, posts, order, _title(thread)), order.overrides)
+    return replace(
+        subject,
+        options=tuple(replace(one, origin=_place(thread.posts[one.post], one.post)) for one in chosen),
+        kernels=tuple(dict.fromkeys(text.strip() for text in gathered.kernels)),
+        links=tuple(links),
+        about_the_thread=(*remarks, *problems),
     )

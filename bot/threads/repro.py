@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from bot.threads.blocks import Block
-from bot.threads.python_code import Script, is_generated, joined, script_of
+from bot.threads.python_code import PastedScript, is_generated, joined, script_of
 from bot.threads.shell_code import Session, is_launch, session_of
 from runner.formats.job import Repro, is_inside
 from runner.repros import shell
@@ -139,7 +139,7 @@ def _sessions_in_prose(text: str) -> Iterator[Session]:
 class _Post:
     """What one post offers."""
 
-    scripts: list[tuple[str | None, Script]] = field(default_factory=list)
+    scripts: list[tuple[str | None, PastedScript]] = field(default_factory=list)
     leads: dict[str, str] = field(default_factory=dict)  # by a script's text
     wholes: list[Whole] = field(default_factory=list)
     asides: list[Whole] = field(default_factory=list)  # such as a workaround
@@ -166,7 +166,7 @@ class _Post:
                 if shell.is_plain(session.commands)
             ]
 
-    def add_script(self, name: str | None, script: Script) -> None:
+    def add_script(self, name: str | None, script: PastedScript) -> None:
         if self.scripts and not name and len(self.scripts) < _MOST_CELLS:
             last_name, last = self.scripts[-1]
             if script.undefined & last.defines and (
@@ -212,7 +212,7 @@ def _name_scripts(post: _Post, wanted: list[str], gathered: Gathered) -> str | N
     taken = {name for name, _ in post.scripts if name}
     imports = {pair for _, script in post.scripts[:_MOST_CELLS] for pair in script.imports}
     imported = {f"{module}.py" for module, _ in imports}
-    mains: list[tuple[str | None, Script]] = []
+    mains: list[tuple[str | None, PastedScript]] = []
     for name, script in post.scripts[:_MOST_CELLS]:
         provides = (
             f"{module}.py"
@@ -246,49 +246,66 @@ def _note_others(gathered: Gathered, post: _Post, offers: Sequence[Offer], numbe
     del gathered.others[_MOST_OTHERS:]
 
 
+def _wanted_names(post: _Post, current: Offer | None) -> list[str]:
+    """The scripts that a command starts, and that cannot be the repository's."""
+    commands = [*post.commands[:50], *([current.commands] if current else [])]
+    named = [name for lines in commands for name in scripts_named(shell.join(list(lines))) if name.endswith(".py")]
+    return [name.rpartition("/")[2] for name in named if "/" not in name or name[0] in "/~"]
+
+
+def _offers(post: _Post, number: int, start: str | None, files: dict[str, str]) -> list[Offer]:
+    """Its commands, and one that starts its script if none of them does."""
+    offers = [Offer(lines, number, _rank(lines, files | post.files)) for lines in post.commands[:50]]
+    if start and not any(start.split()[1] in str(command) for offer in offers for command in offer.commands):
+        offers.append(
+            Offer((*post.set_up, *shell.parse(start)), number, 1 if start.endswith(" ") else 2, explicit=False)
+        )
+    return offers
+
+
+def _with_the_rest(best: Offer, offers: Sequence[Offer], post: _Post) -> Offer:
+    others = [c for offer in offers for c in offer.commands if is_launch(c) and offer.explicit]
+    unused = [line for line in (*post.left_out, *map(str, others)) if line not in map(str, best.commands)]
+    launches = tuple(command for command in others if str(command) in unused)
+    return replace(best, left_out=tuple(dict.fromkeys(unused)), other_launches=launches, scripts=tuple(post.wholes))
+
+
+def _names_the_script(gathered: Gathered, best: Offer, post: _Post, wanted: Sequence[str]) -> bool:
+    """The author's own command for a script replaces the one that perfbot made up for it."""
+    if not (wanted and best.explicit and gathered.offer and not gathered.offer.explicit):
+        return False
+    if DEFAULT_NAME in gathered.files and wanted[0] not in gathered.files | post.files:
+        gathered.files[wanted[0]] = gathered.files[DEFAULT_NAME]
+    return True
+
+
+def _weigh(gathered: Gathered, post: _Post, number: int, *, corrects: bool, by_author: bool) -> Offer | None:
+    """Take the post's best offer in place of the current one, if it is better. Returns that offer, taken or not."""
+    current, wanted = gathered.offer, _wanted_names(post, gathered.offer)
+    start = _name_scripts(post, wanted, gathered)
+    offers = _offers(post, number, start, gathered.files)
+    best, is_better = max(offers, key=lambda offer: offer.rank, default=None), False
+    if best:
+        names_script = by_author and _names_the_script(gathered, best, post, wanted)
+        is_better = not current or corrects or best.rank > current.rank or names_script
+    _note_others(gathered, post, offers, number, is_replaced=is_better)
+    only_replaces_the_script = current and start and start.split()[1] in wanted
+    if best and is_better and (best.explicit or not only_replaces_the_script):
+        gathered.offer = _with_the_rest(best, offers, post)
+    if len(gathered.files) < 200:
+        gathered.files = gathered.files | post.files if is_better else post.files | gathered.files
+    return best
+
+
 def gather(posts: Sequence[tuple[int, Sequence[Block], bool]]) -> Gathered:
     """Each post comes with its number in the thread, and whether the thread's author wrote it."""
     gathered = Gathered()
     for number, blocks, by_author in posts:
-        post = _read(blocks, gathered)
-        prose = "\n".join(block.text for block in blocks if block.kind == "prose")
-        current = gathered.offer
+        prose, current = "\n".join(block.text for block in blocks if block.kind == "prose"), gathered.offer
         corrects = bool(current and _CORRECTS.search(prose) and (by_author or not _ASKS.search(prose)))
-        commands = [*post.commands[:50], *([current.commands] if current else [])]
-        named = [name for lines in commands for name in scripts_named(shell.join(list(lines)))]
-        wanted = [
-            name.rpartition("/")[2] for name in named if name.endswith(".py") and ("/" not in name or name[0] in "/~")
-        ]
-        start = _name_scripts(post, wanted, gathered)
-        offers = [Offer(lines, number, _rank(lines, gathered.files | post.files)) for lines in post.commands[:50]]
-        if start and not any(start.split()[1] in str(c) for offer in offers for c in offer.commands):
-            rank = 1 if start.endswith(" ") else 2
-            offers.append(Offer((*post.set_up, *shell.parse(start)), number, rank, explicit=False))
-        best = max(offers, key=lambda offer: offer.rank, default=None)
-        keeps_command = bool(current and best and not best.explicit and start and start.split()[1] in wanted)
-        # The author's own command for a script replaces the one that perfbot made up for it.
-        names_script = bool(current and best and best.explicit and not current.explicit and by_author)
-        if (
-            names_script
-            and best
-            and DEFAULT_NAME in gathered.files
-            and wanted
-            and wanted[0] not in gathered.files | post.files
-        ):
-            gathered.files[wanted[0]] = gathered.files[DEFAULT_NAME]
-        is_better = best and (not current or corrects or best.rank > current.rank or (names_script and wanted))
-        _note_others(gathered, post, offers, number, is_replaced=bool(is_better))
-        if best and is_better and not keeps_command:
-            others = [c for offer in offers for c in offer.commands if is_launch(c) and offer.explicit]
-            unused = [line for line in (*post.left_out, *map(str, others)) if line not in map(str, best.commands)]
-            launches = tuple(command for command in others if str(command) in unused)
-            gathered.offer = replace(
-                best, left_out=tuple(dict.fromkeys(unused)), other_launches=launches, scripts=tuple(post.wholes)
-            )
-        elif current and corrects and not best:
+        best = _weigh(gathered, _read(blocks, gathered), number, corrects=corrects, by_author=by_author)
+        if current and corrects and not best:
             gathered.offer = _amended(current, prose)
-        if post.files and len(gathered.files) < 200:
-            gathered.files = gathered.files | post.files if is_better else post.files | gathered.files
     return gathered
 
 

@@ -15,12 +15,12 @@ _MEDIAN_STEP = 0.954  # between neighbours, in standard deviations of Gaussian n
 
 
 @dataclass(frozen=True)
-class Change:
+class LevelShift:
     size: float  # in logs; positive is slower
     reference: int  # the index of a point that lies safely before it
 
 
-def change_in(costs: Sequence[float], drifted: float = 0) -> Change | None:
+def change_in(costs: Sequence[float], drifted: float = 0) -> LevelShift | None:
     """`costs` are in logs, oldest first. A drift shows as a row of small steps, so the first level meets the last.
 
     `drifted` is how much slower the first level already seemed than an earlier one, so that less is then enough.
@@ -40,7 +40,7 @@ def change_in(costs: Sequence[float], drifted: float = 0) -> Change | None:
         return None
     at_level = max((end for end, offset in zip(ends, offsets, strict=True) if abs(offset) < least / 2), default=1)
     # The change may have begun before it showed, and the slower it is, the earlier.
-    return Change(offsets[-1], max(at_level - 1 - 2 * (len(costs) - at_level), 0))
+    return LevelShift(offsets[-1], max(at_level - 1 - 2 * (len(costs) - at_level), 0))
 
 
 def _ends_of_levels(series: np.ndarray, penalty: float) -> list[int]:

@@ -9,7 +9,7 @@ import tomlkit
 from pydantic import Field, ValidationError
 
 from bot.watch.benchmark import FORMAT, MIGRATIONS, Benchmark, checked_name
-from bot.watch.watch_list import Entry
+from bot.watch.watch_list import ListEntry
 from runner.formats.job import Repro
 from runner.formats.problem import Problem
 from runner.formats.stored import Frozen, upgraded
@@ -29,7 +29,7 @@ class _Heading(Frozen):
     approved_by: str | None = None
 
 
-def write(entries: Sequence[Entry], folder: Path) -> None:
+def write(entries: Sequence[ListEntry], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for entry in entries:
         repro = entry.benchmark.repro
@@ -53,14 +53,14 @@ def names_in(folder: Path) -> list[str]:
     return sorted(path.parent.name for path in folder.glob(f"*/{_DEFINITION}"))
 
 
-def read(folder: Path, importer: str) -> list[Entry]:
+def read(folder: Path, importer: str) -> list[ListEntry]:
     """Whoever wrote the files is not known, so each repro counts as a stranger's, and the importer approves it."""
     if not (paths := sorted(folder.glob(f"*/{_DEFINITION}")) or list(folder.glob(_DEFINITION))):
         raise Problem("no_benchmarks_in", folder=folder)
     return [_entry(folder, path, importer) for path in paths]
 
 
-def _entry(folder: Path, path: Path, importer: str) -> Entry:
+def _entry(folder: Path, path: Path, importer: str) -> ListEntry:
     try:
         table = upgraded({"format": FORMAT, **tomllib.loads(_text(folder, path))}, FORMAT, MIGRATIONS)
         known = [*_Heading.model_fields, *Benchmark.model_fields.keys() - {"repro"}]
@@ -81,7 +81,7 @@ def _entry(folder: Path, path: Path, importer: str) -> Entry:
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise Problem("bad_benchmark", path=path, error=str(error)) from error
     approvers = dict.fromkeys([*(heading.approved_by or importer).split(", "), importer])
-    return Entry(checked_name(path.absolute().parent.name), benchmark, ", ".join(approvers), heading.thread)
+    return ListEntry(checked_name(path.absolute().parent.name), benchmark, ", ".join(approvers), heading.thread)
 
 
 def _inside(folder: Path, path: Path) -> Path:

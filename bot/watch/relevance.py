@@ -18,7 +18,7 @@ _UNKNOWN_COST_S = 120
 
 
 @dataclass(frozen=True)
-class Candidate:
+class WatchedUse:
     name: str
     executed: Code | None  # None before its first measurement
     seconds: float | None  # that a measurement takes
@@ -30,13 +30,13 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Selection:
     budgets_s: dict[str, float]  # of those that run, most relevant first
     over_budget: list[str]
     unrelated: list[str]
 
 
-def relevance(candidate: Candidate, edited: Code) -> float:
+def relevance(candidate: WatchedUse, edited: Code) -> float:
     """Zero if the benchmark is known to use none of the edited files. Only what Python imports or opens is traced."""
     if (executed := candidate.executed) is None:
         return _UNKNOWN
@@ -53,7 +53,7 @@ def relevance(candidate: Candidate, edited: Code) -> float:
     return max(scores, default=0) + math.log1p(sum(scores))
 
 
-def choose(candidates: Sequence[Candidate], edited: Code, budget_s: float) -> Choice:
+def choose(candidates: Sequence[WatchedUse], edited: Code, budget_s: float) -> Selection:
     """The budget is shared out in proportion to what each is expected to need."""
     scores = {candidate.name: relevance(candidate, edited) for candidate in candidates}
     related = sorted((c for c in candidates if scores[c.name]), key=lambda c: (-scores[c.name], c.cost_s, c.name))
@@ -61,7 +61,7 @@ def choose(candidates: Sequence[Candidate], edited: Code, budget_s: float) -> Ch
     for candidate in related:
         if sum(costs.values()) + candidate.cost_s <= budget_s:
             costs[candidate.name] = candidate.cost_s
-    return Choice(
+    return Selection(
         {name: budget_s * cost / sum(costs.values()) for name, cost in costs.items()},
         [candidate.name for candidate in related if candidate.name not in costs],
         [name for name, score in scores.items() if not score],

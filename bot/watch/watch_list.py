@@ -18,7 +18,7 @@ POINT = [points.c[name] for name in Point._fields]
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListEntry:
     name: str
     benchmark: Benchmark
     approved_by: str
@@ -33,14 +33,14 @@ class WatchList:
         columns = sa.select(*BRIEF, benchmarks.c.definition, benchmarks.c.state)
         return self._db.rows(columns.where(self._is_here, IS_LISTED).order_by(benchmarks.c.name))
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ListEntry]:
         return list(map(_entry, self.rows()))
 
-    def of_thread(self, number: int) -> Entry | None:
+    def of_thread(self, number: int) -> ListEntry | None:
         row = self._db.row(benchmarks.select().where(self._is_here, IS_LISTED, benchmarks.c.thread == number))
         return row and _entry(row)
 
-    def put(self, entries: Sequence[Entry], location: str) -> None:
+    def put(self, entries: Sequence[ListEntry], location: str) -> None:
         """Add all of them or none. One that is there, or was once, keeps its history, and is no longer paused."""
         with self._db.writing() as db:
             for entry in entries:
@@ -94,8 +94,8 @@ class WatchList:
         return ids[name]
 
 
-def _entry(row: Row) -> Entry:
-    return Entry(row.name, Benchmark.load(row.definition), row.approved_by, row.thread)
+def _entry(row: Row) -> ListEntry:
+    return ListEntry(row.name, Benchmark.load(row.definition), row.approved_by, row.thread)
 
 
 def locations(db: Database) -> dict[str, str]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from runner.account import device, host, sampled
 from runner.account.charge import Charge, total
-from runner.account.recording import Place, Recording
-from runner.account.regions import Span, Tie
+from runner.account.recording import CodePlace, Recording
+from runner.account.regions import ClockSpan, Tie
 from runner.account.traced import Traced
 from runner.formats.accounts import Round
 from runner.formats.stored import Frozen
@@ -40,7 +40,7 @@ class Account:
     whole: float  # the microseconds of one round in the sampled run, or the bytes at a peak
     host: Sequence[Charge] = ()
     device: Sequence[Charge] = ()
-    counts: dict[Place, float] | None = None  # how often each line runs in a round
+    counts: dict[CodePlace, float] | None = None  # how often each line runs in a round
     round: Round = "run"
     compiles: Sequence[Event] = ()  # in the region
     traced: Traced | None = field(default=None, compare=False)
@@ -84,7 +84,7 @@ def _host_of_a_process(records: Records, run: Recorded) -> list[Charge]:
     return [*found, Charge("process", "", (), wall_us(records, run) - sum(one.sampled_s for one in counted) * 1e6)]
 
 
-def _host_of_a_region(tie: Tie, run: Recorded, spans: Sequence[Span], traced: Traced | None) -> list[Charge]:
+def _host_of_a_region(tie: Tie, run: Recorded, spans: Sequence[ClockSpan], traced: Traced | None) -> list[Charge]:
     recording = run.recordings[0]
     times, rounds = recording.reads.times_s, tie.rounds(recording.reads, run.number)
     seconds = sum(times[span.end] - times[span.start] for span in spans)

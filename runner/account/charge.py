@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from runner.account.recording import Line, Place, line_of
+from runner.account.recording import CodePlace, Line, line_of
 from runner.formats.accounts import Kind
 from runner.kernels.capture import Facts
 
@@ -13,7 +13,7 @@ from runner.kernels.capture import Facts
 class Charge:
     kind: Kind
     name: str  # empty for a line's own work
-    path: tuple[Place, ...]  # the repro's and the project's lines that led to it, and any imports. Outermost first
+    path: tuple[CodePlace, ...]  # the repro's and the project's lines that led to it, and any imports. Outermost first
     cost: float  # microseconds in one round, or bytes
     calls: float | None = None  # in one round
     operator: str = ""  # that a kernel, a copy or a wait belongs to
@@ -21,7 +21,7 @@ class Charge:
     inside: tuple[str, ...] = ()  # the libraries' functions below its last line
 
     @property
-    def place(self) -> Place | None:
+    def place(self) -> CodePlace | None:
         return next((place for place in reversed(self.path) if place.role == "own"), None)
 
     @property
@@ -29,7 +29,7 @@ class Charge:
         return line_of(place) if (place := self.place) else None
 
 
-def path_of(stack: Sequence[Place]) -> tuple[Place, ...]:
+def path_of(stack: Sequence[CodePlace]) -> tuple[CodePlace, ...]:
     kept = (place for place in stack if place.role in ("own", "import"))
     return tuple(next(same) for _, same in itertools.groupby(kept, key=line_of))
 

@@ -12,7 +12,7 @@ _ONLY_TIMES = re.compile(r"print\(|synchronize\(|\btime\(|perf_counter|\.record\
 _LONGEST = 80
 
 
-class Source(NamedTuple):
+class RegionText(NamedTuple):
     comment: str = ""
     statement: str = ""
 
@@ -75,16 +75,16 @@ def work_in(nodes: Sequence[ast.AST]) -> str:
     return "; ".join(work)[:_LONGEST]
 
 
-def source_of(start: Lines, end: Lines, depth: int, files: Mapping[str, str]) -> Source:
+def source_of(start: Lines, end: Lines, depth: int, files: Mapping[str, str]) -> RegionText:
     """At the call that lies `depth` calls below the script's top level, or else at the innermost one."""
     if not (shared := min(len(start), len(end))):
-        return Source()
+        return RegionText()
     (file, first), (_, last) = start[min(depth, shared - 1)], end[min(depth, shared - 1)]
     if (
         not isinstance(tree := parsed(text := files.get(file, "")), ast.Module)
         or max(first, last) > text.count("\n") + 1
     ):
-        return Source()
+        return RegionText()
     every = list(_simple_statements(tree.body))
     if first == last:
         around = [node for node in every if node.lineno <= first <= (node.end_lineno or 0)]
@@ -92,4 +92,4 @@ def source_of(start: Lines, end: Lines, depth: int, files: Mapping[str, str]) ->
     else:
         statement = work_in([node for node in every if first <= node.lineno <= last])
     comment = _comment_at(text.split("\n"), first, max(first, last - 1))
-    return Source(comment[:_LONGEST], " ".join(statement.split())[:_LONGEST])
+    return RegionText(comment[:_LONGEST], " ".join(statement.split())[:_LONGEST])

@@ -15,7 +15,7 @@ _DEEPEST = 700
 Line = tuple[str, str, str]  # a file, a function and the line's text, since its number moves between commits
 
 
-class Place(NamedTuple):
+class CodePlace(NamedTuple):
     """A line of code, or else a mark for what the line above it does. A mark's name stands in `function`."""
 
     role: Literal["own", "library", "import", "thread", "child", "wait", "collector"]
@@ -34,13 +34,13 @@ def short_path(file: str) -> str:
 
 
 @functools.cache
-def line_of(place: Place) -> Line:
+def line_of(place: CodePlace) -> Line:
     """A comprehension belongs to the function that it stands in."""
     function = re.sub(r"(\.<locals>)?\.?<(genexpr|\w+comp)>", "", place.function) or "<module>"
     return short_path(place.file), function, place.text or str(place.line)
 
 
-class Step(NamedTuple):
+class TracedStep(NamedTuple):
     """The traced code has come to a node."""
 
     at_us: float
@@ -72,7 +72,7 @@ class Trace(Frozen):
     ends_in_a_line: bool = False  # the steps did
     counts: tuple[tuple[int, int], ...] = ()  # a node for each point in a line, and how often it was passed
     starts: tuple[tuple[int, int], ...] = ()  # the nodes that spans started in, and how often
-    steps: tuple[Step, ...] = ()
+    steps: tuple[TracedStep, ...] = ()
     details: tuple[Detail, ...] = ()
     activities: tuple[Activity, ...] = ()  # by their start
     compiled: dict[str, Compiled] = Field(default_factory=dict)
@@ -80,7 +80,7 @@ class Trace(Frozen):
 
 class Recording(Frozen):
     reads: Reads = Reads()
-    places: tuple[Place, ...] = ()
+    places: tuple[CodePlace, ...] = ()
     nodes: tuple[tuple[int, int], ...] = ()  # the node that called each, and its place
     samples: tuple[tuple[int, int, float], ...] = ()  # the number of reads until then, a node, and seconds
     interval_s: float = 0  # the least between two samples, where taking one costs much
@@ -102,9 +102,9 @@ class Recording(Frozen):
             raise ValueError("a reference leads nowhere")
         return self
 
-    def stack(self, node: int) -> tuple[Place, ...]:
+    def stack(self, node: int) -> tuple[CodePlace, ...]:
         """The outermost comes first."""
-        found: list[Place] = []
+        found: list[CodePlace] = []
         while node != ROOT and len(found) < _DEEPEST:
             node, place = self.nodes[node]
             found.append(self.places[place])

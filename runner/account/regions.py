@@ -42,11 +42,11 @@ class Reads(Frozen):
     has_lost_sites: bool = False  # some were first read after the log was full
 
     @functools.cached_property
-    def regions(self) -> dict["Region", list["Span"]]:
+    def regions(self) -> dict["Region", list["ClockSpan"]]:
         return _regions_of(self)
 
 
-class Span(NamedTuple):
+class ClockSpan(NamedTuple):
     """From one read to a later one."""
 
     start: int
@@ -59,16 +59,16 @@ class Span(NamedTuple):
         return self.seconds / self.rounds
 
 
-def _middle_half(spans: Sequence[Span]) -> Sequence[Span]:
+def _middle_half(spans: Sequence[ClockSpan]) -> Sequence[ClockSpan]:
     return sorted(spans, key=lambda span: span.each_s)[len(spans) // 4 : len(spans) - len(spans) // 4]
 
 
-def _quarter(sign: int) -> Callable[[Sequence[Span]], Sequence[Span]]:
+def _quarter(sign: int) -> Callable[[Sequence[ClockSpan]], Sequence[ClockSpan]]:
     return lambda spans: sorted(spans, key=lambda span: sign * span.each_s)[: len(spans) // 4 + 1]
 
 
 # What a script makes of several timings, and the spans that such a number speaks for. The likeliest comes first.
-_STATISTICS: dict[str, tuple[Callable[[list[float]], float], Callable[[Sequence[Span]], Sequence[Span]]]] = {
+_STATISTICS: dict[str, tuple[Callable[[list[float]], float], Callable[[Sequence[ClockSpan]], Sequence[ClockSpan]]]] = {
     "mean": (statistics.fmean, list),
     "median": (statistics.median, _middle_half),
     "least": (min, _quarter(1)),
@@ -100,7 +100,7 @@ class Tie:
     unit_s: float = 1  # what 1 of the number stands for: in seconds, or in items a second
     is_by_a_count: bool = True  # of the script's. Otherwise the number only moved with the region
 
-    def spans(self, reads: Reads) -> Sequence[Span]:
+    def spans(self, reads: Reads) -> Sequence[ClockSpan]:
         return _STATISTICS[self.statistic][1](reads.regions.get(self.region, ()))
 
     def seconds(self, number: float) -> float:
@@ -156,7 +156,7 @@ def window_of(tie: Tie, reads: Reads) -> Window:
     )
 
 
-def _host_spans(reads: Reads) -> Iterator[tuple[Region, list[Span]]]:
+def _host_spans(reads: Reads) -> Iterator[tuple[Region, list[ClockSpan]]]:
     """A span ends at the last read of its second site before its first site is read again."""
     by_site: dict[int, list[int]] = defaultdict(list)
     events = {at for start, end, _ in reads.elapsed for at in (start, end)}
@@ -175,28 +175,28 @@ def _host_spans(reads: Reads) -> Iterator[tuple[Region, list[Span]]]:
             times = reads.times_s
             yield (
                 Region(first, second),
-                [Span(a, b, times[b] - times[a], reads.rounds.get(a, 1)) for a, b in ends.items()],
+                [ClockSpan(a, b, times[b] - times[a], reads.rounds.get(a, 1)) for a, b in ends.items()],
             )
 
 
-def _event_spans(reads: Reads) -> Iterator[tuple[Region, list[Span]]]:
-    found: dict[Region, list[Span]] = defaultdict(list)
+def _event_spans(reads: Reads) -> Iterator[tuple[Region, list[ClockSpan]]]:
+    found: dict[Region, list[ClockSpan]] = defaultdict(list)
     for start, end, seconds in sorted(set(reads.elapsed)):
         if 0 <= start < end < min(len(reads.sites), len(reads.times_s)):
             region = Region(reads.sites[start], reads.sites[end], of_events=True)
-            found[region].append(Span(start, end, seconds, reads.rounds.get(start, 1)))
+            found[region].append(ClockSpan(start, end, seconds, reads.rounds.get(start, 1)))
     yield from found.items()
 
 
-def _bursts(spans: list[Span]) -> list[list[Span]]:
+def _bursts(spans: list[ClockSpan]) -> list[list[ClockSpan]]:
     """A row breaks where more reads than usual lie between two spans, as when a timer is called anew."""
     usual = min((b.start - a.start for a, b in itertools.pairwise(spans)), default=0)
     breaks = [at + 1 for at, (a, b) in enumerate(itertools.pairwise(spans)) if b.start - a.start > usual]
     return [spans[low:high] for low, high in itertools.pairwise([0, *breaks, len(spans)])]
 
 
-def _regions_of(reads: Reads) -> dict[Region, list[Span]]:
-    found: dict[Region, list[Span]] = {}
+def _regions_of(reads: Reads) -> dict[Region, list[ClockSpan]]:
+    found: dict[Region, list[ClockSpan]] = {}
     for whole, every in (*_event_spans(reads), *_host_spans(reads)):
         if not (spans := [span for span in every if span.seconds > 0 and span.rounds > 0]):
             continue
@@ -229,13 +229,13 @@ def _doubt(rounds: Sequence[float], errors: Sequence[float], known: set[int], ne
     return None if excess > nearly else max(excess + _LEAST_ERROR, 0) + max(offs) / 20 + 1e-4 * (count > 1)
 
 
-def _is_in_all(region: Region, runs: Sequence[dict[Region, list[Span]]]) -> bool:
+def _is_in_all(region: Region, runs: Sequence[dict[Region, list[ClockSpan]]]) -> bool:
     """A loop over cases has as many spans in every run. Where their number varies, a part of them fits by chance."""
     counts = {len(own.get(region, ())) for own in runs}
     return 0 not in counts and (region.parts == 1 or len(counts) == 1)
 
 
-def _holds_several_cases(spans: Sequence[Span]) -> bool:
+def _holds_several_cases(spans: Sequence[ClockSpan]) -> bool:
     """Their median may well be the least of one case."""
     times = sorted(span.each_s for span in spans)
     return len(times) > 3 and times[-1 - len(times) // 4] > _UNLIKE * times[len(times) // 4]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.account.charge import Charge, merged, path_of
-from runner.account.recording import Place, Recording, short_path
-from runner.account.regions import Span
+from runner.account.recording import CodePlace, Recording, short_path
+from runner.account.regions import ClockSpan
 from runner.formats.accounts import Kind
 
 # The ends of the files whose functions start a compile, and the start of those functions' names.
@@ -27,19 +27,19 @@ _MARKS: dict[str, Kind] = {
 }
 
 
-def _kind_at(place: Place) -> Kind | None:
+def _kind_at(place: CodePlace) -> Kind | None:
     is_a_compiler = any(place.file.endswith(file) and place.function.startswith(names) for file, names in _COMPILERS)
     return "compile" if is_a_compiler else _MARKS.get(place.role)
 
 
-def _library_functions(stack: Sequence[Place]) -> tuple[str, ...]:
+def _library_functions(stack: Sequence[CodePlace]) -> tuple[str, ...]:
     last_own = max((at for at, place in enumerate(stack) if place.role == "own"), default=-1)
     below = (place for place in stack[last_own + 1 :] if place.role == "library")
     files = ((short_path(place.file), place.function) for place in below)
     return tuple(f"{function} ({file})" for file, function in files if not any(part in file for part in _HARNESSES))
 
 
-def charge_of(stack: Sequence[Place], cost: float) -> Charge:
+def charge_of(stack: Sequence[CodePlace], cost: float) -> Charge:
     """What is outermost gives the kind, so an import or a wait inside the compiler counts as compiling."""
     mark = next(filter(_kind_at, stack), None)
     kind = (mark and _kind_at(mark)) or "python"
@@ -50,7 +50,7 @@ def charge_of(stack: Sequence[Place], cost: float) -> Charge:
     return replace(charge, facts={"thread": mark.function}) if mark and kind == "thread" else charge
 
 
-def seconds_by_node(recording: Recording, spans: Sequence[Span] | None) -> dict[int, float]:
+def seconds_by_node(recording: Recording, spans: Sequence[ClockSpan] | None) -> dict[int, float]:
     inside = {read for span in spans or () for read in range(span.start + 1, span.end + 1)}
     found: dict[int, float] = defaultdict(float)
     for read, node, seconds in recording.samples:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from runner.account.charge import Charge, merged, path_of
-from runner.account.recording import ROOT, Activity, Detail, Line, Place, Recording, Trace, line_of
+from runner.account.recording import ROOT, Activity, CodePlace, Detail, Line, Recording, Trace, line_of
 from runner.account.shapes import facts_of_inputs
 
 THE_GPU = "the GPU"
@@ -90,11 +90,11 @@ class Traced:
         return replace(charge, path=self.path(node), cost=charge.cost * weight, calls=weight if self.is_whole else None)
 
     @functools.cached_property
-    def counts(self) -> dict[Place, float] | None:
+    def counts(self) -> dict[CodePlace, float] | None:
         """How often each line runs in a round. Python may pass through a line at several points each time."""
         if self.trace.is_cut or self._rounds <= 0:
             return None
-        found: dict[Place, float] = {}
+        found: dict[CodePlace, float] = {}
         for node, count in self.trace.counts:
             for place in self.path(node):
                 found[place] = max(found.get(place, 0), count / self._rounds)

@@ -10,20 +10,20 @@ from dataclasses import dataclass, replace
 
 from runner.account.charge import Charge, total
 from runner.account.device import AFTER_A_WAIT
-from runner.account.recording import Place
+from runner.account.recording import CodePlace
 from runner.causes import thresholds
 from runner.causes.lines import Lines
 
 Sides = tuple[Sequence[Charge], Sequence[Charge]]
 # For each side, what a generated kernel is known by: the number of its group, or its name on the after side.
 Matches = tuple[Mapping[str, int | str], Mapping[str, int | str]]
-Grouping = Callable[[int, Charge], tuple[Hashable, Place | None] | None]
+Grouping = Callable[[int, Charge], tuple[Hashable, CodePlace | None] | None]
 
 
 @dataclass(frozen=True)
 class Shift:
     sides: Sides
-    place: Place | None = None
+    place: CodePlace | None = None
     is_one_thing: bool = True  # as against all that a line does
     module: str = ""  # that is imported
     group: int | None = None  # of generated kernels that changed alike
@@ -63,10 +63,10 @@ class _Groupings:
         self._replaced = _replaced_kernels(sides, matches)
         self._imported = [{name for charge in charges for name in modules_of(charge)} for charges in sides]
 
-    def _key(self, side: int, place: Place | None) -> Hashable:
+    def _key(self, side: int, place: CodePlace | None) -> Hashable:
         return self._lines.key(side, place) if place else None
 
-    def _import(self, side: int, charge: Charge) -> tuple[Hashable, Place | None]:
+    def _import(self, side: int, charge: Charge) -> tuple[Hashable, CodePlace | None]:
         """The first module of the chain that only this side imports, or else the last that own code asked for."""
         marks = [at for at, place in enumerate(charge.path) if place.role == "import"]
         asked = [at for at in marks if at and charge.path[at - 1].role == "own"] or marks
@@ -83,7 +83,7 @@ class _Groupings:
         is_a_gap = charge.kind == "idle" and charge.name != AFTER_A_WAIT
         return is_a_gap or charge.kind == "import" or self._match(side, charge) is not None
 
-    def thing(self, side: int, charge: Charge) -> tuple[Hashable, Place | None]:
+    def thing(self, side: int, charge: Charge) -> tuple[Hashable, CodePlace | None]:
         if charge.kind == "import" and modules_of(charge):
             return self._import(side, charge)
         if (match := self._match(side, charge)) is not None:
@@ -100,18 +100,18 @@ class _Groupings:
         kind, name = ("operator", charge.operator) if charge.operator else (charge.kind, charge.name)  # with its waits
         return (kind, name, None if is_anywhere else self._key(side, place)), place
 
-    def line(self, side: int, charge: Charge) -> tuple[Hashable, Place | None] | None:
+    def line(self, side: int, charge: Charge) -> tuple[Hashable, CodePlace | None] | None:
         place = None if self._stands_alone(side, charge) else self._lines.spot(side, charge)
         return (("line", self._key(side, place)), place) if place else None
 
-    def operator(self, side: int, charge: Charge) -> tuple[Hashable, Place | None] | None:
+    def operator(self, side: int, charge: Charge) -> tuple[Hashable, CodePlace | None] | None:
         return (
             (("any", charge.operator or charge.name), charge.place)
             if charge.name and not self._stands_alone(side, charge)
             else None
         )
 
-    def origin(self, side: int, charge: Charge) -> tuple[Hashable, Place | None] | None:
+    def origin(self, side: int, charge: Charge) -> tuple[Hashable, CodePlace | None] | None:
         place = self._lines.origin(side, charge) if self.line(side, charge) else None
         return (("line", self._key(side, place)), place) if place else None
 
@@ -119,7 +119,7 @@ class _Groupings:
 def _grouped(sides: Sides, grouping: Grouping) -> tuple[dict[Hashable, Shift], tuple[list[Charge], list[Charge]]]:
     """The groups, and the charges that belong in none. A group stands where its costliest charge does."""
     members: dict[Hashable, tuple[list[Charge], list[Charge]]] = defaultdict(lambda: ([], []))
-    places: dict[Hashable, tuple[float, Place | None]] = {}
+    places: dict[Hashable, tuple[float, CodePlace | None]] = {}
     left: tuple[list[Charge], list[Charge]] = ([], [])
     for side, charges in enumerate(sides):
         for charge in charges:
@@ -135,7 +135,7 @@ def _joined(one: Sides, other: Sides) -> Sides:
     return [*one[0], *other[0]], [*one[1], *other[1]]
 
 
-def _shift(key: Hashable, sides: Sides, place: Place | None) -> Shift:
+def _shift(key: Hashable, sides: Sides, place: CodePlace | None) -> Shift:
     assert isinstance(key, tuple)
     kind, name = key[:2]
     return Shift(sides, place, kind != "line", name if kind == "import" else "", name if kind == "group" else None)

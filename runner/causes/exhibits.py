@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from runner.account.account import Account
 from runner.account.charge import Charge
 from runner.account.device import launches_of
-from runner.account.recording import ROOT, Place, short_path
+from runner.account.recording import ROOT, CodePlace, short_path
 from runner.account.traced import Traced
 from runner.causes.difference import Shift, Sides
 from runner.formats.accounts import Exhibits, Flame, Listing, Slice
@@ -16,7 +16,7 @@ _SIDES = ("before", "after")
 _MOST_FLAMES, _DEEPEST, _MOST_SLICES, _LONGEST_LISTING = 300, 24, 600, 150_000
 
 
-def _frame(place: Place) -> str:
+def _frame(place: CodePlace) -> str:
     return f"{place.function} ({short_path(place.file)})" if place.role == "own" else f"import {place.function}"
 
 

@@ -11,7 +11,7 @@ from runner.account.charge import Charge
 from runner.causes import dynamo, record, thresholds
 from runner.causes.finding import Explanation, Finding
 from runner.causes.flaws import flaws_of
-from runner.causes.from_accounts import NOTHING, Measured, explained, memory_explained
+from runner.causes.from_accounts import NOTHING, MeasuredChange, explained, memory_explained
 from runner.causes.kernels import timed_cause
 from runner.compare.comparison import Comparison
 from runner.compare.measure import subjects_of, with_profiles
@@ -71,7 +71,7 @@ def from_records(
     """Each sequence has one item for a single side, or else two."""
     if not all(map(traced_of, records)):  # the operators of one side alone would all look new
         records = [one.model_copy(update={"traced": None}) for one in records]
-    measured = Measured(levels_us[0] if levels_us[1:] else 0, levels_us[-1], labels)
+    measured = MeasuredChange(levels_us[0] if levels_us[1:] else 0, levels_us[-1], labels)
     code = captures[0] if captures[1:] else Capture(), captures[-1]
     return explained(_pair([account_of(one) for one in records]), code, measured)
 
@@ -93,7 +93,7 @@ def _of_memory(runs: Runs, subjects: Sequence[Subject], levels: Sequence[float],
         return None
     before, after = ([0, *levels][at] * factor(subjects[0].unit, "B") for at in (-2, -1))
     on_gpu = subjects[0].first.capture.peak_device_bytes is not None
-    return memory_explained(_pair(peaks), Measured(before, after, labels), on_gpu=on_gpu)
+    return memory_explained(_pair(peaks), MeasuredChange(before, after, labels), on_gpu=on_gpu)
 
 
 def _finder(unit: str | None) -> Callable[..., Explanation | None]:
@@ -126,7 +126,7 @@ def _by_kernel_times(runs: Runs, comparison: Comparison) -> Explanation | None:
     lanes = ([Charge("kernel", short_name(k.name), (), k.us, k.launches) for k in p.kernels] for p in profiles if p)
     before, after = (Account(1, device=lane, round="call") for lane in lanes)
     metric = comparison.metrics[DEVICE_TIME]
-    return explained((before, after), captures, Measured(metric.before, metric.after))
+    return explained((before, after), captures, MeasuredChange(metric.before, metric.after))
 
 
 def _without_a_region(runs: Runs, comparison: Comparison, labels: Labels) -> Explanation | None:

@@ -17,7 +17,7 @@ from runner.causes.reason import Item, Telling, reason_of
 from runner.formats.accounts import MemoryAccount, MemoryEntry, TimeAccount, TimeEntry
 from runner.formats.message import Message
 from runner.kernels.capture import Capture, Function, KernelTime, Profile
-from runner.kernels.changes import Change, changes_between
+from runner.kernels.changes import KernelEdit, changes_between
 from runner.kernels.facts import changed_facts
 from runner.kernels.inventory import profiled_names
 from runner.kernels.modules import kernels_of
@@ -27,7 +27,7 @@ _MOST_OPERATORS = 30
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredChange:
     """The difference to explain, as the timed runs gave it."""
 
     before: float  # in microseconds or in bytes
@@ -39,7 +39,7 @@ class Measured:
         return self.after - self.before
 
 
-def is_on_the_device(accounts: tuple[Account, Account], measured: Measured) -> bool:
+def is_on_the_device(accounts: tuple[Account, Account], measured: MeasuredChange) -> bool:
     """Whether the GPU sets the pace. A clock that does not wait for it may see less time than it works for."""
     slow, level = (accounts[1], measured.after) if measured.lost > 0 else (accounts[0], measured.before)
     if not slow.host:
@@ -84,7 +84,9 @@ def _in_the_region(capture: Capture, profile: Profile, *, is_shared: bool) -> Ca
     return capture.model_copy(update={"profile": profile, **(own if is_shared else {})})
 
 
-def _changes(accounts: tuple[Account, Account], captures: tuple[Capture, Capture], *, is_shared: bool) -> list[Change]:
+def _changes(
+    accounts: tuple[Account, Account], captures: tuple[Capture, Capture], *, is_shared: bool
+) -> list[KernelEdit]:
     if not any(account.traced or account.device for account in accounts):
         return [] if is_shared else changes_between(*captures)
     before, after = (
@@ -95,7 +97,7 @@ def _changes(accounts: tuple[Account, Account], captures: tuple[Capture, Capture
     return [change for change in changes if not any(change is other for other in of_libraries[_MOST_OPERATORS:])]
 
 
-def _matches(changes: Sequence[Change], groups: Sequence[Group]) -> Matches:
+def _matches(changes: Sequence[KernelEdit], groups: Sequence[Group]) -> Matches:
     numbers = {id(change): at for at, group in enumerate(groups) for change in group.changes}
     found: tuple[dict[str, int | str], dict[str, int | str]] = ({}, {})
     for change in changes:
@@ -106,7 +108,7 @@ def _matches(changes: Sequence[Change], groups: Sequence[Group]) -> Matches:
     return found
 
 
-def _items(accounts: tuple[Account, Account], sides: Sides, measured: Measured, matches: Matches) -> list[Item]:
+def _items(accounts: tuple[Account, Account], sides: Sides, measured: MeasuredChange, matches: Matches) -> list[Item]:
     are_versions = not measured.labels and accounts[0] is not NOTHING
     lines = Lines(accounts, are_versions=are_versions)
     describer, found = Describer(accounts, lines), []
@@ -127,7 +129,9 @@ def _of_a_group(item: Item, group: Group) -> Item:
     return replace(item, entry=item.entry.model_copy(update=fields))
 
 
-def explained(accounts: tuple[Account, Account], captures: tuple[Capture, Capture], measured: Measured) -> Explanation:
+def explained(
+    accounts: tuple[Account, Account], captures: tuple[Capture, Capture], measured: MeasuredChange
+) -> Explanation:
     """`captures` has each side's generated code."""
     on_device, is_alone = is_on_the_device(accounts, measured), accounts[0] is NOTHING
     changes = _changes(accounts, captures, is_shared=bool(measured.labels) or is_alone)
@@ -162,7 +166,7 @@ def explained(accounts: tuple[Account, Account], captures: tuple[Capture, Captur
     )
 
 
-def memory_explained(accounts: tuple[Account, Account], measured: Measured, *, on_gpu: bool) -> Explanation:
+def memory_explained(accounts: tuple[Account, Account], measured: MeasuredChange, *, on_gpu: bool) -> Explanation:
     before, after = (account.host for account in accounts)
     items = _items(accounts, (before, after), measured, ({}, {}))
     entries = [MemoryEntry.of(item.entry, *item.amounts) for item in items]

@@ -8,7 +8,7 @@ from runner.causes.finding import Finding
 from runner.formats.message import Message
 from runner.formats.report import CauseKind
 from runner.kernels.capture import Facts
-from runner.kernels.changes import Change
+from runner.kernels.changes import KernelEdit
 from runner.kernels.findings import choice_text, moved_bytes, total
 from runner.kernels.kernel import Kernel
 
@@ -17,7 +17,7 @@ from runner.kernels.kernel import Kernel
 class Group:
     """Kernels that changed in the same way."""
 
-    changes: list[Change]
+    changes: list[KernelEdit]
 
     @property
     def lost_us(self) -> float:
@@ -70,9 +70,9 @@ class Group:
         )
 
 
-def groups_of(changes: list[Change]) -> list[Group]:
+def groups_of(changes: list[KernelEdit]) -> list[Group]:
     """An unchanged kernel is one only if its time moved."""
-    by_number: dict[int, list[Change]] = defaultdict(list)
+    by_number: dict[int, list[KernelEdit]] = defaultdict(list)
     for change in changes:
         shown = change.shown
         if shown.status != "same" or (
@@ -82,7 +82,7 @@ def groups_of(changes: list[Change]) -> list[Group]:
     return [Group(members) for members in by_number.values()]
 
 
-def untimed_cause(changes: list[Change]) -> Finding | None:
+def untimed_cause(changes: list[KernelEdit]) -> Finding | None:
     """What changed, where there is only code to go by."""
     groups = sorted(groups_of(changes), key=lambda group: (group.kind == "autotune", -len(group.changes)))
     if not groups:
@@ -91,7 +91,7 @@ def untimed_cause(changes: list[Change]) -> Finding | None:
     return Finding(groups[0].kind, Message("cause_untimed", clauses=clauses))
 
 
-def timed_cause(changes: list[Change], *, per_call: bool) -> Finding | None:
+def timed_cause(changes: list[KernelEdit], *, per_call: bool) -> Finding | None:
     """The kernels that account for the change in the sum of all kernels' times, if that is more than noise."""
     lost_us = sum(change.shown.lost_us for change in changes)
     if abs(lost_us) <= thresholds.DEVICE_NOISE * sum(change.shown.before_us or 0 for change in changes):

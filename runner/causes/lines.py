@@ -6,16 +6,16 @@ from collections import defaultdict
 
 from runner.account.account import Account
 from runner.account.charge import Charge
-from runner.account.recording import Line, Place, line_of
+from runner.account.recording import CodePlace, Line, line_of
 from runner.causes import thresholds
 
 
-def _places(account: Account) -> dict[Line, Place]:
+def _places(account: Account) -> dict[Line, CodePlace]:
     seen = (place for charge in (*account.host, *account.device) for place in charge.path if place.role == "own")
     return {line_of(place): place for place in (*(account.counts or ()), *seen)}
 
 
-def _edits(before: dict[Line, Place], after: dict[Line, Place]) -> dict[Line, Line]:
+def _edits(before: dict[Line, CodePlace], after: dict[Line, CodePlace]) -> dict[Line, Line]:
     """From a line that is gone to the new one in its function that is most like it."""
     new: dict[tuple[str, str], list[Line]] = defaultdict(list)
     for line in after.keys() - before.keys():
@@ -55,7 +55,7 @@ class Lines:
         }
         self.is_recounted = functools.cache(self._is_recounted)
 
-    def key(self, side: int, place: Place) -> Line:
+    def key(self, side: int, place: CodePlace) -> Line:
         return line_of(place) if side else self._edits.get(line_of(place), line_of(place))
 
     def counts(self, key: Line) -> tuple[float | None, float | None]:
@@ -72,7 +72,7 @@ class Lines:
         before, after = (count or 0 for count in self.counts(key))
         return max(before, after) > thresholds.MORE_OFTEN * min(before, after)
 
-    def spot(self, side: int, charge: Charge) -> Place | None:
+    def spot(self, side: int, charge: Charge) -> CodePlace | None:
         """The charge's own line, or the loop that makes that line run more often than the line before the loop."""
         if not (place := charge.place) or not self.is_recounted(key := self.key(side, place)):
             return place
@@ -80,7 +80,7 @@ class Lines:
         is_hot = (self.counts(key)[side] or 0) > thresholds.IN_A_LOOP
         return loop if loop and is_hot and self.is_recounted(self.key(side, loop)) else place
 
-    def origin(self, side: int, charge: Charge) -> Place | None:
+    def origin(self, side: int, charge: Charge) -> CodePlace | None:
         """The outermost line that runs more often, or that calls a function which the other side does not."""
         path = [place for place in charge.path if place.role == "own"]
         for at, place in enumerate(path if self._are_versions else ()):

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from runner.compare import evidence, thresholds
@@ -76,41 +77,36 @@ class Comparison:
     @functools.cached_property
     def metrics(self) -> dict[str, Metric]:
         """What a cold or a profiled run prints is no timing, and a warm run's compile time is none either."""
-        main, plan, found = self.series[0], self.plan, {}
-        once = {
-            name: Series(self.sides, plan, pairs=(pair,)).metrics
-            for name, pair in (("first", self.first), ("profiled", self.profiled))
-            if pair
-        }
-        for key, role in plan.roles.items():
-            if (
-                key == PEAK_MEMORY
-                and main.way != "fresh"
-                and not self.on_gpu
-                and self.first[0].way == self.first[1].way
-            ):
-                # A fork shares its parent's memory.
-                found[key] = once["first"].get(key)
-            elif role == "decides" or key == PEAK_MEMORY or (plan.mode == "cold" and key == COMPILE_TIME):
-                found[key] = main.metrics.get(key)
-            elif is_about_compiling(plan.metrics[key]) and plan.mode != "cold":
-                found[key] = once["first"].get(key)
-            elif key == PROCESS_TIME and plan.mode != "kernels":
-                found[key] = Series(
-                    self.sides, plan, pairs=main.fresh_pairs if main.way != "fresh" else main.pairs
-                ).metrics.get(key)
-            elif key == DEVICE_TIME and self.on_gpu:
-                found[key] = once.get("profiled", {}).get(key)
-            elif plan.mode == "timed":
-                metric = (once["first"] | main.metrics if self.suite else main.metrics).get(key)
-                # A mean is shown only where it tells more than the typical value.
-                found[key] = (
-                    metric if not plan.metrics[key].mean_of or (metric and metric.verdict == "slower") else None
-                )
+        first, profiled = (self._metrics_of([pair] if pair else []) for pair in (self.first, self.profiled))
+        found = {key: self._source_of(key, first, profiled).get(key) for key in self.plan.roles}
         for aside in (one for one in self.series[1:] if one.plan.purpose != "retuned"):
             if metric := aside.metrics.get(key := aside.plan.deciding[0]):
                 found[key] = metric if key in self.deciding else metric.model_copy(update={"role": "info"})
         return {key: metric for key, metric in found.items() if metric}
+
+    def _metrics_of(self, pairs: Sequence[Pair]) -> dict[str, Metric]:
+        return Series(self.sides, self.plan, pairs=tuple(pairs)).metrics if pairs else {}
+
+    def _source_of(self, key: str, first: dict[str, Metric], profiled: dict[str, Metric]) -> dict[str, Metric]:
+        """The metrics of the runs that can tell of this one."""
+        main, plan = self.series[0], self.plan
+        if key == PEAK_MEMORY:  # a fork shares its parent's memory
+            is_shared = main.way != "fresh" and not self.on_gpu and self.first[0].way == self.first[1].way
+            return first if is_shared else main.metrics
+        if plan.roles[key] == "decides" or (plan.mode, key) == ("cold", COMPILE_TIME):
+            return main.metrics
+        if is_about_compiling(plan.metrics[key]) and plan.mode != "cold":
+            return first
+        if key == PROCESS_TIME and plan.mode != "kernels":
+            return self._metrics_of(main.fresh_pairs if main.way != "fresh" else main.pairs)
+        if key == DEVICE_TIME and self.on_gpu:
+            return profiled
+        return self._printed(key, first) if plan.mode == "timed" else {}
+
+    def _printed(self, key: str, first: dict[str, Metric]) -> dict[str, Metric]:
+        """A mean is shown only where it tells more than the typical value."""
+        metric = self.series[0].metrics.get(key) or (first.get(key) if self.suite else None)
+        return {key: metric} if metric and (not self.plan.metrics[key].mean_of or metric.verdict == "slower") else {}
 
     @functools.cached_property
     def lead(self) -> str:

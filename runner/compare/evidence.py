@@ -130,6 +130,21 @@ def about_tuning(
         yield objections.TuningsDisagree(metrics[key].ratio, second.metrics[key].ratio)
 
 
+def _about_the_captures(runs: Sequence[Run]) -> Iterator[Message]:
+    if any(run.capture.compiled_by_inductor and not run.capture.modules for run in runs[:2]):
+        yield Message("code_not_captured")
+    if any(run.capture.tuned_templates for run in runs):
+        yield Message("templates_not_pinned")
+    missing = {feature: error for run in runs for feature, error in run.capture.missing.items()}
+    yield from (Message("hook_missing", feature=feature, error=error) for feature, error in list(missing.items())[:5])
+    if any(
+        sign in run.log
+        for run in runs
+        for sign in ("instruction counter", "perf_event_open", "<not supported>", " is -1\n")
+    ):
+        yield Message("counters_unavailable")
+
+
 def worth_knowing(series: Sequence[Series], metrics: dict[str, Metric], runs: Sequence[Run]) -> Iterator[Message]:
     plan, key = series[0].plan, series[0].plan.deciding[0]
     if way := series[0].gave_up or (
@@ -149,18 +164,7 @@ def worth_knowing(series: Sequence[Series], metrics: dict[str, Metric], runs: Se
         yield objections.NeverVaried(plan.metrics[key].name).message
     if not runs[0].late_failure and (errors := frozenset.intersection(*(run.errors for run in runs))):
         yield Message("traceback_on_both_sides", error=min(errors))
-    if any(run.capture.compiled_by_inductor and not run.capture.modules for run in runs[:2]):
-        yield Message("code_not_captured")
-    if any(run.capture.tuned_templates for run in runs):
-        yield Message("templates_not_pinned")
-    missing = {feature: error for run in runs for feature, error in run.capture.missing.items()}
-    yield from (Message("hook_missing", feature=feature, error=error) for feature, error in list(missing.items())[:5])
-    if any(
-        sign in run.log
-        for run in runs
-        for sign in ("instruction counter", "perf_event_open", "<not supported>", " is -1\n")
-    ):
-        yield Message("counters_unavailable")
+    yield from _about_the_captures(runs)
     yield from _about_the_machine(runs)
 
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from runner.account.names import Source, source_of
+from runner.account.names import RegionText, source_of
 from runner.account.regions import Reads, Tie, tie
 from runner.formats.units import dimension, in_us, plain
 from runner.metrics import roles
@@ -21,43 +21,11 @@ _SAYS_NOTHING = re.compile(
     r"|number \d+|timeit \d+|[mun]?s) ?)*"
 )
 _TOOK = re.compile(r"(?i)^(?:time (?:taken |elapsed )?(?:for|of|by|with|using)) | (?:took|takes)$")
-_STATISTICS = frozenset(
-    [
-        "total",
-        "mean",
-        "avg",
-        "average",
-        "median",
-        "min",
-        "max",
-        "minimum",
-        "maximum",
-        "best",
-        "worst",
-        "per",
-        "iter",
-        "iteration",
-        "call",
-        "loop",
-        "run",
-        "runs",
-        "step",
-        "each",
-        "elapsed",
-        "overall",
-        "sum",
-        "p50",
-        "p90",
-        "p95",
-        "p99",
-        "ms",
-        "us",
-        "ns",
-        "sec",
-        "seconds",
-        "std",
-    ]
-)
+_STATISTICS = {
+    "total", "mean", "avg", "average", "median", "min", "max", "minimum", "maximum", "best", "worst", "per", "iter",
+    "iteration", "call", "loop", "run", "runs", "step", "each", "elapsed", "overall", "sum", "p50", "p90", "p95", "p99",
+    "ms", "us", "ns", "sec", "seconds", "std",
+}  # fmt: skip
 _UNLIKE = 2  # times apart, for a few values under the only label to be different things
 
 
@@ -79,30 +47,42 @@ def _tied(key: str, runs: Sequence[Run], printed: int) -> Tie | None:
     return found if found and (found.is_by_a_count or seen[0][1].sure) else None
 
 
+def _untied(runs: Sequence[Run]) -> tuple[list[_Number], list[_Number]]:
+    """The metrics that may be timings, and the loose numbers. One with no unit that never varies is none."""
+    run, first = runs[-1], runs[0]
+    values = {k: v for k, v in run.values.items() if k not in BUILT_IN and not (v.mean_of or roles.is_memory(v))}
+    metrics = [
+        _Number(key, value, None) for key, value in values.items() if value.unit not in ("x", "%") and value.value
+    ]
+    loose = [_Number(key, value, None, False) for key, value in run.numbers.items() if value.value]
+    return metrics, [one for one in loose if one.value.unit or first is run or first.numbers.get(one.key) != one.value]
+
+
+def _behind(number: _Number, own: Sequence[_Number], *, is_alone: bool) -> list[_Number]:
+    """The timings that a metric stands for. `own` are the loose numbers that it is made of."""
+    amounts = number.value.repeats or (number.value.value,)
+    by_sites = {one.sites: one for one in own if one.tie}
+    are_unlike = is_alone and 1 < len(own) <= 4 and max(amounts) > _UNLIKE * min(amounts)
+    if len(by_sites) > 1 or are_unlike:
+        parts = by_sites.values() if len(by_sites) > 1 else own
+        return [replace(one, value=one.value.model_copy(update={"name": number.value.name})) for one in parts]
+    return [number] if number.tie or (number.value.sure and (by_sites or roles.rank(number.value) <= 1)) else []
+
+
 def _numbers(runs: Sequence[Run]) -> Iterator[_Number]:
     """The metrics, and the numbers that no metric tells of. One label may stand for several regions."""
-    run = runs[-1]
-    metrics = {k: v for k, v in run.values.items() if k not in BUILT_IN and not (v.mean_of or roles.is_memory(v))}
-    metrics = {key: value for key, value in metrics.items() if value.unit not in ("x", "%") and value.value}
-    count = len(metrics) + len(run.numbers)
-    loose = [_Number(key, value, None, False) for key, value in run.numbers.items() if value.value]
-    loose = [one for one in loose if one.value.unit or runs[0] is run or runs[0].numbers.get(one.key) != one.value]
+    metrics, loose = _untied(runs)
+    count = len(metrics) + len(runs[-1].numbers)
 
     def with_ties(numbers: Sequence[_Number]) -> list[_Number]:
         return [replace(one, tie=_tied(one.key, runs, count)) for one in numbers[:_MOST_TIED]] + [*numbers[_MOST_TIED:]]
 
-    for number in with_ties([_Number(key, value, None) for key, value in metrics.items()]):
+    for number in with_ties(metrics):
         amounts = number.value.repeats or (number.value.value,)
         own = [one for one in loose if one.value.is_comparable_with(number.value) or not one.value.unit]
         own = [one for one in own if any(math.isclose(one.value.value, amount) for amount in amounts)]
         loose = [one for one in loose if one not in own] if len(amounts) < 12 else []
-        by_sites = {one.sites: one for one in with_ties(own) if one.tie} if own[1:] else {}
-        are_unlike = len(metrics) == 1 and 1 < len(own) <= 4 and max(amounts) > _UNLIKE * min(amounts)
-        if len(by_sites) > 1 or are_unlike:
-            parts = by_sites.values() if len(by_sites) > 1 else with_ties(own)
-            yield from (replace(one, value=one.value.model_copy(update={"name": number.value.name})) for one in parts)
-        elif number.tie or (number.value.sure and roles.rank(number.value) <= 1) or (by_sites and number.value.sure):
-            yield number
+        yield from _behind(number, with_ties(own) if own[1:] else [], is_alone=len(metrics) == 1)
     yield from (one for one in with_ties(loose) if one.tie)
 
 
@@ -124,7 +104,7 @@ def _holds_another(number: _Number, others: Sequence[_Number], reads: Reads) -> 
     return any(own and own.start <= s.start and s.end <= own.end and own[:2] != s[:2] for s in spans.values())
 
 
-def _sources(numbers: Sequence[_Number], reads: Reads, files: Mapping[str, str]) -> dict[str, Source]:
+def _sources(numbers: Sequence[_Number], reads: Reads, files: Mapping[str, str]) -> dict[str, RegionText]:
     """From the outermost call at which the regions part ways."""
     lines = {
         n.key: [reads.lines[site] for site in n.sites] for n in numbers if n.sites and max(n.sites) < len(reads.lines)
@@ -134,10 +114,10 @@ def _sources(numbers: Sequence[_Number], reads: Reads, files: Mapping[str, str])
     return {key: source_of(start, end, depth, files) for key, (start, end) in lines.items()}
 
 
-def _names(numbers: Sequence[_Number], sources: Mapping[str, Source]) -> Iterator[str]:
+def _names(numbers: Sequence[_Number], sources: Mapping[str, RegionText]) -> Iterator[str]:
     """What was printed with each, else its region's comment or its statement: the first that tells it apart."""
     printed = ["" if _SAYS_NOTHING.fullmatch(plain(n.value.name)) else _TOOK.sub("", n.value.name) for n in numbers]
-    own = [sources.get(number.key, Source()) for number in numbers]
+    own = [sources.get(number.key, RegionText()) for number in numbers]
     comments = [source.comment for source in own]
     choices = [printed, comments if all(comments) else [""] * len(own), [source.statement for source in own]]
     uses, seen = [Counter(names) for names in choices], defaultdict[str, int](int)
@@ -161,7 +141,7 @@ def timings_of(runs: Sequence[Run], files: Mapping[str, str]) -> list[Timing]:
 
 
 def _timing(
-    number: _Number, name: str, sources: Mapping[str, Source], every: Sequence[_Number], reads: Reads
+    number: _Number, name: str, sources: Mapping[str, RegionText], every: Sequence[_Number], reads: Reads
 ) -> Timing:
     value = number.value
     is_rate = number.tie.is_rate if number.tie and not value.sure else value.better == "higher"

@@ -20,7 +20,7 @@ Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 
 
-class Project(BaseModel):
+class ProjectSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     package: str | None = None
@@ -55,7 +55,7 @@ class RunnerSettings(BaseModel):
     allow_declared_packages: bool = False
     build_command: str | None = None
     build_image: str | None = None
-    projects: dict[str, Project] = Field(default_factory=dict)
+    projects: dict[str, ProjectSettings] = Field(default_factory=dict)
     cache_limit_gb: float = Field(default=100, gt=0)
     git_token: SecretStr | None = None
     git_token_hosts: Names = ()
@@ -65,8 +65,10 @@ class RunnerSettings(BaseModel):
     lease_s: float = Field(default=15, gt=0)
     drain_s: float = Field(default=600, ge=0)
 
-    def project(self, name: str | None) -> Project:
-        found = {key.lower(): value for key, value in self.projects.items()}.get((name or "").lower(), Project())
+    def project(self, name: str | None) -> ProjectSettings:
+        found = {key.lower(): value for key, value in self.projects.items()}.get(
+            (name or "").lower(), ProjectSettings()
+        )
         return found.model_copy(update={"build_command": found.build_command or self.build_command})
 
     def git_token_for(self, location: str) -> str | None:

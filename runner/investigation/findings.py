@@ -11,14 +11,14 @@ from runner.formats.report import Checked, SuspectOutcome
 from runner.investigation.ends import ComparedSpan
 from runner.investigation.one_run import Chosen
 from runner.investigation.one_side import OneSide
-from runner.remedies.workarounds import Tried
+from runner.remedies.workarounds import Trial
 from runner.search.found import OpenRange, SearchFinding, SearchResults
 
 _WORST_FIRST = ("slower", "inconclusive", "faster", "no_change")
 
 
 @dataclass(frozen=True)
-class Ends:
+class EndsChosen:
     """The span that the job is about from here on. The one that it was about before may be dropped from the report."""
 
     span: Span | None
@@ -78,8 +78,8 @@ class ExplainedCase:
     explanation: Explanation
 
 
-_OfSpans = Ends | Compared | NotRun | OneSide | Chosen | Explained | HasACulprit | WonBack | Unsearched
-Finding = Repro | SuspectOutcome | Checked | Tried | Tuned | ExplainedCase | _OfSpans | SearchFinding
+_OfSpans = EndsChosen | Compared | NotRun | OneSide | Chosen | Explained | HasACulprit | WonBack | Unsearched
+Finding = Repro | SuspectOutcome | Checked | Trial | Tuned | ExplainedCase | _OfSpans | SearchFinding
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Results(SearchResults):
 
     @property
     def ends(self) -> Span | None:
-        return next((ends.span for ends in reversed(self.of(Ends))), None)
+        return next((ends.span for ends in reversed(self.of(EndsChosen))), None)
 
     @property
     def _by_span(self) -> dict[Span | None, Compared | NotRun]:
@@ -96,7 +96,7 @@ class Results(SearchResults):
         for finding in self.findings:
             if isinstance(finding, Compared | NotRun):
                 found[finding.span] = finding
-            elif isinstance(finding, Ends) and finding.drops:
+            elif isinstance(finding, EndsChosen) and finding.drops:
                 found.pop(finding.drops, None)
         return found
 

@@ -20,7 +20,7 @@ from runner.investigation.candidates import Candidates
 from runner.investigation.ends import NO_REVISION, ComparedSpan, compare_span, measure_revision
 from runner.investigation.findings import (
     Compared,
-    Ends,
+    EndsChosen,
     Explained,
     ExplainedCase,
     HasACulprit,
@@ -69,7 +69,7 @@ class Investigation:
                 case Measure():
                     self._measure_alone([question.revision])
                 case Compare() | Versus():
-                    self._log.add(Ends(ends := self._job.ends or NO_REVISION))
+                    self._log.add(EndsChosen(ends := self._job.ends or NO_REVISION))
                     self._investigate(ends)
                 case Search():
                     self._search(question)
@@ -86,7 +86,7 @@ class Investigation:
                 self._log.add(ExplainedCase(key, self._blame.explain(comparison.of_a_case(key))))
 
     def _search(self, question: Search) -> None:
-        self._log.add(Ends(question.ends))
+        self._log.add(EndsChosen(question.ends))
         if question.ends:
             self._investigate(question.ends)
         for suspect in question.suspects:
@@ -118,19 +118,19 @@ class Investigation:
         self._log.add(*(choice.notes if choice else ()))
         chosen = choice.span if choice and (choice.rise > 0 or not self._found.compared) else None
         if chosen and not _are_alike(chosen, hinted):
-            self._log.add(Ends(chosen))
+            self._log.add(EndsChosen(chosen))
             self._investigate(chosen)
             if self._is_slower:
                 self._keep_chosen_ends(chosen, question)
             elif compared or len(question.candidates) == 1:  # the thread did not ask about the chosen ones
-                self._log.add(Ends(hinted, drops=chosen), *([] if compared else [Message("never_faster")]))
+                self._log.add(EndsChosen(hinted, drops=chosen), *([] if compared else [Message("never_faster")]))
         elif was_faster:
             self._log.add(Message("claim_reversed", hinted=hinted))
         self._ran = choice.ran if choice else []
 
     def _keep_chosen_ends(self, chosen: Span, question: Search) -> None:
         """They show the slowdown, so the thread's own ends are dropped. The reply says where the thread was wrong."""
-        self._log.add(Ends(chosen, drops=(hinted := question.ends)))
+        self._log.add(EndsChosen(chosen, drops=(hinted := question.ends)))
         if hinted:
             is_reversed = _are_alike(Span(before=hinted.after, after=hinted.before), chosen)
         else:
@@ -149,7 +149,7 @@ class Investigation:
                 self._log.add(NotRun(NO_REVISION, error))
 
     def _follow_timings(self, chosen: Chosen, compared: ComparedSpan) -> None:
-        self._log.add(chosen, Ends(compared.span), Compared(compared.span, compared))
+        self._log.add(chosen, EndsChosen(compared.span), Compared(compared.span, compared))
         self._bench.runs.budget.check_stopped()
         if compared.comparison.verdict in ("slower", "faster"):
             self._explanation(compared.span)

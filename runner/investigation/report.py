@@ -14,7 +14,7 @@ from runner.compare.measure import Failed
 from runner.compare.objections import NotAllTested
 from runner.compare.series import Series
 from runner.formats.faults import kind_of
-from runner.formats.job import Job, Repro
+from runner.formats.job import Job, Repro, Span
 from runner.formats.message import Message
 from runner.formats.problem import Problem, SideName, StopReason
 from runner.formats.report import (
@@ -40,7 +40,7 @@ from runner.investigation.findings import ExplainedCase, Results, Tuned, Unsearc
 from runner.investigation.one_run import Chosen
 from runner.investigation.one_side import OneSide
 from runner.metrics.values import PROCESS_TIME
-from runner.remedies.workarounds import Tried
+from runner.remedies.workarounds import Trial
 from runner.runs.request import Side
 from runner.runs.run import Run
 from runner.search import hunks
@@ -68,6 +68,38 @@ def _not_compared(found: Results) -> Iterator[Message]:
             yield error.message
 
 
+def _ranges(found: Results, comparison: Comparison, stopped: StopReason | None) -> list[Range]:
+    """Where a search was left open. A job that was stopped before its search has the whole span."""
+    ranges = [_range(open_range, stopped) for open_range in found.of(OpenRange)]
+    unsearched = next((one.range for one in reversed(found.of(Unsearched))), None)
+    if stopped and unsearched and not (ranges or found.culprits) and comparison.is_provisionally_slower:
+        return [_range(unsearched, stopped)]
+    return ranges
+
+
+def _explanation(found: Results, headline: Span, comparison: Comparison) -> tuple[Explanation, Confirmed | None]:
+    """That of the largest culprit, with that culprit, or else that of the ends."""
+    culprit = next((one for one in found.culprits[:1] if one.commit.sha in found.explanations), None)
+    of_the_ends = found.explanations.get(headline)
+    if culprit and (own := found.explanations[culprit.commit.sha]) is not of_the_ends:
+        return _for_the_ends(own, culprit, comparison), culprit
+    return of_the_ends or unexplained(comparison), culprit
+
+
+def _notes(found: Results, comparison: Comparison, ranges: list[Range], stopped: StopReason | None) -> list[Message]:
+    assert found.headline
+    return [
+        *(gain.message for gain in found.of(MissedGain)),
+        *found.of(Message),
+        *found.compared[found.headline].notes,
+        *_about_the_runs(comparison),
+        *(culprit.later for culprit in found.everyone if culprit.later),
+        *_not_compared(found),
+        *([Message("stopped", reason=stopped)] if stopped and not ranges else []),
+        *(Message("also_open", range=other) for other in ranges[1:3]),
+    ]
+
+
 def report_of(found: Results, job: Job, runs: int, method: Method | None, stopped: StopReason | None) -> Report:
     """`method` lacks the facts that only the comparison knows."""
     common: dict[str, Any] = {"runs": runs, "repro": [job.repro, *found.of(Repro)][-1], "stopped": stopped}
@@ -79,21 +111,9 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
         error = found.errors.get(None) or (None if comparison else next(iter(found.errors.values()), None))
         return Report(notes=_sentences(notes), **common, **(_glimpse(comparison) | _without_timings(error, stopped)))
     series, culprits = comparison.deciding[comparison.lead], found.culprits
-    ranges = [_range(open_range, stopped) for open_range in found.of(OpenRange)]
-    unsearched = next((one.range for one in reversed(found.of(Unsearched))), None)
-    if stopped and unsearched and not (ranges or culprits) and comparison.is_provisionally_slower:
-        ranges = [_range(unsearched, stopped)]
-    explained = next((c for c in culprits[:1] if c.commit.sha in found.explanations), None)
-    explanation = found.explanations.get(explained.commit.sha if explained else found.headline)
-    explanation = explanation or unexplained(comparison)
-    if explained and explanation is not found.explanations.get(found.headline):
-        explanation = _for_the_ends(explanation, explained, comparison)
+    ranges, chosen = _ranges(found, comparison, stopped), found.of(Chosen)
+    explanation, explained = _explanation(found, found.headline, comparison)
     reasons = comparison.reasons if comparison.verdict == "inconclusive" else []
-    notes = [*(gain.message for gain in found.of(MissedGain)), *notes, *found.compared[found.headline].notes]
-    notes += [*_about_the_runs(comparison), *(culprit.later for culprit in found.everyone if culprit.later)]
-    notes += [*_not_compared(found), *([Message("stopped", reason=stopped)] if stopped and not ranges else [])]
-    notes += [Message("also_open", range=other) for other in ranges[1:3]]
-    notes, chosen = [*_about_the_first_run(comparison.first[1], job), *notes], found.of(Chosen)
     facts = {
         "pairs": len(series.pairs),
         "repeated_pairs": series.repeated,
@@ -121,7 +141,9 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
         objections=tuple(dict.fromkeys(objection.kind for objection in reasons)),
         host_bound=comparison.is_host_bound,
         suspects=tuple(found.of(SuspectOutcome)),
-        notes=_sentences(notes),
+        notes=_sentences(
+            [*_about_the_first_run(comparison.first[1], job), *_notes(found, comparison, ranges, stopped)]
+        ),
         logs={side: run.log for side, run in zip(_SIDES, comparison.first, strict=True)},
         method=method.model_copy(update=facts),
         **common,
@@ -129,7 +151,7 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
 
 
 def _remedies(found: Results) -> dict[str, Any]:
-    tried, searches = found.of(Tried), found.of(Tuned)
+    tried, searches = found.of(Trial), found.of(Tuned)
     offered = sorted(filter(None, (one.workaround for one in tried)), key=lambda one: one.ratio)
     unchecked = tuple(one.line for one in tried if one.is_unchecked)
     return {

@@ -18,7 +18,7 @@ _MOST_GROUPS_TRIED, _MOST_FACTS = 50, 16
 
 
 @dataclass(frozen=True)
-class Change:
+class KernelEdit:
     """A change as the report holds it, with the kernels that it was made from."""
 
     shown: KernelChange
@@ -89,7 +89,7 @@ def _time(kernels: Sequence[Kernel]) -> float | None:
     return sum(times) if times else None
 
 
-def changes_between(before: Capture, after: Capture) -> list[Change]:
+def changes_between(before: Capture, after: Capture) -> list[KernelEdit]:
     if not (before.profile and after.profile):  # one side's times would make all its library kernels look new
         before, after = (capture.model_copy(update={"profile": None}) for capture in (before, after))
     changes, groups = [], _Groups()
@@ -112,7 +112,7 @@ def changes_between(before: Capture, after: Capture) -> list[Change]:
             source_line=next((kernel.source_line for kernel in both if kernel.source_line), None),
             group=groups.number(status, old, new, diff),
         )
-        changes.append(Change(shown, old, new))
+        changes.append(KernelEdit(shown, old, new))
     sign = 1 if sum(change.shown.lost_us for change in changes) >= 0 else -1
     return sorted(changes, key=lambda change: (change.shown.status == "same", -sign * change.shown.lost_us))
 

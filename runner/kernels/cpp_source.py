@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from runner.kernels.kernel import Traits, item_bytes
@@ -18,58 +19,74 @@ class _Nest:
     touched: dict[tuple[bool, str], int | None] = field(default_factory=dict)  # by (is a write, pointer): items
     computes: bool = False
 
+    def moved(self, types: Mapping[str, str], *, writes: bool) -> list[int]:
+        """In bytes, by pointer."""
+        own = ((name, items) for (is_write, name), items in self.touched.items() if is_write == writes)
+        return [(items or 0) * item_bytes(types.get(name, "")) for name, items in own]
+
+
+@dataclass
+class _Walk:
+    """What the lines so far have shown."""
+
+    nests: list[_Nest] = field(default_factory=list)
+    loops: list[tuple[int, str, int | None]] = field(default_factory=list)  # open ones: indent, variable, extent
+    sizes: list[tuple[str, int]] = field(default_factory=list)
+    writes: list[bool] = field(default_factory=list)  # for each access, whether it is one
+    width: int = 1
+
+    def take(self, line: str) -> str:
+        """Returns the line, indented by its loops alone."""
+        indent = len(line) - len(line.lstrip())
+        self.loops = [loop for loop in self.loops if loop[0] < indent]
+        cleaned = "    " * len(self.loops) + line.strip()
+        if loop := _LOOP.search(line):
+            self._open(loop, indent)
+        elif self.loops:
+            accesses = _ACCESS.findall(line)
+            self.nests[-1].computes |= not accesses and "=" in line
+            for is_store, pointer, subscript, is_assigned, offset in accesses:
+                self._access(pointer, subscript or offset, is_write=bool(is_store or is_assigned))
+        return cleaned
+
+    def _open(self, loop: re.Match[str], indent: int) -> None:
+        if not self.loops and (loop[2] == "0" or not self.nests):  # a tail loop continues the nest before it
+            self.nests.append(_Nest())
+        extent = int(loop[3]) if loop[3].isdigit() and len(loop[3]) < 18 else None
+        self.loops.append((indent, loop[1], extent))
+        self.width = max(self.width, int((loop[4] or "1")[:6]))
+        self.sizes += [(loop[1], extent)] if extent else []
+
+    def _access(self, pointer: str, index: str, *, is_write: bool) -> None:
+        self.writes.append(is_write)
+        extents = [extent for _, variable, extent in self.loops if variable in re.findall(r"\w+", index)]
+        items = None if None in extents else math.prod(extent or 1 for extent in extents)
+        seen = self.nests[-1].touched.get((is_write, pointer), 0)
+        self.nests[-1].touched[is_write, pointer] = None if items is None or seen is None else max(items, seen)
+
+
+def _lines(text: str) -> list[str]:
+    lines = (_CAST.sub(r"\1", line.rstrip()) for line in text.split("\n") if line.strip())
+    return [re.sub(r"\b(\d+)LL?\b", r"\1", line) for line in lines if not _BOILERPLATE.match(line.strip())]
+
 
 def read(text: str) -> tuple[str, Traits]:
-    lines = [_CAST.sub(r"\1", line.rstrip()) for line in text.split("\n")]
-    lines = [
-        re.sub(r"\b(\d+)LL?\b", r"\1", line) for line in lines if line.strip() and not _BOILERPLATE.match(line.strip())
-    ]
     types = {name: dtype for dtype, name in _POINTER.findall(text)}
     types |= {alias: types.get(name, "") for alias, name in re.findall(r"auto (out_ptr\d+) = (\w+);", text)}
-    nests: list[_Nest] = []
-    loops: list[tuple[int, str, int | None]] = []  # open ones: indent, variable, extent
-    cleaned, width, sizes, loads, stores = [], 1, [], 0, 0
-    for line in lines:
-        indent = len(line) - len(line.lstrip())
-        loops = [loop for loop in loops if loop[0] < indent]
-        cleaned.append("    " * len(loops) + line.strip())
-        if loop := _LOOP.search(line):
-            if not loops and (loop[2] == "0" or not nests):  # a tail loop continues the nest before it
-                nests.append(_Nest())
-            extent = int(loop[3]) if loop[3].isdigit() and len(loop[3]) < 18 else None
-            loops.append((indent, loop[1], extent))
-            width = max(width, int((loop[4] or "1")[:6]))
-            sizes += [(loop[1], extent)] if extent else []
-        elif loops:
-            accesses = _ACCESS.findall(line)
-            nests[-1].computes |= not accesses and "=" in line
-            for is_store, pointer, subscript, is_assigned, offset in accesses:
-                is_write, index = bool(is_store or is_assigned), set(re.findall(r"\w+", subscript or offset))
-                stores, loads = stores + is_write, loads + (not is_write)
-                extents = [extent for _, variable, extent in loops if variable in index]
-                items = None if None in extents else math.prod(extent or 1 for extent in extents)
-                seen = nests[-1].touched.get((is_write, pointer), 0)
-                nests[-1].touched[is_write, pointer] = None if items is None or seen is None else max(items, seen)
-
-    def moved(nest: _Nest, writes: bool) -> list[int]:
-        return [
-            (n or 0) * item_bytes(types.get(name, ""))
-            for (is_write, name), n in nest.touched.items()
-            if is_write == writes
-        ]
-
+    cleaned, nests = "\n".join(map((walk := _Walk()).take, _lines(text))), walk.nests
+    reads, writes = ([n for nest in nests for n in nest.moved(types, writes=writes)] for writes in (False, True))
     is_known = bool(nests) and all(None not in nest.touched.values() for nest in nests)
-    traits = Traits(
-        loads=loads,
-        stores=stores,
+    copies = (nest for nest in nests if not nest.computes and len(nest.touched) == 2)
+    return cleaned, Traits(
+        loads=walk.writes.count(False),
+        stores=walk.writes.count(True),
         dtypes=frozenset(filter(None, types.values())),
-        sizes=tuple(dict.fromkeys(sizes)),
-        read_bytes=sum(sum(moved(nest, False)) for nest in nests) if is_known else None,
-        written_bytes=sum(sum(moved(nest, True)) for nest in nests) if is_known else None,
-        vector_width=width,
+        sizes=tuple(dict.fromkeys(walk.sizes)),
+        read_bytes=sum(reads) if is_known else None,
+        written_bytes=sum(writes) if is_known else None,
+        vector_width=walk.width,
         loop_nests=len(nests),
-        copies=tuple(sum(moved(nest, True)) for nest in nests if not nest.computes and len(nest.touched) == 2),
-        largest_write=max((size for nest in nests for size in moved(nest, True)), default=0),
+        copies=tuple(sum(nest.moved(types, writes=True)) for nest in copies),
+        largest_write=max(writes, default=0),
         parallel="omp parallel" in text,
     )
-    return "\n".join(cleaned), traits

@@ -28,6 +28,20 @@ def split_functions(text: str) -> list[tuple[str, str]]:
     return found
 
 
+def _header(heuristic: re.Match[str] | None, meta: str, types: Sequence[str]) -> list[str]:
+    """What matters of the decorator, as comments."""
+    pointers = [dtype[1:] for dtype in types if dtype.startswith("*")]
+    settings = [f"{name}={value}" for name, value in _SETTINGS.findall(meta)]
+    header = [f"# {heuristic[1]}: {', '.join(settings)}"] if heuristic else []
+    if pointers:  # an aligned pointer allows vector loads
+        aligned = {int(at) for at in re.findall(r"\((\d+),\): \[\['tt.divisibility'", meta)}
+        loose = [str(at) for at, dtype in enumerate(types) if aligned and dtype.startswith("*") and at not in aligned]
+        header.append(f"# types: {', '.join(pointers)}" + (f"; unaligned: {', '.join(loose)}" if loose else ""))
+    if (constants := re.search(r"'constants': (\{[^}]+\})", meta)) and "custom_kernel" in meta:
+        header.append(f"# constants: {constants[1]}")
+    return header
+
+
 def read(text: str, buffer_items: Sequence[int | None]) -> tuple[str, Traits]:
     """The cleaned source, and what it does. `buffer_items` are the sizes of a launch's arguments, where known."""
     functions = list(_FUNCTION.finditer(text))
@@ -39,14 +53,6 @@ def read(text: str, buffer_items: Sequence[int | None]) -> tuple[str, Traits]:
     signature = re.search(r"'signature': \{([^}]*)\}", meta)
     types = re.findall(r": '(\*?\w+)'", signature[1]) if signature else []
     pointers = [dtype[1:] for dtype in types if dtype.startswith("*")]
-    settings = [f"{name}={value}" for name, value in _SETTINGS.findall(meta)]
-    header = [f"# {heuristic[1]}: {', '.join(settings)}"] if heuristic else []
-    if pointers:  # an aligned pointer allows vector loads
-        aligned = {int(at) for at in re.findall(r"\((\d+),\): \[\['tt.divisibility'", meta)}
-        loose = [str(at) for at, dtype in enumerate(types) if aligned and dtype.startswith("*") and at not in aligned]
-        header.append(f"# types: {', '.join(pointers)}" + (f"; unaligned: {', '.join(loose)}" if loose else ""))
-    if (constants := re.search(r"'constants': (\{[^}]+\})", meta)) and "custom_kernel" in meta:
-        header.append(f"# constants: {constants[1]}")
     body = "\n".join(function[0] for function in functions).replace(f"def {main[1]}(", "def kernel(")
     lines = [
         line.rstrip()
@@ -71,7 +77,7 @@ def read(text: str, buffer_items: Sequence[int | None]) -> tuple[str, Traits]:
         read_bytes=moved[0],
         written_bytes=moved[1],
     )
-    return "\n".join([*header, *lines]), traits
+    return "\n".join([*_header(heuristic, meta, types), *lines]), traits
 
 
 def _bytes_moved(

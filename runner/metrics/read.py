@@ -146,7 +146,7 @@ class _Reader:
             return False
         return True
 
-    def _add_row(self, line: str, row: tables.Row) -> None:
+    def _add_row(self, line: str, row: tables.PrintedRow) -> None:
         name = " ".join([self._group, *[prefix + line[span].removesuffix(".0") for prefix, span in row.name]]).strip()
         for column, span, meaning in row.cells:
             self.found.add(f"{name} / {column}" if name else column, self._section, line[span], meaning)

@@ -26,7 +26,7 @@ _AMBIGUOUS = re.compile(r"[1-9]\d{0,2},\d{3}")
 Comma = Literal["decimal", "open"]  # the second may as well separate thousands
 
 
-class Reading(NamedTuple):
+class PrintedNumber(NamedTuple):
     name: str
     value: float
     meaning: Meaning
@@ -60,8 +60,8 @@ class Readings:
     def __len__(self) -> int:
         return len(self.names)
 
-    def __iter__(self) -> Iterator[Reading]:
-        return map(Reading, self.names, self.values, self.meanings)
+    def __iter__(self) -> Iterator[PrintedNumber]:
+        return map(PrintedNumber, self.names, self.values, self.meanings)
 
     def add(self, name: str, section: str, written: str, meaning: Meaning) -> None:
         try:

@@ -58,7 +58,7 @@ _SPLITTERS += [(_delimited[4], _delimited[4]), (_narrow, _narrow)]
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class PrintedRow:
     name: tuple[tuple[str, slice], ...]  # a prefix such as "batch=", and the cell
     cells: tuple[tuple[str, slice, Meaning], ...]  # column, value
 
@@ -72,9 +72,9 @@ class Table:
         """`default` is what the title says that the numbers are; `every_column`, that no column is a parameter."""
         self._columns, self._split, self._every_column = columns, split, every_column
         self._default = units.of_label(columns[0]) if re.search(r"\(time in \w+\)", columns[0]) else default
-        self._rows: dict[str, Row | None] = {}
+        self._rows: dict[str, PrintedRow | None] = {}
 
-    def row(self, masked: str) -> Row | None:
+    def row(self, masked: str) -> PrintedRow | None:
         if masked not in self._rows:
             if len(self._rows) > 20_000:
                 self._rows.clear()
@@ -107,7 +107,7 @@ class Table:
             return self._default
         return units.of_label(label) if label and words in _STATISTICS else None
 
-    def _study(self, masked: str) -> Row | None:
+    def _study(self, masked: str) -> PrintedRow | None:
         spans = self._split(masked)
         if len(spans) != len(self._columns):
             return None
@@ -130,7 +130,7 @@ class Table:
                 name.append((f"{column}=" if number and column else "", span))
         if self._split in (_narrow, *_delimited[3:]) and re.search(r"[:=] |=0", masked):  # a labelled line
             return None
-        return Row(tuple(name), tuple(cells)) if cells else None
+        return PrintedRow(tuple(name), tuple(cells)) if cells else None
 
 
 def _names_a_row(column: str, *, is_number: bool) -> bool:

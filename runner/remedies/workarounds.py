@@ -27,7 +27,7 @@ _MOST_PAIRS, _FAMILY = 8, 4
 
 
 @dataclass(frozen=True)
-class Tried:
+class Trial:
     """One setting's fate."""
 
     line: str
@@ -44,7 +44,7 @@ class Target:
 
 
 class WorkaroundSearch:
-    def __init__(self, runs: Runs, target: Target, note: Callable[[Tried], None]) -> None:
+    def __init__(self, runs: Runs, target: Target, note: Callable[[Trial], None]) -> None:
         self._runs, self._target, self._note = runs, target, note
         self._plan = replace(target.plan.only(target.subject.key), family=_FAMILY, purpose="main")
         self._side, self._graphs = target.subject.side, len(target.subject.first.capture.modules)
@@ -76,7 +76,7 @@ class WorkaroundSearch:
             for group, run in zip(batch, self._runs.screen(requests), strict=True):
                 if run and fingerprint(run.capture, self._graphs) == usual:
                     for candidate in group:
-                        self._note(Tried(candidate.setting.line))
+                        self._note(Trial(candidate.setting.line))
                 elif group[1:]:
                     halves += [group[: len(group) // 2], group[len(group) // 2 :]]
                 elif run and run.capture.modules:  # one that turns the compiler off is no advice
@@ -89,7 +89,7 @@ class WorkaroundSearch:
         self._runs.tell(Stage(Message("trying_settings", lines=[one.setting.line for one in batch])))
         firsts = self._runs.screen([RunRequest(self._with(candidate), "seeded") for candidate in batch])
         for candidate, first in zip(batch, firsts, strict=True):
-            tried = Tried(candidate.setting.line)
+            tried = Trial(candidate.setting.line)
             with suppress(RunFailed):
                 if first and self._is_promising(self._with(candidate)):
                     tried = self._confirmed(
@@ -104,19 +104,19 @@ class WorkaroundSearch:
         least = max(_PROMISING, -math.log1p(-_LEAST_SHARE * (self._target.lost or 0)))
         return found is not None and statistics.median(self._target.costs) - found > least
 
-    def _confirmed(self, candidate: Candidate, subject: Subject) -> Tried:
+    def _confirmed(self, candidate: Candidate, subject: Subject) -> Trial:
         line, lost, key = candidate.setting.line, self._target.lost, subject.key
         series = settle(self._runs, Series((self._side, subject.side), self._plan), _MOST_PAIRS)
         self._runs.budget.check_stopped()
         ratio = series.metrics[key].cost_ratio
         if series.verdict != "faster" or (lost and 1 - ratio < _LEAST_SHARE * lost):
-            return Tried(line)
+            return Trial(line)
         results = same_results.check(self._runs, (self._target.subject, subject), [key], series.pairs)
         is_coarser = (
             results and results.outcome == "differ" and candidate.costs_precision and (results.error or 1) < _MOST_ERROR
         )
         if not (results and (results.outcome == "same" or is_coarser)):
-            return Tried(line, is_unchecked=True)
+            return Trial(line, is_unchecked=True)
         found = Workaround(
             setting=line,
             ratio=ratio,
@@ -125,4 +125,4 @@ class WorkaroundSearch:
             costs_precision=candidate.costs_precision,
             turns_off_a_check=candidate.turns_off_a_check,
         )
-        return Tried(line, found)
+        return Trial(line, found)

@@ -53,6 +53,21 @@ def placement_in(script: str) -> list[str]:
         return []
 
 
+def _mapped_cd(words: list[str], folder: str, cwd: str, files: set[str]) -> tuple[list[str], str]:
+    """The command's words, and where it leads."""
+    folders = {path[:at] for path in files for at, char in enumerate(path) if char == "/"}
+    target = posixpath.normpath(posixpath.join(cwd, folder))
+    if target == "." or target in folders or target.startswith("/tmp"):
+        return words, target
+    target = _known_suffix(folder, folders) or "."
+    return [] if target == cwd else ["cd", shlex.quote(posixpath.relpath(target, cwd))], target
+
+
+def _mapped_words(words: list[str], files: set[str], cwd: str, exists: Callable[[str], bool]) -> list[str]:
+    pairs = zip(["", *words], words, strict=False)
+    return [word if _is_input(before, word, exists) else _mapped_word(word, files, cwd) for before, word in pairs]
+
+
 def localise(
     repro: Repro,
     paths: Collection[str],
@@ -66,7 +81,6 @@ def localise(
     except shell.Unclosed:
         return repro, []
     files = {*paths, *repro.files}
-    folders = {path[:at] for path in files for at, char in enumerate(path) if char == "/"}
     made = {word for command in commands if command.program == "mkdir" for word in command.argv}
     is_plain = shell.is_plain(commands)
     launches = [command for command in commands if is_plain and command.program.startswith("python")]
@@ -74,16 +88,9 @@ def localise(
     for command in commands:
         words = list(command.raw) if keeps_placement else _without_placement(command)
         if command.program == "cd" and len(command.argv) == 2 and command.argv[1] not in made:
-            target = posixpath.normpath(posixpath.join(cwd, command.argv[1]))
-            if target != "." and target not in folders and not target.startswith("/tmp"):
-                target = _known_suffix(command.argv[1], folders) or "."
-                words = [] if target == cwd else ["cd", shlex.quote(posixpath.relpath(target, cwd))]
-            cwd = target
+            words, cwd = _mapped_cd(words, command.argv[1], cwd, files)
         else:
-            words = [
-                word if _is_input(before, word, exists) else _mapped_word(word, files, cwd)
-                for before, word in zip(["", *words], words, strict=False)
-            ]
+            words = _mapped_words(words, files, cwd, exists)
         if words != list(command.raw):
             changed.append(" ".join(word for word in command.raw if word not in words or word == "cd"))
         if len(launches) > 1 and command in launches:  # so that like-named results of two programs stay apart

@@ -5,7 +5,7 @@ import pytest
 
 from bot.watch import folders
 from bot.watch.benchmark import Benchmark, WatchedVariant
-from bot.watch.watch_list import Entry
+from bot.watch.watch_list import ListEntry
 from runner.formats.job import Repro
 from runner.formats.problem import Problem
 from tests.support.projects import BENCH, History, lib, perfbot
@@ -58,7 +58,7 @@ def test_a_list_moves_to_another_repository_as_files_and_then_needs_docker(histo
     assert [one["repo"] for one in watch("list", cwd=tmp_path)["benchmarks"]] == [str(other.path)]
 
 
-ENTRY = Entry(
+ENTRY = ListEntry(
     "issue-5",
     Benchmark(
         repro=Repro(
@@ -80,7 +80,7 @@ def test_an_export_reads_back_whole_however_an_editor_saved_it(encoding):
     folders.write([ENTRY], Path("list"))
     path = Path("list/issue-5/benchmark.toml")
     path.write_text(path.read_text(), encoding, newline="\r\n")
-    assert folders.read(Path("list"), "owner") == [Entry(ENTRY.name, ENTRY.benchmark, "maintainer, owner", 5)]
+    assert folders.read(Path("list"), "owner") == [ListEntry(ENTRY.name, ENTRY.benchmark, "maintainer, owner", 5)]
 
 
 @pytest.mark.parametrize(

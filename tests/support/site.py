@@ -14,10 +14,10 @@ from bot.service.answers import Answers
 from bot.service.app import create_app
 from bot.service.fleet import Fleet, Runner
 from bot.service.request import request_in
-from bot.service.ticket_store import Plan, TicketStore
+from bot.service.ticket_store import JobPlan, TicketStore
 from bot.settings import Settings
 from bot.watch.benchmark import Benchmark
-from bot.watch.watch_list import Entry, WatchList
+from bot.watch.watch_list import ListEntry, WatchList
 from runner.formats.job import Revision, Span
 from tests.support.github import REPO, SECRET, TOKEN
 
@@ -50,7 +50,7 @@ class Site:
         self.store.update(self.count, verb="repro")
         ticket = self.store.ticket(self.count)
         self.store.move(
-            ticket, "queued", plans=[Plan(job or self.job, f"the suite `s{n}`") for n in range(len(reports))]
+            ticket, "queued", plans=[JobPlan(job or self.job, f"the suite `s{n}`") for n in range(len(reports))]
         )
         for row, found in zip(rows := self.store.jobs_of(ticket.id), reports, strict=True):
             if found:
@@ -68,7 +68,7 @@ class Site:
 
     def watch(self, name, values=(10, 10.1, 9.9), slowed=None, paused=None, recovered=None):
         """With `slowed`, its largest value is a confirmed regression that has this report."""
-        WatchList(self.store, REPO).put([Entry(name, Benchmark(repro=self.job.repro), "maintainer")], REPO)
+        WatchList(self.store, REPO).put([ListEntry(name, Benchmark(repro=self.job.repro), "maintainer")], REPO)
         is_it = tables.benchmarks.c.name == name
         self.store.change(
             tables.benchmarks.update().where(is_it).values(paused=paused, state={"measured": len(values)})

@@ -126,7 +126,7 @@ class _Round:
         }
 
 
-class _Watch:
+class _RoundWatch:
     def __init__(self, starts: list[list[list[Any]]]) -> None:
         """`starts` has the script's own lines that lead to the first clock read of each region."""
         self._starts = starts
@@ -196,13 +196,13 @@ class _Watch:
 
 
 def install(starts: list[list[list[Any]]]) -> None:
-    watch = _Watch(starts)
+    watch = _RoundWatch(starts)
     random.seed(0)
     hooks.after_import("numpy.random", "results", lambda numpy: numpy.seed(0))
     hooks.after_import("torch", "results", lambda torch: torch.manual_seed(0))
     hooks.after_import("triton.runtime.jit", "results", lambda jit: hooks.wrap(jit.JITFunction, "run", watch.on_launch))
     sys.stdout.write = functools.partial(watch.on_write, sys.stdout.write)  # type: ignore[method-assign]
-    hooks.hide_from_dynamo(_Round.on_event, _Watch.on_write)
+    hooks.hide_from_dynamo(_Round.on_event, _RoundWatch.on_write)
     clock.install()
     clock.on_read.append(watch.on_read)
     hooks.at_end("results", watch.end_round)

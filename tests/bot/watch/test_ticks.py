@@ -9,7 +9,7 @@ from benchmarks.watching import REPO, Machine, Planted, tick, watch
 from bot.database import Database
 from bot.tables import benchmarks, news, points, steps
 from bot.watch.change_points import change_in
-from bot.watch.relevance import Candidate, choose
+from bot.watch.relevance import WatchedUse, choose
 from bot.watch.ticks import Ticks
 from bot.watch.watch_list import WatchList
 from runner.compare.statistics import Rule, judge
@@ -92,11 +92,11 @@ def test_a_hint_is_a_last_level_that_differs_from_the_first(costs, size):
 
 def test_a_pull_request_runs_the_most_relevant_benchmarks_that_fit():
     candidates = [
-        Candidate("imports", {"ops.py": ["other"]}, 10),
-        Candidate("calls", {"ops.py": ["add"]}, 10),
-        Candidate("too long", {"ops.py": ["add"]}, 1000),
-        Candidate("new", None, None),
-        Candidate("elsewhere", {"io.py": ["add"]}, 1),
+        WatchedUse("imports", {"ops.py": ["other"]}, 10),
+        WatchedUse("calls", {"ops.py": ["add"]}, 10),
+        WatchedUse("too long", {"ops.py": ["add"]}, 1000),
+        WatchedUse("new", None, None),
+        WatchedUse("elsewhere", {"io.py": ["add"]}, 1),
     ]
     choice = choose(candidates, {"ops.py": {"add"}, "README.md": set()}, 210)
     assert choice.budgets_s == {"calls": 70, "new": 140}
