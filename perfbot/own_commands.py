@@ -117,7 +117,8 @@ def compare(revisions: Sequence[str], words: Sequence[str], suite: str | None, t
         found = _suite(resolver, span.after.commit, suite)
         own = replace(typed, metric=typed.metric or found.metric).own([found.command], resolver, span)
         own = replace(own, repro=own.repro.model_copy(update={"requirements": found.requirements}))
-        return own.between(resolver, span, searches=searches).model_copy(update={"timeout_s": found.timeout_s})
+        timeout_s = None if "timeout_s" in typed.settings.model_fields_set else found.timeout_s
+        return own.between(resolver, span, searches=searches).model_copy(update={"timeout_s": timeout_s})
 
     if revisions[1:]:
         return typed.show(lambda: job_for(resolver, resolver.span(*revisions)))

@@ -6,7 +6,6 @@ from bot.replies import safety
 from bot.replies.claims import standing_of
 from bot.replies.many import counts_of
 from bot.replies.place import Place, is_hosted
-from runner.compare import thresholds
 from runner.formats.report import Metric, Report
 from runner.formats.units import dimension
 from templates import say
@@ -25,7 +24,7 @@ def _of_variants(report: Report) -> str:
 
 
 def _warnings(report: Report) -> list[str]:
-    peaks = [m for m in report.metrics[1:] if m.name == "peak memory" and m.verdict == "slower" and _is_much_memory(m)]
+    peaks = [m for m in report.metrics[not report.suite :] if m.verdict == "slower" and m.is_much_more_memory][:1]
     return [say("headline_differ")] * report.results_differ + [say("headline_more_memory", peak=peak) for peak in peaks]
 
 
@@ -51,10 +50,6 @@ def headline_of(report: Report, place: Place) -> str:
     if is_open and claim_fails and not report.host_bound:
         return say("headline_far_below_the_claim", lead=report.metrics[0])
     return " ".join([*_warnings(report), _of_revisions(report, place)]).strip()
-
-
-def _is_much_memory(peak: Metric) -> bool:
-    return peak.ratio > thresholds.MORE_MEMORY and peak.after - peak.before > thresholds.MORE_MEMORY_MIB
 
 
 def _culprits_explain_most(report: Report) -> bool:

@@ -11,7 +11,7 @@ _MOST_NAMED = 5
 
 def counts_of(report: Report) -> dict[str, int]:
     assert report.suite
-    counts = Counter(metric.verdict for metric in report.metrics if metric.role == "decides")
+    counts = Counter(m.verdict for m in report.metrics if m.role == "decides" and not m.is_much_more_memory)
     moved = {"slower": counts["slower"], "faster": counts["faster"]}
     return {**moved, "unmoved": report.suite.total - sum(moved.values())}
 
@@ -29,6 +29,7 @@ def other_benchmarks(report: Report) -> Iterator[tuple[str, str]]:
         return
     newly_broken = {name: error for name, error in suite.broken_after.items() if name not in suite.broken_before}
     lists = {"broken": newly_broken, "broken_before": suite.broken_before, "new": suite.new, "gone": suite.gone}
+    lists |= {"unjudged": suite.unjudged}
     for kind, found in lists.items():
         if names := list(found):
             error = found[names[0]] if isinstance(found, dict) else None
@@ -49,6 +50,4 @@ def about_sizes(report: Report) -> Iterator[str]:
             "stays": all(moved[first:]),
         }
         yield say("gap_opens", report=report, values=[v for v, has in zip(values, moved, strict=True) if has], **facts)
-    yield from (
-        say("size_failed", name=report.sweep, size=size) for size in report.sizes if size.failure and report.metrics
-    )
+    yield from (say("size_failed", name=report.sweep, size=size) for size in report.sizes if size.failure)

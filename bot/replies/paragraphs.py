@@ -46,7 +46,9 @@ def _won_back(report: Report, fixes: Slowdown) -> str:
 def _about_results(report: Report) -> Iterator[Paragraph]:
     """Two variants often compute different things, so that nothing matched is no news."""
     if report.results and not (report.compares_variants and report.results.outcome == "unknown"):
-        yield Paragraph(report.results.summary, say("label_results"))
+        names = [metric.name for metric in report.metrics[:1] if report.suite]
+        text = say("why_these", names=names, summary=report.results.summary) if names else report.results.summary
+        yield Paragraph(text, say("label_results"))
 
 
 def _workarounds(report: Report) -> Iterator[Paragraph]:
@@ -57,7 +59,8 @@ def _workarounds(report: Report) -> Iterator[Paragraph]:
 
 
 def _verdict(report: Report) -> Iterator[Paragraph]:
-    yield from (Paragraph(text) for text in (report.failure and report.failure.message, report.reason) if text)
+    failure = None if report.sizes else report.failure  # each size tells its own
+    yield from (Paragraph(text) for text in (failure and failure.message, report.reason) if text)
     if report.fixes and report.metrics:
         yield Paragraph(_won_back(report, report.fixes), say("label_fixes"))
     yield from map(Paragraph, about_sizes(report))

@@ -92,7 +92,7 @@ class Comparison:
         main, plan = self.series[0], self.plan
         if key == PEAK_MEMORY:  # a fork shares its parent's memory
             is_shared = main.way != "fresh" and not self.on_gpu and self.first[0].way == self.first[1].way
-            return first if is_shared else main.metrics
+            return first if is_shared or self.suite else main.metrics
         if plan.roles[key] == "decides" or (plan.mode, key) == ("cold", COMPILE_TIME):
             return main.metrics
         if is_about_compiling(plan.metrics[key]) and plan.mode != "cold":

@@ -98,7 +98,8 @@ def about_other_numbers(main: Series, lead: str, metrics: dict[str, Metric]) -> 
     if other := next((o for o in others if o.verdict == "slower" and o.cost_ratio > 1 + plan.rule.band), None):
         yield objections.AnotherIsSlower(metrics[lead].name, other)
     for key in plan.deciding:
-        if place := _slower_repeat([run.values[key] for pair in main.pairs for run in pair], main):
+        pairs = (pair for pair in main.pairs if all(key in run.values for run in pair))  # a suite drops settled ones
+        if place := _slower_repeat([run.values[key] for pair in pairs for run in pair], main):
             yield objections.RepeatIsSlower(plan.metrics[key].name, place)
             return
 

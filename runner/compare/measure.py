@@ -9,7 +9,7 @@ from runner.compare import thresholds
 from runner.compare.comparison import Comparison
 from runner.compare.device_share import DeviceWork
 from runner.compare.glance import at_a_glance
-from runner.compare.plan import Asked, MissingMetric, Plan, plan_for
+from runner.compare.plan import Asked, MissingMetric, Plan, is_built_in, plan_for
 from runner.compare.recorded import Subject
 from runner.compare.series import Pair, Series, settle
 from runner.compare.shortcuts import settle_further, settle_quickly, shortcuts_for
@@ -17,7 +17,7 @@ from runner.compare.suite import compare_suite
 from runner.formats.events import Stage
 from runner.formats.message import Message
 from runner.formats.problem import SideName, Stopped
-from runner.formats.report import Metric, Role
+from runner.formats.report import Role
 from runner.formats.units import in_us
 from runner.metrics.roles import is_about_compiling
 from runner.metrics.values import BUILT_IN, COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCESS_TIME
@@ -45,8 +45,9 @@ def compare(runs: Runs, sides: tuple[Side, Side], asked: Asked) -> Comparison:
     first = _first_runs(runs, sides, side_by_side=asked.is_for_a_search and not asked.about_compile_time)
     try:
         asked = replace(asked, about_compile_time=False, metric=None, better=None) if sides[0].picks else asked
-        if all(run.capture.suite.times_s for run in first):
-            return compare_suite(runs, sides, first, asked)
+        if all(run.capture.suite.times_s for run in first) and not is_built_in(asked.metric):
+            found = compare_suite(runs, sides, first, asked)
+            return found if asked.metric else _with_memory(runs, found, decides=asked.memory_decides)
         plan = plan_for(first, asked)
         found = Comparison(first, (Series(sides, _for_one_process(plan) if sides[0].picks else plan),))
         return (at_a_glance(runs, found) if asked.is_for_a_search else None) or _measured(runs, found, asked)
@@ -109,25 +110,23 @@ def _measured(runs: Runs, found: Comparison, asked: Asked) -> Comparison:
     for key in plan.guarded:  # the runs so far only suggest it, so it takes fresh ones to let a mean decide
         if plan.metrics[key].mean_of in plan.deciding and key in found.metrics:
             found = _with_aside(runs, found, replace(plan.only(key), purpose="alarm"))
-    return found if asked.metric or found.compares_variants else _with_memory(runs, found, decides=asked.memory_decides)
+    return found if asked.metric else _with_memory(runs, found, decides=asked.memory_decides)
 
 
 def _with_memory(runs: Runs, found: Comparison, *, decides: bool) -> Comparison:
     """A peak that seems to have risen gets pairs of fresh processes, since a fork shares its parent's memory."""
 
-    def has_risen(peak: Metric | None) -> bool:
-        return bool(
-            peak and peak.ratio > thresholds.MORE_MEMORY and peak.after - peak.before > thresholds.MORE_MEMORY_MIB
-        )
-
-    if PEAK_MEMORY in found.deciding or not has_risen(found.metrics.get(PEAK_MEMORY)):
+    peak = found.metrics.get(PEAK_MEMORY)
+    if PEAK_MEMORY in found.deciding or found.compares_variants or not (peak and peak.is_much_more_memory):
         return found
     is_an_alarm = decides and found.verdict_before_objections != "slower"
     plan = replace(found.plan.only(PEAK_MEMORY), mode="timed", family=1, purpose="alarm" if is_an_alarm else "info")
     known = found.series[0].pairs if found.series[0].way == "fresh" and found.plan.mode == "timed" else ()
+    before, after = (replace(side, cases=()) for side in found.sides)  # all of a suite
     with suppress(RunFailed):
-        series = settle(runs, Series(found.sides, plan, pairs=known), thresholds.MOST_PAIRS_ASIDE)
-        is_large = has_risen(series.metrics.get(PEAK_MEMORY))
+        series = Series((before, after), plan, pairs=(found.first,) if found.suite else known)
+        series = settle(runs, series, thresholds.MOST_PAIRS_ASIDE)
+        is_large = (peak := series.metrics.get(PEAK_MEMORY)) and peak.is_much_more_memory
         return found.with_series(series if is_large else replace(series, plan=replace(plan, purpose="info")))
     return found
 
@@ -159,7 +158,7 @@ def _with_aside(runs: Runs, found: Comparison, plan: Plan) -> Comparison:
 def subjects_of(found: Comparison, key: str) -> tuple[Subject, Subject]:
     """They are recorded in the way that they were timed, or are about to be."""
     series = found.deciding.get(key, found.series[0])
-    if found.sides[0].cases:  # the benchmark runs alone, so the clock reads of the whole suite tell nothing of it
+    if series.sides[0].cases:  # the benchmark runs alone, so the clock reads of the whole suite tell nothing of it
         unit, firsts = series.plan.metrics[key].unit, (run.model_copy(update={"recordings": ()}) for run in found.first)
         before, after = (
             Subject(replace(s, cases=(key,)), f, key, unit) for s, f in zip(found.sides, firsts, strict=True)
@@ -168,7 +167,7 @@ def subjects_of(found: Comparison, key: str) -> tuple[Subject, Subject]:
     plan, shortcuts = series.plan, series.shortcuts if series.pairs else shortcuts_for(found.first, series.plan)
     before, after = (
         Subject(side, first, key, plan.metrics[key].unit, series.tuning, shortcut, is_cold=plan.mode == "cold")
-        for side, first, shortcut in zip(found.sides, found.first, shortcuts or (None, None), strict=True)
+        for side, first, shortcut in zip(series.sides, found.first, shortcuts or (None, None), strict=True)
     )
     return before, after
 

@@ -18,6 +18,7 @@ from runner.runs.request import Mode
 from runner.runs.run import Run
 
 _MOST_BARE_NUMBERS = 100
+_ALIASES = {"compile time": COMPILE_TIME, "device time": DEVICE_TIME, "gpu time": DEVICE_TIME, "memory": PEAK_MEMORY}
 
 Purpose = Literal[
     "main",  # the series that the verdict comes from
@@ -93,12 +94,15 @@ def _with_deciding(roles: dict[str, Role], deciding: list[str]) -> dict[str, Rol
     return {key: "decides" if key in deciding else "info" if role == "decides" else role for key, role in roles.items()}
 
 
+def is_built_in(wanted: str | None) -> bool:
+    return plain(wanted or "") in (*_ALIASES, "peak memory", "process time")
+
+
 def asked_for(wanted: str, metrics: dict[str, Value]) -> list[str]:
-    aliases = {"compile time": COMPILE_TIME, "device time": DEVICE_TIME, "gpu time": DEVICE_TIME, "memory": PEAK_MEMORY}
     words, names = plain(wanted), {key: plain(value.name) for key, value in metrics.items()}
     exact = [key for key in metrics if names[key] == words]
     partial = [key for key in metrics if key not in BUILT_IN and f" {words} " in f" {names[key]} "]
-    if found := exact or partial or [key for key in metrics if key == aliases.get(words)]:
+    if found := exact or partial or [key for key in metrics if key == _ALIASES.get(words)]:
         return found
     known = [value.name for value in metrics.values()]
     raise Problem("no_such_metric", wanted=wanted, known=difflib.get_close_matches(wanted, known, n=6, cutoff=0))

@@ -14,18 +14,19 @@ from runner.formats.events import Stage
 from runner.formats.message import Message
 from runner.formats.problem import Problem
 from runner.formats.report import Suite
-from runner.metrics.values import BUILT_IN
+from runner.metrics.values import BUILT_IN, PEAK_MEMORY
 from runner.runs.request import Side
 from runner.runs.runs import Runs
 
 _FEW = 8  # benchmarks, which are all tested, since they are too few to show the noise
 _STANDS_OUT, _RULED_OUT = 1.5, 2.6  # times the noise: to be run again, and beyond that to be sure of being so
-_MOST_TESTED, _MOST_PAIRS = 200, 10
+_MOST_PAIRS = 10
 
 
 def _plan(first: Pair, asked: Asked) -> Plan:
-    metrics = {key: value for key, value in first[0].values.items() if key in first[1].values and key not in BUILT_IN}
-    if not metrics:
+    metrics = {key: value for key, value in first[0].values.items() if key in first[1].values}
+    metrics = {key: value for key, value in metrics.items() if key not in BUILT_IN or key == PEAK_MEMORY}
+    if not metrics.keys() - {PEAK_MEMORY}:
         raise Problem("no_common_benchmark")
     return Plan(metrics, dict.fromkeys(metrics, "info"), "timed", asked.rule)
 
@@ -37,7 +38,7 @@ def _narrowed(series: Series, keys: Sequence[str]) -> Series:
 
 
 def _ratios(series: Series) -> dict[str, float]:
-    return {key: found[-1] for key in series.plan.metrics if (found := series.ratios(key))}
+    return {key: found[-1] for key in series.plan.metrics if key != PEAK_MEMORY and (found := series.ratios(key))}
 
 
 def noise_of(ratios: Mapping[str, float]) -> float:
@@ -48,7 +49,7 @@ def noise_of(ratios: Mapping[str, float]) -> float:
 
 def _screened(runs: Runs, blank: Series, first: Mapping[str, float], least: float) -> list[str]:
     """The largest mover is always among them, so that the verdict rests on a test."""
-    by_size = sorted(first, key=lambda key: -abs(first[key]))[:_MOST_TESTED]
+    by_size = sorted(first, key=lambda key: -abs(first[key]))
     if not (moved := [key for key in by_size if abs(first[key]) > least]):
         return by_size[:1]
     runs.tell(Stage(Message("screening_again", count=len(moved), total=len(first))))
@@ -72,16 +73,15 @@ def compare_suite(runs: Runs, sides: tuple[Side, Side], first: Pair, asked: Aske
     ratios = _ratios(replace(blank, pairs=(first,)))
     noise, band = noise_of(ratios), math.log1p(plan.rule.band)
     least = max(_STANDS_OUT * noise, band - _RULED_OUT * noise)
-    if asked.metric or len(ratios) < _FEW:
-        keys = asked_for(asked.metric, plan.metrics) if asked.metric else list(ratios)
-    else:
-        keys = _screened(runs, blank, ratios, least)
+    if asked.metric:
+        ratios = {key: ratios[key] for key in asked_for(asked.metric, {key: plan.metrics[key] for key in ratios})}
+    keys = list(ratios) if asked.metric or len(ratios) < _FEW else _screened(runs, blank, ratios, least)
     runs.tell(Stage(Message("testing_benchmarks", count=len(keys))))
     series = _tested(runs, blank, ratios, keys)
     series = replace(series, plan=replace(plan, roles=plan.roles | dict.fromkeys(keys, "decides"), family=len(keys)))
     moved = [key for key in keys if key in series.metrics and series.metrics[key].verdict in ("slower", "faster")]
     ends = (end for key in {*keys} - {*moved} if key in series.metrics for end in series.metrics[key].cost_interval)
-    is_screened = not asked.metric and len(keys) < len(ratios)
+    is_screened = len(keys) < len(ratios)
     bound = max([(least + _RULED_OUT * noise) * is_screened, *(abs(math.log(end)) for end in ends)])
     before, after = (run.capture.suite for run in first)
     suite = Suite(
@@ -89,6 +89,7 @@ def compare_suite(runs: Runs, sides: tuple[Side, Side], first: Pair, asked: Aske
         ruled_out=math.expm1(bound),
         new=tuple(key for key in after.times_s if key not in {**before.times_s, **before.broken}),
         gone=tuple(key for key in before.times_s if key not in {**after.times_s, **after.broken}),
+        unjudged=tuple(after.unjudged),
         broken_before=before.broken,
         broken_after=after.broken,
     )

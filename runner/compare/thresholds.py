@@ -8,7 +8,6 @@ TUNING_LUCK = math.log(1.2)
 COMPILE_ALARM = math.log(1.5)
 # A change of the whole process's time is told if it exceeds the printed change by this much, and by this many seconds.
 PROCESS_ALARM, PROCESS_ALARM_S = math.log(1.25), 0.1
-MORE_MEMORY, MORE_MEMORY_MIB = 1.1, 32  # a peak has risen only if it passes both
 # The main series pauses here when another metric may settle the job, and that metric's series ends soon after.
 FEW_PAIRS, MOST_PAIRS_ASIDE = 6, 8
 MOST_REPEATS_IN_A_ROW = 2  # of a disturbed pair

@@ -21,6 +21,7 @@ CauseKind = Literal["kernels", "autotune", "workload", "host", "compile", "unkno
 Way = Literal["fresh", "forked", "turns"]
 BuildKind = Literal["checkout", "overlay", "wheel", "transplant", "source", "installed"]
 
+_MORE_MEMORY, _MORE_MEMORY_MIB = 1.1, 32  # a peak has risen only if it passes both
 _is_commit = re.compile("[0-9a-f]{40,}").fullmatch
 
 
@@ -45,6 +46,11 @@ class Metric(Frozen):
     def cost_interval(self) -> tuple[float, float]:
         low, high = self.interval or (self.ratio, self.ratio)
         return (low, high) if self.better == "lower" else (1 / high, 1 / low)
+
+    @property
+    def is_much_more_memory(self) -> bool:
+        is_large = self.ratio > _MORE_MEMORY and self.after - self.before > _MORE_MEMORY_MIB
+        return self.name.partition(",")[0] == "peak memory" and is_large
 
     @property
     def swapped(self) -> "Metric":
@@ -100,6 +106,7 @@ class Suite(Frozen):
     gone: tuple[str, ...] = ()
     broken_before: dict[str, str] = Field(default_factory=dict)  # with the error
     broken_after: dict[str, str] = Field(default_factory=dict)
+    unjudged: tuple[str, ...] = ()  # they give no time
     reasons: tuple[Reason, ...] = ()
 
 

@@ -32,7 +32,7 @@ from runner.search.levels import Levels, Step, looks_bad, unexplained
 from runner.search.line import Line
 from runner.search.timing import TimingSignal, as_second_tuning, step_of
 
-_MOST_METRICS_SEARCHED = 3
+_MOST_METRICS_SEARCHED, _MOST_TOLD = 6, 10
 
 
 def left_unexplained(comparison: Comparison, culprits: Sequence[Confirmed]) -> dict[str, float]:
@@ -122,7 +122,7 @@ class Blame:
                 self._search_on(ends, keys[0], explanation())
             except Problem as problem:
                 self.log.add(OpenRange(ends.span.before, ends.span.after, problem.message))
-        for key, size in list(left().items())[:_MOST_METRICS_SEARCHED]:
+        for key, size in list(left().items())[:_MOST_TOLD]:
             metric = comparison.metrics[key]
             self.log.add(Message("left_unexplained", name=metric.name, ratio=math.exp(size), whole=metric.cost_ratio))
 

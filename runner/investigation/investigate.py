@@ -82,8 +82,14 @@ class Investigation:
     def _explain_other_cases(self) -> None:
         comparison = self._found.compared[self._found.headline].comparison if self._found.headline else None
         if comparison and comparison.suite and comparison.verdict in ("slower", "faster"):
-            for key in [key for key in comparison.sides[0].cases if key != comparison.lead][:_MOST_CASES_EXPLAINED]:
+            moved = [
+                key for key in comparison.sides[0].cases if comparison.metrics[key].verdict in ("slower", "faster")
+            ]
+            others = [key for key in moved if key != comparison.lead]
+            for key in others[:_MOST_CASES_EXPLAINED]:
                 self._log.add(ExplainedCase(key, self._blame.explain(comparison.of_a_case(key))))
+            if rest := others[_MOST_CASES_EXPLAINED:]:
+                self._log.add(Message("cases_unexplained", count=len(rest)))
 
     def _search(self, question: Search) -> None:
         self._log.add(EndsChosen(question.ends))

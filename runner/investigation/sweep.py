@@ -9,7 +9,7 @@ from runner.formats.problem import Problem
 from runner.formats.report import Report, Size
 from runner.repros.python import with_values
 
-_WORST_FIRST = ("slower", "failed", "inconclusive", "faster", "no_change", "measured")
+_WORST_FIRST = ("slower", "measured", "failed", "inconclusive", "faster", "no_change")
 
 
 def _with_value(job: Job, sweep: Sweep, value: str) -> Job:
@@ -29,6 +29,7 @@ def _with_value(job: Job, sweep: Sweep, value: str) -> Job:
 
 
 def _badness(report: Report) -> tuple[int, float]:
+    """A size that failed does not hide those that were measured alone."""
     size = abs(math.log(report.metrics[0].cost_ratio)) if report.metrics else 0
     return -_WORST_FIRST.index(report.verdict), size
 
@@ -37,11 +38,10 @@ def _size(value: str, report: Report, like: Report) -> Size:
     """Its sides are in the order of `like`, although two variants may change places from one size to another."""
     lead = report.metrics[0] if report.metrics else next(iter(report.measurements), None)
     labels = [[build.variant for build in one.builds] for one in (report, like)]
-    size = Size(
-        value=value, verdict=report.verdict, metric=lead, failure=report.failure.message if report.failure else None
-    )
     if not (report.metrics and labels[0] != labels[1] and labels[0] == labels[1][::-1]):
-        return size
+        return Size(
+            value=value, verdict=report.verdict, metric=lead, failure=report.failure.message if report.failure else None
+        )
     turned = report.metrics[0].swapped
     return Size(
         value=value, verdict=turned.verdict if report.verdict in ("slower", "faster") else report.verdict, metric=turned
@@ -50,48 +50,53 @@ def _size(value: str, report: Report, like: Report) -> Size:
 
 def _as_typed(job: Job, report: Report) -> dict[str, object]:
     """The commands with their blanks, which stand for all the values."""
-    commands = [variant.command for variant in job.variants or ()] or [None] * 2
-    builds = (b.model_copy(update={"command": c}) if c else b for b, c in zip(report.builds, commands, strict=False))
+    commands = {variant.label: variant.command for variant in job.variants or ()}
+    builds = (build.model_copy(update={"command": commands.get(build.variant or "")}) for build in report.builds)
     return {"repro": job.repro, "builds": tuple(builds)}
 
 
+def _rows(worst: Report, sizes: Sequence[Size], name: str, value: str) -> dict[str, object]:
+    """The worst size comes first, and also keeps its other metrics that moved. Each name gets its size."""
+    leads = [(size.metric, size.value) for size in sorted(sizes, key=lambda size: size.value != value) if size.metric]
+    rest = [(m, value) for m in worst.metrics[1:] if m.role == "decides" or m.is_much_more_memory]
+    named = [row.model_copy(update={"name": f"{row.name}, {name}={own}"}) for row, own in (*leads, *rest)]
+    culprits = (c.model_copy(update={"metric": c.metric and f"{c.metric}, {name}={value}"}) for c in worst.culprits)
+    alike = tuple(row for row in named if (row.verdict == "measured") == bool(worst.measurements))
+    return {"measurements" if worst.measurements else "metrics": alike, "culprits": tuple(culprits)}
+
+
+def _left_out(sweep: Sweep, worst: Report, values: Sequence[str]) -> dict[str, object]:
+    """Only a slowdown stands without the values that did not run."""
+    text = str(Message("sizes_not_run", name=sweep.name, values=values))
+    if worst.verdict in ("faster", "no_change"):
+        return {"verdict": "inconclusive", "reason": text, "cause": None, "account": None}
+    return {"notes": (text, *worst.notes)}
+
+
 def _joined(job: Job, sweep: Sweep, reports: Sequence[Report]) -> Report:
-    worst = max(reports, key=_badness)
-    value = sweep.values[reports.index(worst)]
-    sizes = [_size(one, report, worst) for one, report in zip(sweep.values, reports, strict=False)]
-    ordered = sorted(sizes, key=lambda size: size.value != value)
-    named = [
-        s.metric.model_copy(update={"name": f"{s.metric.name}, {sweep.name}={s.value}"}) for s in ordered if s.metric
-    ]
-    rest = [
-        m.model_copy(update={"name": f"{m.name}, {sweep.name}={value}"})
-        for m in worst.metrics[1:]
-        if m.role == "decides"
-    ]
-    rows = (
-        {"measurements": tuple(m for m in named if m.verdict == "measured")}
-        if worst.measurements
-        else {"metrics": (*(m for m in named if m.verdict != "measured"), *rest)}
-    )
+    by_value = dict(zip(sweep.values, reports, strict=False))
+    value = max(by_value, key=lambda one: _badness(by_value[one]))
+    worst, missing = by_value[value], sweep.values[len(reports) :]
+    sizes = [_size(one, report, worst) for one, report in by_value.items()]
     workarounds = (
         found.model_copy(update={"size": f"{sweep.name}={one}"})
-        for one, report in zip(sweep.values, reports, strict=False)
+        for one, report in by_value.items()
         for found in report.workarounds
     )
-    differing = (report.results for report in reports if report.results_differ)
-    return worst.model_copy(
+    joined = worst.model_copy(
         update={
-            **rows,
+            **_rows(worst, sizes, sweep.name, value),
             **_as_typed(job, worst),
             "sweep": sweep.name,
-            "sizes": tuple(sizes),
-            "results": next(differing, worst.results),
+            "sizes": (*sizes, *(Size(value=one, verdict="inconclusive") for one in missing)),
+            "results": next((report.results for report in reports if report.results_differ), worst.results),
             "workarounds": tuple(sorted(workarounds, key=lambda found: found.ratio)),
             "stopped": reports[-1].stopped,
             "notes": (str(Message("sweep_explained", name=sweep.name, value=value)),) * bool(worst.cause) + worst.notes,
             "runs": sum(report.runs for report in reports),
         }
     )
+    return joined.model_copy(update=_left_out(sweep, joined, missing)) if missing else joined
 
 
 def for_each_value(job: Job, answer: Callable[[Job], Report]) -> Report:

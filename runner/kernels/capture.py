@@ -113,6 +113,7 @@ class SuiteRun(Frozen):
 
     times_s: dict[str, float] = Field(default_factory=dict)
     broken: dict[str, str] = Field(default_factory=dict)  # with the error
+    unjudged: dict[str, str] = Field(default_factory=dict)  # those that give no time, with their unit
 
 
 class Capture(Frozen):

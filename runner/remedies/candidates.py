@@ -13,6 +13,11 @@ _NOT_ABOUT_SPEED = re.compile(
     r"|annotat|unique_|metadata|provenance|colou?r|offline|telemetry|warn|progress|visible|worker|benchmark_(?:harness|kernel)"
     r"|\.disable$|device_detection|aot_inductor|export|cpp_wrapper|fx_wrapper|torchdynamo_|^PB_|generate_intermediate|dry_?run"
 )
+# A variable that may set off an action, or that sets how much work there is.
+_NOT_A_SWITCH = re.compile(
+    r"(?i)push|upload|publish|deploy|overwrite|delete|remove|clean|clear|reset|download|install|update|write|send"
+    r"|(?<![a-z])(?:n|num|iters?|iterations|steps|epochs|repeats?|rounds|samples|size|count|limit|max|quick|smoke)(?![a-z])"
+)
 _CHECK = re.compile(r"(?i)check|assert|verif|valid|guard|safe|strict")
 _PRECISION = re.compile(r"(?i)tf32|precision|fast_math|unsafe_math|fp16|bf16|fp64|contract|denormal")
 _OPPOSITES = {"0": "1", "1": "0", "false": "true", "true": "false", "off": "on", "on": "off", "no": "yes", "yes": "no"}
@@ -74,7 +79,11 @@ def _of_a_config(switch: Switch, clues: Clues) -> Iterator[Candidate]:
 def _of_a_switch(switch: Switch, clues: Clues) -> Iterator[Candidate]:
     if switch.kind == "config":
         yield from _of_a_config(switch, clues)
-    elif switch.kind == "variable" and re.fullmatch(r"[A-Za-z_]\w*", switch.name):
+    elif (
+        switch.kind == "variable"
+        and re.fullmatch(r"[A-Za-z_]\w*", switch.name)
+        and not _NOT_A_SWITCH.search(switch.name)
+    ):
         now = str(switch.value or "").lower()
         for value in [_OPPOSITES[now]] if now in _OPPOSITES else ("1", "0"):
             yield Candidate(Setting("variable", switch.name, value, f"{switch.name}={value}"))

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +11,12 @@ from pydantic import Field, field_validator
 from runner.formats.stored import Frozen
 
 _RESULT = re.compile(
-    r"(?i)(?<![a-z])(?:loss|checksum|hash|digest|sum|results?|outputs?|accuracy|norm|logits|score|perplexity)(?![a-z])"
+    r"(?i)(?<![a-z])(?:loss|checksum|hash|digest|sum|results?|outputs?|accuracy|(?:grad_|(?<!_))norm"
+    r"|logits|score|perplexity)(?![a-z])"
 )
 _NO_RESULT = re.compile(
-    r"(?i)\d ?[mµμun]?s(?:ec\w*)?\b|/s\b|\b(?:time|took|elapsed|latency|speed\w*|[kmg]i?b|version)\b"
+    r"(?i)\d ?[mµμun]?s(?:ec\w*)?\b|/s\b|[(\[][mµμun]?s[)\]]|flops"
+    r"|\b(?:time|took|elapsed|latency|speed\w*|[kmg]i?b|version)\b"
 )
 NUMBER = re.compile(r"(?<![\w.])(?:-?\d+(?:\.\d*)?(?:e[-+]?\d+)?(?![\w.])|-?(?:nan|inf)\b|(?:0x)?[0-9a-f]{8,}\b)")
 _MOST_LINES = 50
@@ -51,12 +54,15 @@ class Round(Frozen):
     written: tuple[Digest, ...] = ()
     types: tuple[str, ...] = ()  # the half-precision ones that took part
     is_on_a_gpu: bool = False
+    is_cut: bool = False  # it had more values than the probe takes
 
 
-def result_lines(text: str) -> dict[str, str]:
+def result_lines(text: str, timings: Collection[float] = ()) -> dict[str, str]:
     """The printed lines that tell a result, such as a loss or a checksum, by their form. The first of each is kept."""
     found: dict[str, str] = {}
     for line in (line[:300].strip() for line in text[:100_000].split("\n")):
-        if len(found) < _MOST_LINES and _RESULT.search(line) and NUMBER.search(line) and not _NO_RESULT.search(line):
+        numbers = NUMBER.findall(line) if _RESULT.search(line) and not _NO_RESULT.search(line) else []
+        is_a_timing = any(float(number) in timings for number in numbers if "." in number)
+        if len(found) < _MOST_LINES and numbers and not is_a_timing:
             found.setdefault(" ".join(NUMBER.sub("#", line).split()), line)
     return found

@@ -23,6 +23,7 @@ _TOLERANCES = {
 _FLOAT32_ON_A_GPU, _FLOAT8, _PRINTED = 5e-3, 0.3, 1e-3
 _SPREADS = 4  # times a side's own spread, which the tolerance grows by
 _MOST_SPREAD = 0.05  # beyond this and its tolerance, a value does not repeat
+_MOST_PRINTED_SPREAD = 0.001  # for a printed number, which might be a timing
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Gap:
 def _tolerance(types: Sequence[str], rounds: Sequence[Round]) -> float:
     if all(kind.startswith(("int", "uint", "bool")) for kind in types):
         return 0
-    every = [*types, *(kind for one in rounds for kind in one.types)]
+    every = [*types, *(kind for one in rounds for kind in one.types if "float64" not in types)]
     on_gpu = _FLOAT32_ON_A_GPU * (any(one.is_on_a_gpu for one in rounds) and "float32" in types)
     return max(on_gpu, *(_TOLERANCES.get(kind, _FLOAT8 * kind.startswith("float8")) for kind in every))
 
@@ -93,6 +94,11 @@ def _of_rounds(one: Round, other: Round, *, is_one_process: bool) -> Iterator[tu
     theirs = {digest.name: digest for digest in other.written}
     if is_one_process and len(one.written) == len(theirs) == 1:
         theirs = {one.written[0].name: other.written[0]}
+    lone = {digest.name for digest in one.written} ^ theirs.keys()
+    yield from [("written", None)] * (
+        not is_one_process and any("." not in name.removesuffix(".grad") for name in lone)
+    )
+    yield from [("cut", None)] * (one.is_cut or other.is_cut)
     for digest in (digest for digest in one.written if digest.name in theirs):
         is_in_doubt = not (drew_alike and (ran_alike or (is_one_process and not digest.name.endswith(".grad"))))
         yield digest.name, _gap(digest, theirs[digest.name], (one, other), is_in_doubt=is_in_doubt)
@@ -129,7 +135,7 @@ def results_of(gaps: Mapping[str, Gap | None], spreads: Sequence[Mapping[str, Ga
     doubts: list[str] = ["unmatched"] * (None in gaps.values())
     for key, gap in ((key, gap) for key, gap in gaps.items() if gap and gap.is_wide):
         own = [found.error if (found := spread.get(key)) else math.inf for spread in spreads] or [math.inf]
-        if max(own) > _MOST_SPREAD + gap.tolerance:
+        if max(own) > gap.tolerance + (_MOST_PRINTED_SPREAD if gap.texts else _MOST_SPREAD):
             doubts += ["unsteady"] * (not gap.texts)  # a line that does not repeat tells of something else
         elif gap.error > gap.tolerance + _SPREADS * max(own):
             doubts, wide = ([*doubts, "random"], wide) if gap.is_in_doubt else (doubts, [*wide, gap])

@@ -42,7 +42,6 @@ def run_of(
         imported=tuple(sorted({name for name, _ in evidence.imports})),
         recordings=evidence.recordings,
         rounds=evidence.rounds,
-        result_lines=result_lines(ended.stdout),
         has_probe=evidence.started,
         failure=failure,
         log=log.replace(str(launch.probe.parent), "…") if failure or keeps_log else "",
@@ -53,7 +52,9 @@ def run_of(
     if failure and not (numbers and failure.key in ("run_crashed", "run_lacks_module") and errors_in(ended.stderr)):
         return run
     late = {"numbers": numbers, "failure": None, "late_failure": failure}
-    return run.model_copy(update=_printed(ended, evidence, launch, tree) | late)
+    run = run.model_copy(update=_printed(ended, evidence, launch, tree) | late)
+    timings = {one for value in run.values.values() if value.sure for one in (value.value, *value.repeats)}
+    return run.model_copy(update={"result_lines": result_lines(ended.stdout, timings)})
 
 
 def _of_a_suite(times_s: dict[str, float]) -> dict[str, Value]:

@@ -43,7 +43,9 @@ class TimingSignal:
         # Where the ends' difference may be luck, all later runs belong to the second tuning.
         self._tuning = self._series.tuning + ends.may_be_tuning_luck
         shortcut = self._series.shortcuts[1] if self._series.shortcuts and self._series.way != "fresh" else None
-        self._like = RunRequest(ends.sides[1], self._plan.mode, self._tuning, self._plan.scope, shortcut=shortcut)
+        self._like = RunRequest(
+            self._series.sides[1], self._plan.mode, self._tuning, self._plan.scope, shortcut=shortcut
+        )
         self._shortcuts = (shortcut, shortcut) if shortcut else None
         self.code = CodeSignal(runs, ends, self._like)
         # Where a run by itself is far noisier than one in turns, or at another level, it takes turns with the bad end.
@@ -57,7 +59,7 @@ class TimingSignal:
         self._usual_loop_us = statistics.median(reading.loop_us for reading in readings)
 
     def _side(self, build: Build) -> Side:
-        return replace(self.ends.sides[1], build=build)
+        return replace(self._like.side, build=build)
 
     def _first(self, sides: Sequence[Side]) -> list[Run]:
         return self.runs.first(sides, self._tuning, self._like.shortcut)
@@ -104,7 +106,7 @@ class TimingSignal:
         run = self._first([side])[0] if takes_first else self._timed(side)
         found, tolerance = self._cost_of(side, run), math.log(speed_tolerance(expected))
         if all(abs(math.log(reading.loop_us / self._usual_loop_us)) > tolerance for reading in run.conditions):
-            anchor = self._timed(bad := self.ends.sides[1])
+            anchor = self._timed(bad := self._like.side)
             if not is_disturbed(run.conditions + anchor.conditions, expected):
                 return found - self._cost_of(bad, anchor) + statistics.median(self.ends_step.after)
         return found

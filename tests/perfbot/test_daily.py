@@ -118,3 +118,20 @@ def test_a_repository_with_no_suites_file_is_told_the_lines_to_paste():
     assert suites.parse(re.search(r"`(suites = .*)`", done.stdout)[1].encode())[0].command.startswith(
         "pytest benchmarks"
     )
+
+
+def test_a_repository_inside_the_folder_is_left_out_and_an_edited_submodule_is_named():
+    history, inner = project({"bench.py": BENCH, **cost(20)}), project({"inner.py": ""})
+    history.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(inner.path), "vendored")
+    history.commit({})
+    history.git("init", "-q", "scratch")
+    assert "no changes" in perfbot("compare", "--", "python bench.py", cwd=history.path).stderr
+    (history.path / "vendored/inner.py").write_text("EDITED = 1\n")
+    assert "submodule `vendored`" in perfbot("compare", "--", "python bench.py", cwd=history.path).stderr
+
+
+@pytest.mark.slow
+def test_a_suite_whose_peak_of_memory_rose_is_slower():
+    toy = "TABLE = b'x' * (@ << 20)\n" + TOY.format((0, 1), {})
+    report = changed({"test_suite.py": SUITE}, toy, 1, 200, "pytest test_suite.py")
+    assert (report["verdict"], report["metrics"][0]["name"]) == ("slower", "peak memory")

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 _MOST_SUMS, _AT_ONCE = 2**15, 2**24
-_DEEPEST, _MOST_ITEMS, _LONGEST_LIST = 5, 200, 1_000_000
+_ALL_SUMS, _DEEPEST = 2**20, 5
+MOST_VALUES = 2048
 _TURN = 2.399963  # the golden angle, so that the weights of a block never repeat
 
 
@@ -42,7 +43,7 @@ def leaves(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
     if is_array(value) or type(value) in (int, float, bool) or is_of_numbers:
         yield name, value
     elif depth < _DEEPEST:
-        for key, part in itertools.islice(_parts(value), _MOST_ITEMS):
+        for key, part in itertools.islice(_parts(value), MOST_VALUES + 1):
             yield from leaves(f"{name}[{key!r}]" if isinstance(key, (str, int)) else name, part, depth + 1)
 
 
@@ -80,19 +81,21 @@ def _packed(numbers: list[float]) -> str:
     return base64.b64encode(array.array("d", numbers).tobytes()).decode()
 
 
-def digest_of(name: str, value: Any) -> dict[str, Any] | None:
+def digest_of(name: str, value: Any, among: int = 1) -> dict[str, Any] | None:
+    """The more values it is `among`, the fewer sums it gets."""
+    most_sums = min(_MOST_SUMS, _ALL_SUMS >> among.bit_length())
     if is_array(value):
         if not (found := _flat(value)):
             return None
         shape, kind = list(value.shape), str(value.dtype).removeprefix("torch.")
-        block = max(-(-len(found[1]) // _MOST_SUMS), 1)
+        block = max(-(-len(found[1]) // most_sums), 1)
         sums, odd = _sums(*found, block)
     else:
-        numbers = list(value)[:_LONGEST_LIST] if isinstance(value, (list, tuple)) else [value]
+        numbers = list(value) if isinstance(value, (list, tuple)) else [value]
         kind = "float64" if any(type(one) is float for one in numbers) else "int"
         shape = [len(value)] if isinstance(value, (list, tuple)) else []
         numbers = [float(one % 2**53) if type(one) is int and abs(one) > 2**53 else float(one) for one in numbers]
-        block = max(-(-len(numbers) // _MOST_SUMS), 1)
+        block = max(-(-len(numbers) // most_sums), 1)
         finite = [one * math.cos(at % block * _TURN) if math.isfinite(one) else 0 for at, one in enumerate(numbers)]
         sums = [sum(finite[at : at + block]) for at in range(0, len(numbers), block)]
         odd = [

@@ -6,6 +6,7 @@ A timer may choose its number of rounds by the clock, so later rounds can start 
 from __future__ import annotations
 
 import functools
+import itertools
 import random
 import sys
 import zlib
@@ -13,7 +14,7 @@ from typing import Any, cast
 
 from perfbot_probe import clock, digests, hooks, places
 
-_MOST_ROUNDS, _MOST_VALUES, _MOST_RESEEDS = 24, 60, 2000
+_MOST_ROUNDS, _MOST_RESEEDS = 24, 2000
 _HALVES = ("bfloat16", "float16")
 
 
@@ -58,8 +59,10 @@ def _variables(frames: list[Any]) -> dict[str, Any]:
 
 
 def _version(value: Any) -> object:
-    """An array of NumPy's keeps no count of writes, and a tensor made in inference mode none either."""
-    return None if not digests.is_tensor(value) or value.is_inference() else value._version
+    """NumPy's arrays and the tensors of inference mode keep no count of writes, so those are summed."""
+    if digests.is_tensor(value) and not value.is_inference():
+        return value._version
+    return digests.digest_of("", value, digests.MOST_VALUES)
 
 
 class _Round:
@@ -95,8 +98,10 @@ class _Round:
             self._returned += hooks.attempt("results", self._digests, {f"{frame.f_code.co_name}()": value}) or ()
 
     def _digests(self, named: dict[str, Any]) -> list[dict[str, Any]]:
-        every = [leaf for name, value in named.items() for leaf in digests.leaves(name, value)][:_MOST_VALUES]
-        return [found for name, value in every if (found := digests.digest_of(name, value))]
+        leaves = (leaf for name, value in named.items() for leaf in digests.leaves(name, value))
+        every = list(itertools.islice(leaves, digests.MOST_VALUES + 1))
+        self.facts["is_cut"] = self.facts.get("is_cut", False) or len(self._returned) + len(every) > digests.MOST_VALUES
+        return [found for name, value in every if (found := digests.digest_of(name, value, len(every)))]
 
     def finish(self) -> None:
         """What the project's own modules keep may be scratch space, so it counts only where nothing is returned."""
@@ -118,7 +123,7 @@ class _Round:
         others = {} if kept or self._returned else self.launched or {"the last operator's result": self.last}
         half = self._half | {str(one.dtype)[6:] for one in now.values() if digests.is_tensor(one)}
         self.facts |= {
-            "returned": self._returned[:_MOST_VALUES],
+            "returned": self._returned[: digests.MOST_VALUES],
             "written": self._digests(kept or others),
             "types": sorted(half & {*_HALVES}),
             "is_on_a_gpu": bool(hooks.cuda_if_started()),

@@ -65,7 +65,10 @@ def _run_benchmarks(original: Any, benchmarks: Any, *args: Any, **kwargs: Any) -
                 at for at, case in enumerate(_cases_of(benchmarks[name])) if case in wanted
             ]
     results = original(benchmarks, *args, **kwargs)
-    for name in (name for name in results.get_all_result_keys() if benchmarks[name].get("unit") == "seconds"):
+    for name in results.get_all_result_keys():
+        if (unit := benchmarks[name].get("unit")) != "seconds":
+            _note("unjudged", name, str(unit))
+            continue
         values = results.get_result_value(name, benchmarks[name]["params"]) or itertools.repeat(None)
         for case, value in zip(_cases_of(benchmarks[name]), values):  # noqa: B905
             if value is None and (case in wanted or not wanted):

@@ -50,13 +50,14 @@ def _watch_configs(module: Any) -> None:
 
 
 def _watch_variables() -> None:
-    """Their values stay here, unless they only say yes or no."""
+    """Those of the script itself say what to measure. Values stay here, unless they only say yes or no."""
 
     def get(original: Any, environ: Any, name: Any, default: Any = None) -> Any:
         value, frame = original(environ, name, default), sys._getframe(2)
         frame = frame.f_back if frame.f_code.co_name == "getenv" and frame.f_back else frame
         is_a_flag = value is None or str(value).lower() in ("", "0", "1", "true", "false", "on", "off", "yes", "no")
-        if is_a_flag and isinstance(name, str) and not places.is_library(frame.f_code.co_filename):
+        is_a_package = frame.f_globals.get("__name__") != "__main__" and not places.is_library(frame.f_code.co_filename)
+        if is_a_flag and isinstance(name, str) and is_a_package:
             _note("variable", name, value, None, frame)
         return value
 

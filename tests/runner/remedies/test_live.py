@@ -2,6 +2,9 @@
 
 import pytest
 
+from runner.kernels.capture import Switch
+from runner.remedies.candidates import Clues, candidates_of
+from runner.results.computed import result_lines
 from tests.support.projects import perfbot, perfbot_json
 from tests.support.traps import changed, project
 
@@ -52,3 +55,33 @@ def test_a_switch_is_offered_only_if_it_keeps_the_results(returned, offered):
     report = perfbot_json("tune", "--", "python bench.py", cwd=history.path)
     assert report["verdict"] == "measured" and [found["setting"] for found in report["workarounds"]] == offered
     assert report["settings"]["refused"] == ([] if offered else ["TOY_SKIP_CHECKS=1"])
+
+
+@pytest.mark.parametrize(
+    ("toy", "before", "after"),
+    [
+        (
+            "def step():\n    sum(range(@))\n    return [np.full(3, n if n < 250 else @) for n in range(300)]",
+            10**3,
+            10**6,
+        ),
+        ("x = np.ones(9)\ndef step():\n    sum(range(@))\n    x[4] *= @\n    return len(x)", 10**3, 10**6),
+    ],
+    ids=["late among many", "written in place"],
+)
+@pytest.mark.slow
+def test_a_wrong_value_is_seen_wherever_it_is(toy, before, after):
+    assert changed({"bench.py": BENCH}, f"import numpy as np\n{toy}", before, after)["results"]["outcome"] == "differ"
+
+
+@pytest.mark.parametrize(
+    "line", ["layer_norm (ms): 1.23", "fused loss: 1.23 TFLOPS", "rms_norm 4096 1.23", "loss step: 1.5"]
+)
+def test_a_printed_timing_is_no_result(line):
+    assert list(result_lines(f"{line}\nloss 0.25\ngrad_norm 3.5", {1.5})) == ["loss #", "grad_norm #"]
+
+
+def test_a_variable_that_may_act_or_cut_the_work_is_never_tried():
+    names = ("PUSH_TO_HUB", "OVERWRITE_CHECKPOINTS", "TOY_ITERS", "QUICK", "TOY_FUSE")
+    found = candidates_of([Switch(kind="variable", name=name, value=None) for name in names], Clues())
+    assert {candidate.setting.name for candidate in found} == {"TOY_FUSE"}
