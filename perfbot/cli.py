@@ -112,6 +112,8 @@ class _WithACommand(TyperCommand):
 def _parted(context: typer.Context, arguments: list[str] | None, most: int) -> tuple[list[str], list[str]]:
     """The revisions and the command."""
     given = arguments or []
+    if (sizes := context.params.get("sizes")) and sizes[1].endswith(","):
+        raise typer.BadParameter("write the values of -L without spaces, as in `-L size 64,4096`")
     count = most if context.meta["words"] is None else len(given) - context.meta["words"]
     if count > most:
         raise typer.BadParameter(f"give at most {most} revisions before `--`, and the command after it")

@@ -96,10 +96,12 @@ def _one_revision(typed: Typed, name: str | None = None) -> Iterator[tuple[Resol
 
 
 def _suite(resolver: Resolver, commit: str | None, name: str | None) -> suites.DeclaredSuite:
-    """From the file as that commit has it. Without a name, it is the only one."""
+    """From the file in the working folder, or else as that commit has it. Without a name, it is the only one."""
     repository = resolver.repository
     commit = commit or repository.resolve("HEAD") or ""
-    declared = suites.parse(repository.texts(commit, [suites.PATH])[suites.PATH])
+    root = WorkingFolder.of(resolver.source.location).root
+    at_hand = (root / suites.PATH).read_bytes() if root and (root / suites.PATH).is_file() else None
+    declared = suites.parse(at_hand or repository.texts(commit, [suites.PATH])[suites.PATH])
     if not declared:
         raise Problem("no_suites", found=suites.found_in(repository, commit))
     if not (chosen := [suite for suite in declared if suite.name == name or not (name or declared[1:])]):

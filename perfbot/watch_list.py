@@ -18,7 +18,7 @@ from bot.github.revisions import Resolver
 from bot.planning import Sources
 from bot.watch import folders
 from bot.watch.benchmark import Benchmark, checked_name
-from bot.watch.regressions import steps_of
+from bot.watch.regressions import reason_of, steps_of
 from bot.watch.watch_list import ListEntry, WatchList, history_of, locations
 from perfbot.own_commands import command_of
 from perfbot.working_folder import WorkingFolder
@@ -137,7 +137,7 @@ def _described(row: Row, db: Database) -> Document:
         "not_judged": row.state.get("not_judged"),
         "points": [{key: point[key] for key in kept} for point in points],
         "steps": [
-            {key: getattr(s, key) for key in ("regression", "cause", "ratio", "recovered")}
+            {key: getattr(s, key) for key in ("regression", "cause", "ratio", "recovered")} | reason_of(db, s)
             for s in steps_of(db, row.id)
         ],
     }

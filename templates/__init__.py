@@ -34,8 +34,10 @@ def change(ratio: float) -> str:
 
 
 def span(interval: tuple[float, float]) -> str:
-    """Both ends in one form."""
-    return " to ".join(f"{number(end)}×" if interval[1] >= 2 else change(end) for end in interval)
+    """Both ends in the form that the ratio between them has."""
+    return " to ".join(
+        f"{number(end)}×" if math.prod(interval) >= 4 else f"{(end - 1) * 100:+z.1f}%" for end in interval
+    )
 
 
 def duration(us: float) -> str:

@@ -46,8 +46,9 @@ def about_sizes(report: Report) -> Iterator[str]:
         first, values = moved.index(True), [size.value for size in report.sizes]
         facts = {
             "first": values[first],
-            "last_alike": values[first - 1] if first else None,
-            "stays": all(moved[first:]),
+            "last_alike": values[first - 1] if first and not report.sizes[first - 1].failure else None,
+            "crosses": first and report.sizes[first - 1].verdict in ("slower", "faster"),
+            "stays": all(moved[first:]) and not any(size.failure for size in report.sizes),
         }
         yield say("gap_opens", report=report, values=[v for v, has in zip(values, moved, strict=True) if has], **facts)
     yield from (say("size_failed", name=report.sweep, size=size) for size in report.sizes if size.failure)

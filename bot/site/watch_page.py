@@ -11,7 +11,7 @@ from bot.database import Database, Row
 from bot.replies.charts import sparkline
 from bot.search_terms import folded
 from bot.tables import benchmarks, points, steps
-from bot.watch.regressions import BRIEF_STEP
+from bot.watch.regressions import BRIEF_STEP, reason_of
 from bot.watch.watch_list import BRIEF, IS_LISTED
 from runner.formats.text import redact, redact_document
 
@@ -58,7 +58,7 @@ class WatchedRow:
     watched: Watched
     trend: str  # the points of a polyline
     note: str  # why it is paused, or was not judged
-    reasons: dict[int, dict[str, object]]  # by open step: its report's `cause` and `culprits`
+    reasons: dict[int, dict[str, str | None]]  # by open step
 
 
 def watched_in(db: Database, repos: Collection[str]) -> list[Watched]:
@@ -92,12 +92,7 @@ def _trend(db: Database, watched: Watched) -> str:
 
 
 def shown(db: Database, watched: Watched, secrets: list[str]) -> WatchedRow:
-    stored = db.rows(
-        sa.select(steps.c.id, steps.c.report).where(steps.c.id.in_(step.id for step in watched.open_steps))
-    )
-    reasons = {
-        row.id: redact_document({key: row.report[key] for key in ("cause", "culprits")}, secrets) for row in stored
-    }
+    reasons = {step.id: redact_document(reason_of(db, step), secrets) for step in watched.open_steps}
     return WatchedRow(
         watched, _trend(db, watched), redact(watched.row.paused or watched.not_judged or "", secrets), reasons
     )

@@ -44,6 +44,13 @@ def steps_of(db: Database, benchmark: int) -> Sequence[Row]:
     return db.rows(sa.select(*BRIEF_STEP).where(steps.c.benchmark == benchmark).order_by(steps.c.id))
 
 
+def reason_of(db: Database, step: Row) -> dict[str, str | None]:
+    """The title of its commit, and why the time changed."""
+    report = db.rows(sa.select(steps.c.report).where(steps.c.id == step.id))[0].report
+    titles = (culprit.get("title") for culprit in report["culprits"] if culprit["commit"] == step.cause)
+    return {"title": next(titles, None), "why": (report["cause"] or {}).get("summary")}
+
+
 def open_steps(db: Database, benchmark: int, variant: str) -> list[OpenStep]:
     """The first of each regression."""
     rows = (row for row in reversed(steps_of(db, benchmark)) if row.variant == variant and not row.recovered)

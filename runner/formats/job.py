@@ -169,8 +169,11 @@ class Sweep(Strict):
 
     @classmethod
     def of(cls, name: str, values: str) -> Self:
+        separator = "[,;]" if re.search(r"[,;]|[^\d\s.]", values) else r"\s"  # numbers may be parted by spaces alone
         try:
-            return cls(name=name, values=tuple(dict.fromkeys(filter(None, map(str.strip, re.split("[,;]", values))))))
+            return cls(
+                name=name, values=tuple(dict.fromkeys(filter(None, map(str.strip, re.split(separator, values)))))
+            )
         except ValidationError as error:
             raise Problem("bad_sweep", most=MOST_VALUES) from error
 

@@ -48,10 +48,15 @@ def _size(value: str, report: Report, like: Report) -> Size:
     )
 
 
-def _as_typed(job: Job, report: Report) -> dict[str, object]:
+def _as_typed(job: Job, report: Report, blank: str, value: str) -> dict[str, object]:
     """The commands with their blanks, which stand for all the values."""
     commands = {variant.label: variant.command for variant in job.variants or ()}
-    builds = (build.model_copy(update={"command": commands.get(build.variant or "")}) for build in report.builds)
+    builds = (
+        build.model_copy(update={"command": commands[build.variant], "variant": build.variant.replace(blank, value)})
+        if build.variant and build.variant in commands
+        else build
+        for build in report.builds
+    )
     return {"repro": job.repro, "builds": tuple(builds)}
 
 
@@ -86,7 +91,7 @@ def _joined(job: Job, sweep: Sweep, reports: Sequence[Report]) -> Report:
     joined = worst.model_copy(
         update={
             **_rows(worst, sizes, sweep.name, value),
-            **_as_typed(job, worst),
+            **_as_typed(job, worst, f"{{{sweep.name}}}", value),
             "sweep": sweep.name,
             "sizes": (*sizes, *(Size(value=one, verdict="inconclusive") for one in missing)),
             "results": next((report.results for report in reports if report.results_differ), worst.results),

@@ -49,6 +49,11 @@ class Candidate:
         return self.setting.kind == "config" and self.rank > _FIRST
 
     @property
+    def is_blind(self) -> bool:
+        """Nothing that the job knows points at it."""
+        return self.rank == _ANY
+
+    @property
     def costs_precision(self) -> bool:
         return bool(_PRECISION.search(self.setting.line))
 

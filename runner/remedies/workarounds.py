@@ -22,6 +22,7 @@ from runner.runs.runs import RunFailed, Runs
 _GROUP = 12  # settings that one untimed run screens. Most change no code, so most groups are dropped at once
 _PROMISING = math.log(1.05)  # in one run, for a setting to get pairs of its own
 _LEAST_SHARE, _ENOUGH = 0.1, 0.9  # of the lost time: to be offered, and to end a brief search
+_HALVED = 0.5
 _MOST_ERROR = 0.05  # of a setting that costs precision
 _MOST_PAIRS, _FAMILY = 8, 4
 
@@ -53,15 +54,22 @@ class WorkaroundSearch:
         return replace(self._side, settings=tuple(candidate.setting for candidate in candidates))
 
     def run(self, clues: Clues, *, is_full: bool) -> None:
-        """A brief search ends at a setting that wins nearly all the time back."""
+        """A brief search ends at a setting that wins nearly all the time back.
+
+        A full one goes on to the settings that nothing points at, unless another has already halved the time.
+        """
         self._runs.tell(Stage(Message("listing_switches")))
+        best = 1.0
         with suppress(RunFailed):
             found = candidates_of(self._runs.once(RunRequest(self._side, "switches")).capture.switches, clues)
-            for is_screened, group in itertools.groupby(found, key=lambda candidate: candidate.is_screened):
+            for (is_blind, is_screened), group in itertools.groupby(found, lambda one: (one.is_blind, one.is_screened)):
+                if is_blind and best <= _HALVED:
+                    return
                 for batch in self._that_change_the_code(list(group)) if is_screened else self._batches(list(group)):
-                    shares = [one.share or 0 for one in self._tried(batch)]
-                    if not is_full and max(shares, default=0) >= _ENOUGH:
-                        return
+                    for workaround in self._tried(batch):
+                        best = min(best, workaround.ratio)
+                        if not is_full and (workaround.share or 0) >= _ENOUGH:
+                            return
 
     def _batches(self, candidates: list[Candidate]) -> Iterator[list[Candidate]]:
         return (candidates[at : at + self._runs.width] for at in range(0, len(candidates), self._runs.width))

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import array
 import base64
+import hashlib
 import itertools
 import math
 import sys
+
+from perfbot_probe import places
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,14 +40,26 @@ def _parts(value: Any) -> Any:
     return vars(value).items() if hasattr(type(value), "__dataclass_fields__") and hasattr(value, "__dict__") else ()
 
 
-def leaves(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
+def _checksum(text: str | bytes) -> list[int]:
+    """As several small numbers, so that two texts never seem close. The tree's path is another on each side."""
+    data = text.replace(places.TREE, "").encode(errors="replace") if isinstance(text, str) else text
+    return list(hashlib.sha256(data).digest()[:8])
+
+
+def leaves(name: str, value: Any, depth: int = 0, *, with_texts: bool = False) -> Iterator[tuple[str, Any]]:
     """The arrays and the numbers in nested containers. A list of numbers counts as one array."""
     is_of_numbers = type(value) in (list, tuple) and value and all(type(one) in (int, float) for one in value)
     if is_array(value) or type(value) in (int, float, bool) or is_of_numbers:
         yield name, value
+    elif issubclass(type(value), getattr(sys.modules.get("numpy"), "generic", ())):
+        yield name, value.__array__()
+    elif type(value) in (str, bytes) and with_texts:
+        yield name, _checksum(value)
     elif depth < _DEEPEST:
         for key, part in itertools.islice(_parts(value), MOST_VALUES + 1):
-            yield from leaves(f"{name}[{key!r}]" if isinstance(key, (str, int)) else name, part, depth + 1)
+            yield from leaves(
+                f"{name}[{key!r}]" if isinstance(key, (str, int)) else name, part, depth + 1, with_texts=with_texts
+            )
 
 
 def _flat(value: Any) -> tuple[Any, Any] | None:

@@ -98,7 +98,7 @@ class _Round:
             self._returned += hooks.attempt("results", self._digests, {f"{frame.f_code.co_name}()": value}) or ()
 
     def _digests(self, named: dict[str, Any]) -> list[dict[str, Any]]:
-        leaves = (leaf for name, value in named.items() for leaf in digests.leaves(name, value))
+        leaves = (leaf for name, value in named.items() for leaf in digests.leaves(name, value, with_texts=True))
         every = list(itertools.islice(leaves, digests.MOST_VALUES + 1))
         self.facts["is_cut"] = self.facts.get("is_cut", False) or len(self._returned) + len(every) > digests.MOST_VALUES
         return [found for name, value in every if (found := digests.digest_of(name, value, len(every)))]

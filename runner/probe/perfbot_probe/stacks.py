@@ -60,8 +60,15 @@ def is_own(file: str) -> bool:
 
 @functools.cache
 def _lines_of(code_id: int) -> dict[int, int]:
+    """The jump that ends a loop's round may have no line. It gets that of its target."""
     code = _codes[code_id]
-    return {offset: line or 0 for start, end, line in code.co_lines() for offset in range(start, end, 2)}
+    lines = {offset: line or 0 for start, end, line in code.co_lines() for offset in range(start, end, 2)}
+    if not all(lines.values()):
+        import dis
+
+        jumps = (one for one in dis.get_instructions(code) if one.opcode in opcode.hasjrel)
+        lines |= {jump.offset: lines.get(jump.argval, 0) for jump in jumps if not lines[jump.offset]}
+    return lines
 
 
 @functools.cache

@@ -96,6 +96,10 @@ KINDS = {
         "big = 7 ** @\ndef step():\n    square = big * big\n    small = 1\n    return len([small])",
         *(5_000, 60_000, "python", 3),
     ),
+    "a slow test at the end of a loop": (
+        "seen = list(range(@))\ndef step():\n    for x in (-1, -2, -3):\n        if x in seen:\n            print(x)",
+        *(2_000, 100_000, "python", 4),
+    ),
     "a library's function": (
         "import copy\nrows = [[0]] * 9 + [[n] for n in range(@)]\ndef step():\n    return copy.deepcopy(rows)",
         *(100, 3000, "python", 4),

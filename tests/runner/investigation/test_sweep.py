@@ -32,3 +32,8 @@ def test_the_worst_size_keeps_its_culprit_and_its_rise_of_memory(joined):
 def test_a_size_that_fails_is_named_beside_those_that_were_measured(joined):
     found = joined(REPORTS["measured"](), REPORTS["measured"](), Report.failed(Problem("no_repro")))
     assert (found.verdict, len(found.measurements)) == ("measured", 2) and "With `n=3`" in reply(found, Place())
+
+
+@pytest.mark.parametrize("written", ["10,1000", " 10; 1000 ,", "10 1000"])
+def test_values_may_be_parted_as_people_type_them(written):
+    assert Sweep.of("n", written).values == ("10", "1000") and Sweep.of("n", "a b").values == ("a b",)

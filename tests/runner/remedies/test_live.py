@@ -66,8 +66,10 @@ def test_a_switch_is_offered_only_if_it_keeps_the_results(returned, offered):
             10**6,
         ),
         ("x = np.ones(9)\ndef step():\n    sum(range(@))\n    x[4] *= @\n    return len(x)", 10**3, 10**6),
+        ("def step():\n    return np.float32(sum(range(@)))", 10**3, 10**6),
+        ("def step():\n    return f'{sum(range(@))} items'", 10**3, 10**6),
     ],
-    ids=["late among many", "written in place"],
+    ids=["late among many", "written in place", "a scalar", "a text"],
 )
 @pytest.mark.slow
 def test_a_wrong_value_is_seen_wherever_it_is(toy, before, after):
