@@ -40,8 +40,10 @@ def _watch_configs(module: Any) -> None:
 
     def write(original: Any, config: Any, name: str, value: Any) -> None:
         original(config, name, value)
-        frames = (sys._getframe(depth) for depth in (2, 3))
-        if config.__name__ in _CONFIGS and name in config._config and any(map(places.is_called_by_own_code, frames)):
+        frame: Any = sys._getframe(1)
+        while frame and (places.is_probe(file := frame.f_code.co_filename) or file == module.__file__):
+            frame = frame.f_back
+        if config.__name__ in _CONFIGS and name in config._config and places.is_called_by_own_code(frame):
             _changed.add(f"{config.__name__}.{name}")
 
     module.ConfigModule.__getattr__ = read

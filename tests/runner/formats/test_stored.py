@@ -48,7 +48,7 @@ def test_an_older_job_asks_the_same_question_and_loses_nothing(kind, stored):
 def test_a_watch_list_of_format_2_keeps_its_history_and_its_regression(tmp_path):
     (tmp_path / "old").mkdir()
     with closing(sqlite3.connect(path := tmp_path / "old/bot.sqlite")) as db:
-        db.executescript((SAMPLES / "format2/bot.sql").read_text())
+        db.executescript((SAMPLES / "format2/watching.sql").read_text())
     before = contents(sa.create_engine(f"sqlite:///{path}"))
     listed = perfbot("watch", "list", "--json", env={"PERFBOT_DATA_DIR": str(tmp_path / "old")})
     (core,) = json.loads(listed.stdout)["benchmarks"]
@@ -89,16 +89,15 @@ def test_every_setting_of_format_1_still_loads():
     assert (loaded.max_pairs, loaded.project("example/project").package) == (30, "lib")
 
 
-def test_the_databases_of_format_1_keep_their_reports_and_finish_their_jobs(service, github, history, tmp_path):
+@pytest.mark.parametrize("old", ["format1", "format2"])
+def test_older_databases_keep_their_reports_and_finish_their_jobs(old, service, github, history, tmp_path):
     """They hold an answered job, a failed one, and one that was still queued. Their commits are made again here."""
     with mock.patch.dict(os.environ, dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2026-01-01T00:00:00Z")):
         history.path = History(tmp_path / "same").path
         history.commit(lib(15), "Be careful (#7)")
     (tmp_path / "data").mkdir()
     for name in ("bot", "queue"):
-        dump = (
-            (SAMPLES / f"format1/{name}.sql").read_text().replace("file:///srv/sample/project", history.path.as_uri())
-        )
+        dump = (SAMPLES / f"{old}/{name}.sql").read_text().replace("file:///srv/sample/project", history.path.as_uri())
         with closing(sqlite3.connect(tmp_path / f"data/{name}.sqlite")) as db:
             db.executescript(dump)
     for number in (1, 2, 3):
@@ -108,6 +107,16 @@ def test_the_databases_of_format_1_keep_their_reports_and_finish_their_jobs(serv
     assert "Probable culprit: #7" in service.answer(3)
     pages = [requests.get(f"{service.url}/jobs/{number}").text for number in (1, 2)]
     assert "50% slower" in pages[0] and "KeyError" in pages[1]
+    assert 'href="jobs/1"' in requests.get(service.url, {"q": f"SLOWER {history.git('rev-parse', 'main')[:8]}"}).text
+
+
+def test_a_watch_list_that_format_2_exported_is_imported_whole(history):
+    perfbot("watch", "import", SAMPLES / "format2/watch", cwd=history.path)
+    perfbot("watch", "export", "../again", cwd=history.path)
+    old, new = (folder / "core" for folder in (SAMPLES / "format2/watch", history.path.parent / "again"))
+    assert (new / "files/mine.py").read_text() == (old / "files/mine.py").read_text()
+    was, now = (tomllib.loads((folder / "benchmark.toml").read_text()) for folder in (old, new))
+    assert was.pop("approved_by") in now.pop("approved_by") and was == now
 
 
 def test_migrations_run_in_order_from_the_stored_format():

@@ -2,10 +2,11 @@
 
 import pytest
 
+from runner.formats.job import Measure, Revision
 from runner.kernels.capture import Switch
 from runner.remedies.candidates import Clues, candidates_of
 from runner.results.computed import result_lines
-from tests.support.projects import perfbot, perfbot_json
+from tests.support.projects import perfbot, perfbot_json, run_until
 from tests.support.traps import changed, project
 
 BENCH = """import time, toy
@@ -87,3 +88,17 @@ def test_a_variable_that_may_act_or_cut_the_work_is_never_tried():
     names = ("PUSH_TO_HUB", "OVERWRITE_CHECKPOINTS", "TOY_ITERS", "QUICK", "TOY_FUSE")
     found = candidates_of([Switch(kind="variable", name=name, value=None) for name in names], Clues())
     assert {candidate.setting.name for candidate in found} == {"TOY_FUSE"}
+
+
+@pytest.mark.slow
+def test_a_setting_of_the_compiler_that_the_code_changed_is_the_first_to_be_undone(history, settings):
+    script = (
+        "import torch._inductor.config as c\nc.cpp.simdlen = 0\nc.cpp.simdlen, c.split_reductions\nprint('t: 1 ms')\n"
+    )
+    head = history.commit({"bench.py": script})
+    job = history.job(head, head, question=Measure(revision=Revision(commit=head)), tunes="full")
+
+    def tried(events):
+        return [text for event in events if (text := str(getattr(event, "message", ""))).startswith("Trying")]
+
+    assert "torch._inductor.config.cpp.simdlen = None" in tried(run_until(job, settings, tried)[1])[0]

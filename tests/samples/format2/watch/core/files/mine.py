@@ -1,0 +1,2 @@
+import lib
+print('latency:', lib.cost(), 'ms')
