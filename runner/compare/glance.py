@@ -6,8 +6,8 @@ from dataclasses import replace
 from runner.compare import thresholds
 from runner.compare.agreement import agreement_of
 from runner.compare.comparison import Comparison
-from runner.compare.series import Series, settle, with_pair
-from runner.compare.shortcuts import is_clear, shortcuts_for
+from runner.compare.series import Series, with_pair
+from runner.compare.shortcuts import checked, is_clear, shortcuts_for
 from runner.metrics.values import PROCESS_TIME
 from runner.runs.runs import RunFailed, Runs
 
@@ -36,12 +36,13 @@ def at_a_glance(runs: Runs, found: Comparison) -> Comparison | None:
     try:
         if _gap(quick := with_pair(runs, quick)) < thresholds.LARGE_GAP:
             return None
-        if agreement_of(quick, fresh) != "agrees":  # the first runs shared the machine, and had empty caches
-            fresh = with_pair(runs, replace(fresh, pairs=(), expected=quick.expected))
+        if agreement_of(quick, fresh) == "agrees":
+            both = replace(quick, pairs=(*fresh.pairs, *quick.pairs), fresh_pairs=fresh.pairs, is_borne_out=True)
+        else:  # the first runs shared the machine, were watched, and had empty caches
+            both = with_pair(runs, quick)
     except RunFailed:
         return None
-    both = replace(quick, pairs=(*fresh.pairs, *quick.pairs), fresh_pairs=fresh.pairs, is_borne_out=True)
-    if agreement_of(quick, fresh) != "agrees" or _gap(both) < thresholds.LARGE_GAP:
+    if both.is_cut_short or _gap(both) < thresholds.LARGE_GAP:
         return None
     glance = replace(found, series=(replace(both, is_cut_short=True),), is_a_glance=True)
     return None if any("slower" in objection.refutes for objection in glance.objections) else glance
@@ -51,6 +52,6 @@ def settled(runs: Runs, glance: Comparison) -> Comparison | None:
     """On new pairs, since the first ones were chosen for their gap. None unless those are clearly slower too."""
     series = replace(glance.series[0], pairs=(), is_cut_short=False)
     series = replace(series, expected=math.log(glance.metrics[glance.lead].cost_ratio))
-    series = settle(runs, series, thresholds.FEW_PAIRS)
-    is_slower = series.verdict == "slower" and (not series.shares_parents or is_clear(series))
+    series = checked(runs, series, is_new=not series.is_borne_out, most=thresholds.FEW_PAIRS)
+    is_slower = series.verdict == "slower" and (not series.shares_parents or is_clear(series)) and not series.gave_up
     return replace(glance, series=(series,), is_a_glance=False) if is_slower else None

@@ -101,19 +101,19 @@ def settle_quickly(runs: Runs, series: Series, first: Pair, most: int | None = N
             return fresh
         quick = replace(quick, fresh_pairs=fresh.pairs)
     elif sharing:
-        shared = _checked(runs, replace(quick, pairs_per_parent=max(sharing)), is_new, most)
+        shared = checked(runs, replace(quick, pairs_per_parent=max(sharing)), is_new, most)
         if not shared.shares_parents or shared.is_cut_short or is_clear(shared):
             return shared
         runs.tell(Stage(Message("unshared_parents")))
         one_of_each_parent = shared.pairs[:: shared.pairs_per_parent]
         quick = replace(quick, pairs=one_of_each_parent, fresh_pairs=shared.fresh_pairs)
-    return _checked(runs, quick, is_new, most)
+    return checked(runs, quick, is_new, most)
 
 
 def settle_further(runs: Runs, series: Series) -> Series:
     """Go on with a series that was paused. Its claim may change, so it is checked again."""
     is_quick = series.shortcuts and not series.is_settled and not series.is_cut_short
-    return _checked(runs, series, bool(series.fresh_pairs), None) if is_quick else settle(runs, series)
+    return checked(runs, series, bool(series.fresh_pairs), None) if is_quick else settle(runs, series)
 
 
 def _without_shortcuts(runs: Runs, series: Series, most: int | None) -> Series:
@@ -134,7 +134,7 @@ def is_clear(shared: Series) -> bool:
     return shared.verdict != "inconclusive" and any(abs(math.log(metric.cost_ratio)) >= least for metric in decided)
 
 
-def _checked(runs: Runs, quick: Series, is_new: bool, most: int | None) -> Series:
+def checked(runs: Runs, quick: Series, is_new: bool, most: int | None) -> Series:
     """The series that counts: this one, or else one of fresh processes, if those give something else."""
     fresh = replace(quick, shortcuts=None, pairs_per_parent=1, pairs=quick.fresh_pairs, fresh_pairs=())
     given_up = replace(fresh, gave_up=quick.shortcuts[0].way if quick.shortcuts else None)

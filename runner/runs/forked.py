@@ -70,7 +70,7 @@ class ForkedProcesses:
         return request.side.key in self._parents and self._parents[request.side.key].is_open
 
     def _parent_for(self, request: RunRequest) -> Parent:
-        slot = self._fresh.launcher.workspace.slot_for(request.side.key)  # which now counts as recently used
+        slot = self._fresh.launcher.workspace.slot_for(request.side.key)
         parent = next((one for one in self._parents.values() if one.is_open and one.prepared.slot is slot), None)
         if not (parent and slot.key == request.side.key and parent.can_make(request)):
             timed = replace(request, mode="timed", recorder=None)
@@ -79,7 +79,9 @@ class ForkedProcesses:
                 parent.move(functools.partial(self._in_place_of, parent.prepared, timed))
             else:
                 launcher = self._fresh.launcher
-                parent = Parent(self._fresh.prepare(timed), launcher.sandbox, launcher.budget.check)
+                slot.close_parent()
+                slot.empty_out()
+                parent = Parent(self._fresh.prepare(timed, into=slot), launcher.sandbox, launcher.budget.check)
                 slot.close_parent = functools.partial(self._retire, parent)
             self._parents = {k: one for k, one in self._parents.items() if one is not parent} | {
                 request.side.key: parent
@@ -89,7 +91,7 @@ class ForkedProcesses:
 
     def _in_place_of(self, old: Prepared, request: RunRequest) -> Prepared:
         self._tidy(old)
-        return self._fresh.prepare(request, is_in_use=True)
+        return self._fresh.prepare(request, into=old.slot)
 
     def _retire(self, parent: Parent) -> None:
         """Its folders are safe to work in only once it has ended."""

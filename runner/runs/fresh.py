@@ -141,11 +141,11 @@ class FreshProcesses:
         self._started += 1
         self._tell(RunStarted(Message("running", number=self._started, mode=request.mode, side=request.side.label)))
 
-    def prepare(self, request: RunRequest, among: int = 2, *, is_in_use: bool = False) -> Prepared:
-        """`is_in_use` says that a paused process waits in the slot, and goes on with the new files."""
+    def prepare(self, request: RunRequest, among: int = 2, into: Slot | None = None) -> Prepared:
+        """A caller that gives the slot sees to it that no process runs there. One may be paused."""
         space, setup, side = self.launcher.workspace, self._setup, request.side
-        slot, build = space.slot_for(side.key, among), side.build
-        if not is_in_use:
+        slot, build = into or space.slot_for(side.key, among), side.build
+        if not into:
             slot.close_parent()  # no file of a slot may be touched while a process could be changing it
             slot.empty_out()
         if slot.key != side.key:
@@ -184,7 +184,7 @@ class FreshProcesses:
         moved = functools.partial(setup.work_tree.moved, copy=cwd) if setup.work_tree else str
         command = failing_fast(moved(side.variant.command or setup.command))
         launch = replace(self.launcher.launch(slot, command, self.timeout_s(request), env, build.layers), inherit=moved)
-        if request.pins and not is_in_use:
+        if request.pins and not into:
             (slot.out / "pins").write_text(json.dumps(request.pins))
         launch = replace(
             launch, cwd=cwd, writable=(*launch.writable, cache), readable=(*launch.readable, *build.mounts)

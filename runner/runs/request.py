@@ -136,6 +136,9 @@ class RunRequest:
 
     @property
     def needs_warm_caches(self) -> bool:
+        """A fork of a repro that compiles nothing has none to fill."""
+        if self.shortcut and self.shortcut.shared and not self.shortcut.compiles:
+            return False
         return not self.recorder.is_cold if self.recorder else self.mode in ("timed", "kernels")
 
 

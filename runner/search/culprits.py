@@ -110,6 +110,8 @@ class CulpritSearch:
             elif not is_foreign and commit.sha not in (known.commit.sha for known in self.found.results.everyone):
                 new[found.bad] = self._confirmed(repository, commit, found.step, line, merge)
                 self.found.add(new[found.bad])
+                told = Message("confirmed", commit=commit, ratio=math.exp(found.step.size.mean))
+                self.timing.runs.tell(Narrowed(told))
 
         def follow_up(found: Stretch) -> list[RemainingSlowdown]:
             if found.bad not in new:

@@ -102,7 +102,9 @@ class TimingSignal:
         side, expected = self._side(build), self.ends_step.size.mean
         if self._is_anchored:
             return self._cost_in_turns(side)
-        takes_first = self._first_runs_count and not self.runs.has_first(side, self._tuning)
+        takes_first = (
+            self._like.needs_warm_caches and self._first_runs_count and not self.runs.has_first(side, self._tuning)
+        )
         run = self._first([side])[0] if takes_first else self._timed(side)
         found, tolerance = self._cost_of(side, run), math.log(speed_tolerance(expected))
         if all(abs(math.log(reading.loop_us / self._usual_loop_us)) > tolerance for reading in run.conditions):

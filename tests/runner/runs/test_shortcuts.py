@@ -4,7 +4,7 @@ import pytest
 
 from runner.formats.events import ReportSoFar, RunStarted
 from runner.run_job import run_job
-from tests.support.projects import History, is_running, lib
+from tests.support.projects import BENCH, History, environment_with, is_running, lib
 
 # Importing `slow_start` stands for importing torch, and notes each process that does.
 START = "import os, time\ntime.sleep(0.6)\nPID = os.getpid()\nopen({log!r}, 'a').write('start\\n')\n"
@@ -166,3 +166,15 @@ def test_a_count_of_calls_leads_the_search_where_timing_is_noisy(tmp_path, setti
     assert [culprit.commit for culprit in report.culprits] == [commits[9]]
     assert report.culprits[0].metric == "latency"
     assert modes_in(events).count("counted") >= 5
+
+
+def test_commits_that_share_a_slow_library_import_it_once_and_each_runs_its_own_code(history, settings, tmp_path):
+    library = f"import time\ntime.sleep(0.6)\nopen({str(tmp_path / 'imports')!r}, 'a').write('x')\n"
+    python = environment_with(tmp_path / "env", {"heavy.py": library})
+    start = history.commit({"bench.py": f"import heavy\n{BENCH}"})
+    commits = [history.commit(lib(50 if at > 10 else 10, f"STEP = {at}\n")) for at in range(40)]
+    job = history.job(start, commits[-1], search=True)
+    report = run_job(job, settings.model_copy(update={"python": python}))
+    assert [culprit.commit for culprit in report.culprits] == [commits[11]] and report.method.way == "forked"
+    assert all((tried.ratios[0] > 2) == (tried.place > 11) for tried in report.searches[0].tried if tried.ratios)
+    assert len((tmp_path / "imports").read_text()) < report.runs / 2
