@@ -95,6 +95,8 @@ def settle_quickly(runs: Runs, series: Series, first: Pair, most: int | None = N
         return settle(runs, series, most)
     quick, is_new = replace(series, shortcuts=shortcuts), not series.shortcuts
     sharing = [count for count, (least, _) in thresholds.SHARED_PARENTS.items() if abs(series.expected) >= least]
+    if series.plan.rule.hunch:  # a lucky parent may be what suggested it, and would bear it out every time
+        sharing = []
     if min(shortcut.script.start_up_s for shortcut in shortcuts) < thresholds.WORTH_FORKING_S and is_new:
         fresh = settle(runs, series, _few(most))  # a few fresh pairs cost little, and are often enough
         if fresh.is_settled or fresh.is_cut_short:
