@@ -75,7 +75,7 @@ def contest(name: str, case: Case, folder: Path, args: argparse.Namespace) -> No
         {"perfbot in Docker": ["--image", args.image]} if args.image else {}
     )
     for way, options in ways.items():
-        culprit_s, whole_s, answer = with_perfbot(case, folder / "data", [*options, "--budget", args.budget])
+        culprit_s, whole_s, answer = with_perfbot(case, folder / "data", options)
         times = f"{culprit_s:.0f} s, {by_hand_s / culprit_s:.2f}× as fast"
         times += f" | {whole_s:.0f} s, {whole_s / by_hand_s:.2f}× as long"
         print(f"| {name} | {way} | {times} | {answer} |", flush=True)
@@ -104,7 +104,6 @@ if __name__ == "__main__":
     )
     parser.add_argument("--python", default=sys.executable, help="the measured environment")
     parser.add_argument("--image", help="also search in Docker, with this image")
-    parser.add_argument("--budget", default="300", help="seconds for perfbot")
     parser.add_argument("--seed", type=int, default=0)
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch).chmod(0o755)
