@@ -1,6 +1,5 @@
 """The ways in which a maintainer would do perfbot's work without it, as real processes on real checkouts."""
 
-import importlib.util
 import os
 import re
 import statistics
@@ -9,14 +8,15 @@ import sys
 from pathlib import Path
 
 
-def checkout(history: Path, revision: str, folder: Path) -> Path:
-    """A working copy, with links to those files of the installed torch that git does not hold."""
+def checkout(history: Path, revision: str, folder: Path, python: str = sys.executable) -> Path:
+    """A working copy. A package with native code gets links to its installed files that git does not hold."""
     subprocess.run(["git", "clone", "-q", "--shared", history, folder], check=True)
     subprocess.run(["git", "-C", folder, "checkout", "-q", revision], check=True)
-    if (folder / "torch").is_dir():
-        spec = importlib.util.find_spec("torch")
-        assert spec and spec.origin
-        _link_missing(Path(spec.origin).parent, folder / "torch")
+    asked = "import sysconfig; print(sysconfig.get_path('platlib'))"
+    installed = Path(subprocess.check_output([python, "-c", asked], text=True).strip())
+    for package in (path.parent for path in folder.glob("*/__init__.py")):
+        if any((installed / package.name).glob("*.so")):
+            _link_missing(installed / package.name, package)
     return folder
 
 

@@ -65,7 +65,7 @@ def with_perfbot(case: Case, data_dir: Path, options: list[str]) -> tuple[float,
 
 
 def contest(name: str, case: Case, folder: Path, args: argparse.Namespace) -> None:
-    tree, started = by_hand.checkout(case.history, case.bad, folder / f"{name}.bisect"), time.monotonic()
+    tree, started = by_hand.checkout(case.history, case.bad, folder / f"{name}.bisect", args.python), time.monotonic()
     found = by_hand.git_bisect_run(tree, case.good, case.bad, case.script, args.python)
     by_hand_s = time.monotonic() - started
     print(

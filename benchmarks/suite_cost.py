@@ -15,10 +15,10 @@ from benchmarks import by_hand
 def main(folder: Path, args: argparse.Namespace) -> None:
     once_s = 0.0
     for side in ("before", "after"):
-        tree = by_hand.checkout(args.repo, getattr(args, side), folder / side)
+        tree = by_hand.checkout(args.repo, getattr(args, side), folder / side, args.python)
         path = os.pathsep.join([str(Path(args.python).parent), os.environ["PATH"]])
         environment, started = {**by_hand.environment(tree), "PATH": path}, time.monotonic()
-        subprocess.run(args.command, shell=True, cwd=tree, env=environment, stdout=sys.stderr)
+        subprocess.run(args.command, shell=True, cwd=tree, env=environment, stdout=sys.stderr, check=True)
         once_s += time.monotonic() - started
     options, started = ["--repo", args.repo, "--python", args.python, "--json"], time.monotonic()
     command = [sys.executable, "-m", "perfbot", "compare", args.before, args.after, *options, "--", args.command]

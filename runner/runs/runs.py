@@ -66,8 +66,9 @@ class Runs:
 
     def _make(self, requests: Sequence[RunRequest]) -> list[Run]:
         for request in requests:
-            if request.needs_warm_caches:
-                self.first([request.side], request.tuning, request.shortcut)
+            if request.needs_warm_caches:  # the first run of a whole suite also serves each of its benchmarks
+                known = self._firsts.get((request.side.key, request.tuning), request)
+                self.first([replace(request.side, cases=known.side.cases)], request.tuning, request.shortcut)
         runs = self._executor.run([replace(request, pins=self._pins[request.tuning]) for request in requests])
         for request, run in zip(requests, runs, strict=True):
             self._pins[request.tuning] = run.capture.pins | self._pins[request.tuning]
