@@ -18,6 +18,11 @@ hypothesis_settings.register_profile(
 hypothesis_settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest go first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("timeout"))
+
+
 @pytest.fixture(autouse=True)
 def own_settings(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith(("PERFBOT_", "PYTEST_XDIST_"))]:

@@ -5,7 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from runner.run_job import run_job
+
+pytestmark = pytest.mark.slow
 
 # Its printed time is scripted, so the timed runs can spare themselves torch.
 COMPILED = """import os, lib
@@ -19,6 +23,7 @@ print("latency:", lib.COST, "ms")
 """
 
 
+@pytest.mark.timeout(1000)
 def test_a_signed_webhook_ends_in_a_comment_with_the_culprit_and_a_kernel_diff(service, github, history, tmp_path):
     subprocess.run([sys.executable, Path(__file__).parents[1] / "demo/make_history.py", tmp_path], check=True)
     history.path = tmp_path / "history"

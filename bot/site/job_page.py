@@ -135,4 +135,6 @@ def _without_a_report(ticket: Ticket, store: TicketStore) -> Part:
         return Part("queued", say("page_reading"))
     title, _, rest = store.reply_to(ticket).removeprefix("**").partition("**")
     state = "cancelled" if ticket.state == "cancelled" else "failed" if ticket.verb in RUNS else "answered"
-    return Part(state, first_line(title) or say("title_not_started"), reply=rest.lstrip(".,: "))
+    return Part(
+        state, first_line(title) or say("title_not_started"), reply=rest.lstrip(".,: ").partition("\n[Full report](")[0]
+    )

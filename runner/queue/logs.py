@@ -31,7 +31,8 @@ class _Formatter(logging.Formatter):
 
 def _is_no_cancel(record: logging.LogRecord) -> bool:
     """DBOS logs every job that ends in an exception as an error, and that is how a cancelled one ends."""
-    return not (record.exc_info and isinstance(record.exc_info[1], Stopped | dbos_error.DBOSWorkflowCancelledError))
+    cancels = Stopped, dbos_error.DBOSWorkflowCancelledError, dbos_error.DBOSAwaitedWorkflowCancelledError
+    return not (record.exc_info and isinstance(record.exc_info[1], cancels))
 
 
 def start(secrets: list[str]) -> None:

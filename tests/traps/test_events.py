@@ -12,6 +12,8 @@ from tests.support.github import REPO
 from tests.support.projects import lib
 from tests.support.traps import JITTER
 
+pytestmark = pytest.mark.slow
+
 BY_NAME = JITTER + "import sys, lib\nprint(f'latency: {j(lib.cost() if sys.argv[1] == \"zip\" else 10):.4f} ms')\n"
 
 
@@ -41,13 +43,13 @@ def test_every_suite_that_applies_runs(handle, github, history):
     [("a/**/b/**/c.py", "a/b/x/c.py"), ("./lib/", "lib/core.py"), ("/lib/*.py", "lib/core.py"), ("*.cu", "a/b/k.cu")],
 )
 def test_a_suites_paths_are_read_as_git_reads_them(pattern, path):
-    suite = suites.Suite(name="one", command="true", paths=(pattern,))
+    suite = suites.DeclaredSuite(name="one", command="true", paths=(pattern,))
     assert suites.chosen([suite], [], [path], "perf-bench") == [suite]
     assert suites.chosen([suite], [], ["docs/index.md"], "perf-bench") == []
 
 
 def test_suites_that_are_named_by_labels_all_run():
-    declared = [suites.Suite(name=str(number), command="true") for number in range(10)]
+    declared = [suites.DeclaredSuite(name=str(number), command="true") for number in range(10)]
     assert suites.chosen(declared, [f"perf-bench:{n}" for n in range(10)], [], "perf-bench") == declared
 
 

@@ -5,6 +5,8 @@ import pytest
 from tests.support.projects import perfbot
 from tests.support.traps import BENCH, changed, compare, cost, printing, project, said
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("label", ["loss.backward()", "cross_entropy_loss", "torch.std", "diff", "error_correction"])
 def test_a_time_decides_whatever_its_label(label):

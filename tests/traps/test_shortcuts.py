@@ -2,8 +2,12 @@
 
 import pytest
 
+from runner.formats.events import ReportSoFar
 from runner.run_job import run_job
+from tests.support.projects import count, run_until
 from tests.support.traps import project
+
+pytestmark = pytest.mark.slow
 
 # It stands for a library that is slow to import. Each side's cost is counted and not timed, so no noise can decide.
 HEAVY = "import time\ntime.sleep(0.55)\n"
@@ -120,11 +124,17 @@ def job_for(tmp_path, monkeypatch, script, toy, before, after):
     return history.job(history.first, history.commit(second), search=False)
 
 
+def verdict_of(job, settings):
+    """The job is ended before it looks for the cause."""
+    return run_until(job, settings, lambda events: count(events, ReportSoFar))[0].verdict
+
+
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_shortcuts_give_the_verdict_of_fresh_processes(tmp_path, monkeypatch, settings, case):
     job = job_for(tmp_path, monkeypatch, *case[:4])
-    verdicts = [run_job(job, settings.model_copy(update={"shortcuts": on})).verdict for on in (True, False)]
-    assert verdicts == [case[4]] * 2
+    assert verdict_of(job, settings) == case[4]
+    (tmp_path / "site-packages/heavy.py").write_text("")  # it only served to make a fork worth its while
+    assert verdict_of(job, settings.model_copy(update={"shortcuts": False})) == case[4]
 
 
 def test_an_idle_pool_leaves_the_sides_their_turns(tmp_path, monkeypatch, settings):

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.traps import BENCH, changed, said
 
+pytestmark = pytest.mark.slow
+
 STEP = "import time\ndef step():\n    time.sleep(@)"
 TIMED = """import time, toy
 start = time.perf_counter()

@@ -7,6 +7,8 @@ import pytest
 from tests.support.projects import perfbot
 from tests.support.traps import BENCH, JITTER, cost, project
 
+pytestmark = pytest.mark.slow
+
 
 class Watched:
     """One benchmark, which has been measured at the first commit."""

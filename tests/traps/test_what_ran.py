@@ -10,6 +10,8 @@ from tests.support.projects import perfbot, perfbot_json
 from tests.support.traps import BENCH, JITTER, changed, compare, cost, project, said
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 FALLS_BACK = "try:\n    from {}.fast import COST\nexcept ImportError:\n    COST = 100\n"
 
 

@@ -11,6 +11,8 @@ from tests.support.github import private_key
 from tests.support.projects import is_running, lib
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 REPORT = "Slower since #7.\n\n```\npython bench.py\n```"
 
 

@@ -1,11 +1,14 @@
 import re
 import time
 
+import pytest
 import requests
 
 from tests.support.github import REPO
 from tests.support.projects import BENCH, lib, perfbot
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
 
 REPORT = f"Slower since #7.\n\n```python\n{BENCH}```"
 

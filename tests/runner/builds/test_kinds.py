@@ -4,6 +4,8 @@ from runner.formats.job import Held, Job, Repro, Revision, Search, Source, Span
 from runner.run_job import run_job
 from tests.support.projects import BENCH, History, environment_with, lib, publish
 
+pytestmark = pytest.mark.slow
+
 WHEEL = {
     "lib/__init__.py": "from lib.version import NEW_API\n\n\n\ndef cost():\n    return 10\n",
     "lib/_native.so": "",

@@ -8,6 +8,8 @@ from runner.formats.job import Revision, Span
 from runner.run_job import run_job
 from tests.support.projects import BENCH, History, environment_with, lib, publish
 
+pytestmark = pytest.mark.slow
+
 PROJECT = {"pyproject.toml": "[project]\nname = 'lib'\n"}
 USES = {"lib/__init__.py": "import engine, other\ncost = lambda: engine.COST\n"}
 

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.traps import changed
 
+pytestmark = pytest.mark.slow
+
 LOOP = """import time, toy
 toy.step()
 start = time.perf_counter()

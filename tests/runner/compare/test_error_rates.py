@@ -9,6 +9,8 @@ from benchmarks.error_rates import HARD_NOISE, TEN_PERCENT, our_searches, our_su
 from benchmarks.simulation import SimulatedHistory, gaussian
 from runner.compare.statistics import Rule
 
+pytestmark = pytest.mark.slow
+
 
 def test_identical_sides_are_seldom_slower_and_mostly_no_change():
     shares, _ = ours(gaussian(0.03), 0, 1000)

@@ -5,6 +5,8 @@ import pytest
 from runner.run_job import run_job
 from tests.support.projects import BENCH, environment_with, lib
 
+pytestmark = pytest.mark.slow
+
 JITTER = "import random\ndef j(x): return x * random.lognormvariate(0, 0.003)\n"
 WORKER = """import threading
 done = []

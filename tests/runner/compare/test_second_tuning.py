@@ -6,6 +6,8 @@ from runner.formats.events import Measured, Narrowed
 from runner.run_job import run_job
 from tests.support.projects import count, run_until
 
+pytestmark = pytest.mark.slow
+
 BENCH = """import json, os, random, lib
 from perfbot_probe import hooks
 path = hooks.OUT + "/pins"

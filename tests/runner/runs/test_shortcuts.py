@@ -6,6 +6,8 @@ from runner.formats.events import ReportSoFar, RunStarted
 from runner.run_job import run_job
 from tests.support.projects import BENCH, History, environment_with, is_running, lib
 
+pytestmark = pytest.mark.slow
+
 # Importing `slow_start` stands for importing torch, and notes each process that does.
 START = "import os, time\ntime.sleep(0.6)\nPID = os.getpid()\nopen({log!r}, 'a').write('start\\n')\n"
 LIBRARY = "site-packages/slow_start.py"

@@ -20,6 +20,8 @@ from runner.sandboxes.container import user_for
 from tests.support.projects import lib
 from tests.support.waiting import unavailable, until
 
+pytestmark = pytest.mark.slow
+
 IMAGE = os.environ.get("PB_TEST_IMAGE", "python:3.12-slim-bookworm")
 LOOK_AROUND = """import glob, json, os, socket, sys
 def writes(path):

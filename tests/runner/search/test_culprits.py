@@ -257,6 +257,9 @@ def test_an_end_whose_code_cannot_be_generated_leaves_the_search_to_timing():
     class Trials:
         width = 1
 
+        def prepare(self, next_point, later):
+            pass
+
         def cost(self, point):
             return float(point >= 3)
 

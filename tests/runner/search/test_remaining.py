@@ -10,6 +10,8 @@ from runner.run_job import run_job
 from runner.search import hunks
 from tests.support.projects import count, lib, publish, run_until
 
+pytestmark = pytest.mark.slow
+
 
 def part(name, value):
     return {f"lib/{name}.py": f"X = {value}\n"}
