@@ -33,7 +33,7 @@ def test_the_status_page_leads_to_a_jobs_page_and_hides_private_ones(service, gi
 def test_a_job_that_cannot_start_has_the_reason_and_the_remedy_on_its_page(service, github):
     service.start("--no-runner")
     github.comment(issue := github.open_issue(REPORT), "@perfbot repro base=no-such-<i>tag head=main")
-    remedy = service.answer(issue).partition("\n")[0].split()[-1].strip("`.")
+    assert (remedy := "fetch it if the clone is old") in service.answer(issue)
     text = requests.get(f"{service.url}/jobs/1").text
     assert "no-such-&lt;i&gt;tag" in text and remedy in text.partition("</hgroup>")[2] and "Full report" not in text
 
