@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+_MOST_RECORDED_ROUNDS = 2000
+
+
 def _wanted() -> list[str]:
     return list(json.loads(os.environ.get("PB_CASES") or "[]"))
 
@@ -27,6 +30,10 @@ def _note(kind: str, name: str, value: Any) -> None:
 def pytest_configure(config: Any) -> None:
     os.environ["PYTEST_PLUGINS"] = os.environ.get("PYTEST_PLUGINS", "").removesuffix(__name__).rstrip(",")
     config.option.continue_on_collection_errors |= config.pluginmanager.hasplugin("benchmark")
+    if os.environ.get("PB_RECORDER") and hasattr(option := config.option, "benchmark_min_time"):
+        # Longer rounds, so that all their clock reads fit into the log.
+        least_s = max(float(option.benchmark_min_time), float(option.benchmark_max_time) / _MOST_RECORDED_ROUNDS)
+        option.benchmark_min_time = str(least_s)
 
 
 def pytest_collection_modifyitems(items: list[Any]) -> None:
