@@ -1,6 +1,7 @@
 """The real server under load, under random kills, and with many stored jobs. GitHub is the tests' fake, on loopback."""
 
 import argparse
+import json
 import random
 import re
 import statistics
@@ -13,9 +14,10 @@ from pathlib import Path
 import requests
 import sqlalchemy as sa
 
+from bot.service.request import request_in
 from bot.tables import SCHEMA, jobs, tickets
 from runner.queue.connection import engine_for
-from tests.support.github import FakeGitHub
+from tests.support.github import REPO, FakeGitHub
 from tests.support.projects import SAMPLES, History, lib
 from tests.support.service import Postgres, Service, is_final
 from tests.support.waiting import until
@@ -57,17 +59,23 @@ def pages(service: Service, github: FakeGitHub) -> None:
     time.sleep(3)
     children = " ".join(path.read_text() for path in Path(f"/proc/{service.bot.pid}/task").glob("*/children")).split()
     print(f"idle: the bot {_resident_mb(service.bot.pid):.0f} MB, its runner {_resident_mb(int(children[0])):.0f} MB")
-    report = (SAMPLES / "format1/report.json").read_text()
-    ticket = {"repo": "a/b", "user": "u", "private": False, "kind": "comment", "verb": "repro", "state": "answered"}
+    report, job = ((SAMPLES / f"format1/{name}.json").read_text() for name in ("report", "job"))
+    name, payload = github.comment(github.open_issue(""), "@perfbot repro", deliver=False)
+    request = request_in(name, json.loads(payload), "perfbot", "perf-bench").document()
+    ticket = {"repo": REPO, "user": "u", "private": False, "kind": "comment", "verb": "repro", "state": "answered"}
     for first, last in ((1, 1000), (1001, 10_000)):
         numbers = range(first, last + 1)
         with engine_for(f"sqlite:///{service.folder}/data/bot.sqlite", SCHEMA).begin() as db:
-            more = {"created": time.time(), "request": {}}
+            more = {"created": time.time(), "request": request}
             db.execute(tickets.insert(), [{**ticket, **more, "id": n, "key": str(n), "number": n} for n in numbers])
-            insert = jobs.insert().values(origin="", workflow="", finished=True, job={}, report=sa.text(":text"))
+            insert = jobs.insert().values(
+                origin="", workflow="", finished=True, job=json.loads(job), report=sa.text(":text")
+            )
             db.execute(insert, [{"ticket": n, "text": report} for n in numbers])
         for path in ("/", "/jobs/500"):
-            times = [requests.get(service.url + path).elapsed.total_seconds() for _ in range(25)]
+            answers = [requests.get(service.url + path) for _ in range(25)]
+            answers[-1].raise_for_status()
+            times = [answer.elapsed.total_seconds() for answer in answers]
             print(f"{last:,} stored jobs: {path} in {statistics.median(times) * 1e3:.1f} ms")
 
 

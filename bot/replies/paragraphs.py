@@ -56,6 +56,8 @@ def _workarounds(report: Report) -> Iterator[Paragraph]:
     yield from (Paragraph(say("workaround", found=found), label) for found in report.workarounds[:_MOST_WORKAROUNDS])
     if (tried := report.settings) and not report.workarounds and (tried.count or report.measurements):
         yield Paragraph(say("no_workaround", tried=tried))
+    if report.kernel_script:
+        yield Paragraph(say("kernel_script", script=report.kernel_script), say("label_kernel_script"))
 
 
 def _verdict(report: Report) -> Iterator[Paragraph]:

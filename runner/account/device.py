@@ -21,18 +21,18 @@ _PLACES = {"H": "the host", "D": "the GPU", "P": "another GPU"}
 _WIDEST_ACCESS_BYTES = 16
 
 
-class KernelLaunch(NamedTuple):
+class TracedLaunch(NamedTuple):
     work: Activity
     call: Activity
     node: int
 
 
-def launches_of(traced: Traced) -> list[KernelLaunch]:
+def launches_of(traced: Traced) -> list[TracedLaunch]:
     """What the host launched inside the region, in the order in which the GPU ran it."""
     kinds = [detail.kind for detail in traced.trace.details]
     calls = {one.link: one for one in traced.trace.activities if kinds[one.detail] == "call"}
     work = (one for one in traced.trace.activities if kinds[one.detail] in ("kernel", "copy") and one.link in calls)
-    every = (KernelLaunch(one, calls[one.link], traced.node_of(calls[one.link])) for one in work)
+    every = (TracedLaunch(one, calls[one.link], traced.node_of(calls[one.link])) for one in work)
     return [launch for launch in every if launch.node != ROOT]
 
 
@@ -86,7 +86,7 @@ def _described(traced: Traced, work: int, operator: int | None) -> Charge:
     return Charge("kernel", short_name(detail.name), (), 0, facts=facts | _unaligned(facts))
 
 
-def work_of(traced: Traced, launches: Sequence[KernelLaunch]) -> list[Charge]:
+def work_of(traced: Traced, launches: Sequence[TracedLaunch]) -> list[Charge]:
     described, found = functools.cache(functools.partial(_described, traced)), []
     for launch, us in zip(launches, _shares_us([launch.work for launch in launches]), strict=True):
         operator = traced.operator_around(launch.call)
@@ -96,7 +96,7 @@ def work_of(traced: Traced, launches: Sequence[KernelLaunch]) -> list[Charge]:
     return merged(found)
 
 
-def _gaps(traced: Traced, launches: Sequence[KernelLaunch]) -> Iterator[Charge]:
+def _gaps(traced: Traced, launches: Sequence[TracedLaunch]) -> Iterator[Charge]:
     spans = list(itertools.accumulate(step.node == ROOT for step in traced.trace.steps))
     waits, free_us = sorted(traced.waits, key=lambda wait: wait.at_us + wait.us), 0.0
     for last, launch in itertools.pairwise(launches):
@@ -111,6 +111,6 @@ def _gaps(traced: Traced, launches: Sequence[KernelLaunch]) -> Iterator[Charge]:
                 yield traced.charged(launch.node, Charge("idle", name, (), us))
 
 
-def gaps_of(traced: Traced, launches: Sequence[KernelLaunch]) -> list[Charge]:
+def gaps_of(traced: Traced, launches: Sequence[TracedLaunch]) -> list[Charge]:
     """By what the host was doing. Those that wait for the host are longer here than without the profiler."""
     return merged(_gaps(traced, launches))

@@ -17,6 +17,7 @@ from runner.compare.comparison import Comparison
 from runner.compare.measure import subjects_of, with_profiles
 from runner.compare.recorded import Subject
 from runner.formats.message import Message
+from runner.formats.report import Metric
 from runner.formats.units import dimension, factor, in_us
 from runner.kernels.capture import Capture
 from runner.kernels.changes import changes_between
@@ -26,6 +27,7 @@ from runner.metrics.values import COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCES
 from runner.runs.runs import RunFailed, Runs
 
 Labels = tuple[str, str] | None
+_ONE_PAIR = 1.1  # how far the times of two processes lie apart by chance
 
 
 def _or_nothing(find: Callable[[], Explanation]) -> Explanation:
@@ -129,13 +131,19 @@ def _by_kernel_times(runs: Runs, comparison: Comparison) -> Explanation | None:
     return explained((before, after), captures, MeasuredChange(metric.before, metric.after))
 
 
+def has_moved_by(whole: Metric, seconds: float) -> bool:
+    """The process's noise may match a small change by chance, so it has to have moved beyond that."""
+    low, high = whole.interval or (whole.ratio / _ONE_PAIR, whole.ratio * _ONE_PAIR)
+    return not low <= 1 <= high and math.isclose(seconds, whole.after - whole.before, rel_tol=thresholds.FAIR_PART)
+
+
 def _without_a_region(runs: Runs, comparison: Comparison, labels: Labels) -> Explanation | None:
     """A number from a clock that the probe cannot see may still be the whole process's time, or that of its graphs."""
     lead, whole = comparison.metrics[comparison.lead], comparison.metrics.get(PROCESS_TIME)
     levels = [in_us(level, lead.unit) / 1e6 for level in (lead.before, lead.after)]
     if comparison.plan.is_one_process:
         return None
-    if whole and math.isclose(levels[1] - levels[0], whole.after - whole.before, rel_tol=thresholds.FAIR_PART):
+    if whole and has_moved_by(whole, levels[1] - levels[0]):
         return _of_time(runs, record.of_the_process(subjects_of(comparison, comparison.lead)), levels, labels)
     changes = changes_between(*with_profiles(runs, comparison).captures) if comparison.plan.per_call else []
     before_us, after_us = (sum(getattr(c.shown, side) or 0 for c in changes) for side in ("before_us", "after_us"))

@@ -6,6 +6,7 @@ from runner.formats.accounts import Exhibits, MemoryAccount, TimeAccount
 from runner.formats.message import Message
 from runner.formats.report import Cause, CauseKind, KernelChange
 from runner.kernels.capture import Function
+from runner.kernels.script import SlowKernel
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Explanation:
     account: TimeAccount | None = None
     memory: MemoryAccount | None = None
     exhibits: Exhibits | None = None
+    slow_kernel: SlowKernel | None = None
     executed: tuple[Function, ...] = ()  # by the slow side in the timed region. They hint at the culprit
     grown: frozenset[tuple[str, str]] = frozenset()  # the file and the name of each function that the time was lost in
     lines: frozenset[tuple[str, int]] = frozenset()  # of the slow side that lost it, with those that called them

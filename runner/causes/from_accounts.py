@@ -1,5 +1,6 @@
 """From the accounts of two sides to an explanation. Commits, variants and a single side all take this path."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from runner.account.account import Account
 from runner.account.charge import Charge, total
 from runner.account.recording import short_path
 from runner.causes import exhibits, thresholds
-from runner.causes.difference import Matches, Sides, shifts_between
+from runner.causes.difference import Matches, Shift, Sides, shifts_between
 from runner.causes.entries import Describer, calls_of, telling_facts
 from runner.causes.finding import Explanation
 from runner.causes.kernels import Group, groups_of
@@ -21,6 +22,7 @@ from runner.kernels.changes import KernelEdit, changes_between
 from runner.kernels.facts import changed_facts
 from runner.kernels.inventory import profiled_names
 from runner.kernels.modules import kernels_of
+from runner.kernels.script import SlowKernel
 
 NOTHING = Account(0)  # what a single side is compared with
 _MOST_OPERATORS = 30
@@ -129,6 +131,19 @@ def _of_a_group(item: Item, group: Group) -> Item:
     return replace(item, entry=item.entry.model_copy(update=fields))
 
 
+def _slow_kernel(shift: Shift, lost_us: float) -> SlowKernel | None:
+    """Only a Triton kernel has its warps among its facts."""
+    if not (all(shift.sides) and shift.lost > thresholds.HALF * lost_us > 0):
+        return None
+    before, after = kernels = [max(charges, key=lambda charge: charge.cost) for charges in shift.sides]
+    if not all("warps" in one.facts and one.cost > 0 and one.calls for one in kernels):
+        return None
+    grids = tuple(tuple(map(int, re.findall(r"\d+", str(one.facts.get("grid"))))) for one in kernels)
+    ratio = (after.cost / (after.calls or 1)) / (before.cost / (before.calls or 1))
+    is_its_own = after.cost - before.cost > thresholds.HALF * lost_us and ratio > 1
+    return SlowKernel((before.name, after.name), grids, ratio) if is_its_own else None
+
+
 def explained(
     accounts: tuple[Account, Account], captures: tuple[Capture, Capture], measured: MeasuredChange
 ) -> Explanation:
@@ -160,6 +175,7 @@ def explained(
             round=slow.round,
         ),
         exhibits=exhibits.of(accounts, (before, after), [item.shift for item in named]),
+        slow_kernel=next(filter(None, (_slow_kernel(item.shift, measured.lost) for item in named)), None),
         executed=tuple({Function(file=place.file, name=place.function) for place in slow.counts or ()}),
         grown=frozenset((place.file, place.function.rpartition(".")[2]) for path in paths for place in path[-2:]),
         lines=frozenset((place.file, place.line) for one in costliest for place in one.path if place.role == "own"),

@@ -95,8 +95,6 @@ def settle_quickly(runs: Runs, series: Series, first: Pair, most: int | None = N
         return settle(runs, series, most)
     quick, is_new = replace(series, shortcuts=shortcuts), not series.shortcuts
     sharing = [count for count, (least, _) in thresholds.SHARED_PARENTS.items() if abs(series.expected) >= least]
-    if series.plan.rule.hunch:  # a lucky parent may be what suggested it, and would bear it out every time
-        sharing = []
     if min(shortcut.script.start_up_s for shortcut in shortcuts) < thresholds.WORTH_FORKING_S and is_new:
         fresh = settle(runs, series, _few(most))  # a few fresh pairs cost little, and are often enough
         if fresh.is_settled or fresh.is_cut_short:
@@ -130,8 +128,11 @@ def _few(most: int | None) -> int:
 def is_clear(shared: Series) -> bool:
     """Whether what a series shows is too large to come from the parents that its pairs share."""
     least = thresholds.SHARED_PARENTS[shared.pairs_per_parent][1]
-    if shared.verdict == "no_change":  # of a commit in a search, which only has to be told from a large slowdown
-        return math.log1p(shared.plan.rule.band) >= 2 * least
+    rule = shared.plan.rule
+    if rule.step and shared.verdict != "slower":  # in a search, which only has to tell it from the step that it seeks
+        return math.log(shared.metrics[shared.plan.deciding[0]].cost_interval[1]) + least < rule.step
+    if rule.is_hunch or shared.verdict == "no_change":  # a lucky parent may be what suggested a hunch
+        return False
     decided = (m for key, m in shared.metrics.items() if key in shared.plan.deciding and m.verdict == shared.verdict)
     return shared.verdict != "inconclusive" and any(abs(math.log(metric.cost_ratio)) >= least for metric in decided)
 

@@ -23,11 +23,12 @@ class Rule:
     band: float = 0.05
     max_pairs: int = 20
     comparisons: int = 1  # of other benchmarks too, any of which could raise the same alarm
-    hunch: float | None = None  # a slowdown, in logs, that may well not be there: the series ends once it is unlikely
+    step: float | None = None  # the slowdown, in logs, that a search looks for
+    is_hunch: bool = False  # that step may well not be there, so the series ends once it is unlikely
 
     def for_step(self, expected: float, *, is_hunch: bool = False) -> "Rule":
         """In a search, a step far smaller than the one looked for (in logs) is dismissed early."""
-        return replace(self, band=max(self.band, math.expm1(expected * 0.6)), hunch=expected if is_hunch else None)
+        return replace(self, band=max(self.band, math.expm1(expected * 0.6)), step=expected, is_hunch=is_hunch)
 
 
 @functools.cache
@@ -109,7 +110,8 @@ def _is_refuted(found: Estimate, hunch: float) -> bool:
 
 def is_settled(series: Sequence[Sequence[float]], family: int, rule: Rule, roundings: Sequence[float]) -> bool:
     """Whether more pairs are of no use. There is one series of ratios, and one rounding, for each deciding metric."""
-    if rule.hunch and len(series[0]) >= least_pairs(family) and _is_refuted(estimate(series[0]), rule.hunch):
+    hunch = rule.step if rule.is_hunch else None
+    if hunch and len(series[0]) >= least_pairs(family) and _is_refuted(estimate(series[0]), hunch):
         return True
     most = math.log1p(rule.band) / 2  # no number of pairs makes up for coarser rounding
     verdicts = [

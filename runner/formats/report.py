@@ -230,6 +230,15 @@ class Workaround(Frozen):
     size: str | None = None  # the value of `-L` that it was found for
 
 
+class KernelScript(Frozen):
+    """It runs one Triton kernel alone, as each side launched it. The times are those that it printed."""
+
+    kernel: str
+    text: str
+    before_us: float
+    after_us: float
+
+
 class SettingsTried(Frozen):
     count: int
     refused: tuple[str, ...] = ()  # they won time, but were not seen to keep the results
@@ -312,6 +321,7 @@ class Report(Frozen):
     results: Checked | None = None
     workarounds: tuple[Workaround, ...] = ()
     settings: SettingsTried | None = None
+    kernel_script: KernelScript | None = None
     culprits: tuple[Culprit, ...] = ()
     dependencies: tuple[Dependency, ...] = ()
     first_slow_version: str | None = None

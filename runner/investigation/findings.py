@@ -7,7 +7,7 @@ from runner.causes.finding import Explanation
 from runner.compare.measure import Failed
 from runner.formats.job import Repro, Span
 from runner.formats.problem import Problem
-from runner.formats.report import Checked, SuspectOutcome
+from runner.formats.report import Checked, KernelScript, SuspectOutcome
 from runner.investigation.ends import ComparedSpan
 from runner.investigation.one_run import Chosen
 from runner.investigation.one_side import OneSide
@@ -79,7 +79,7 @@ class ExplainedCase:
 
 
 _OfSpans = EndsChosen | Compared | NotRun | OneSide | Chosen | Explained | HasACulprit | WonBack | Unsearched
-Finding = Repro | SuspectOutcome | Checked | Trial | Tuned | ExplainedCase | _OfSpans | SearchFinding
+Finding = Repro | SuspectOutcome | Checked | Trial | Tuned | KernelScript | ExplainedCase | _OfSpans | SearchFinding
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ from runner.investigation.findings import (
 from runner.investigation.newest import try_newest
 from runner.investigation.one_run import Chosen
 from runner.investigation.one_side import OneSide
-from runner.investigation.remedies import check_results, find_workarounds
+from runner.investigation.remedies import check_results, find_workarounds, isolate_kernel
 from runner.runs.runs import RunFailed
 from runner.search.found import FirstSlow, Left, OpenRange, Refuted, amended
 from runner.search.landings import other_landing
@@ -78,6 +78,7 @@ class Investigation:
         self._explain_other_cases()
         check_results(self._bench, self._log)
         find_workarounds(self._bench, self._log)
+        isolate_kernel(self._bench, self._log)
 
     def _explain_other_cases(self) -> None:
         comparison = self._found.compared[self._found.headline].comparison if self._found.headline else None

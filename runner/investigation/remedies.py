@@ -1,4 +1,4 @@
-"""After the answer: check that both sides compute the same, and look for a workaround."""
+"""After the answer: check that both sides compute the same, look for a workaround, and isolate a slow kernel."""
 
 import math
 from contextlib import suppress
@@ -15,6 +15,7 @@ from runner.investigation.findings import Log, Results, Tuned
 from runner.investigation.one_side import OneSide
 from runner.remedies import same_results
 from runner.remedies.candidates import Clues
+from runner.remedies.kernel_script import script_for
 from runner.remedies.workarounds import Target, WorkaroundSearch
 from runner.runs.runs import RunFailed
 
@@ -30,7 +31,7 @@ def check_results(bench: Bench, log: Log) -> None:
         subjects = subjects_of(comparison, comparison.lead)
         with bench.runs.budget.stage("results"), suppress(RunFailed):
             if comparison.suite:  # only a run of the one benchmark shows where its region starts
-                firsts = bench.runs.round([subject.request("sampled") for subject in subjects])
+                firsts = [bench.runs.once(subject.request("sampled")) for subject in subjects]
                 subjects, keys = (
                     (replace(subjects[0], first=firsts[0]), replace(subjects[1], first=firsts[1])),
                     keys[:1],
@@ -87,3 +88,16 @@ def find_workarounds(bench: Bench, log: Log) -> None:
             log.add(Tuned(is_whole=False))
             search.run(_clues(log.results, *found), is_full=is_full)
             log.add(Tuned(is_whole=True))
+
+
+def isolate_kernel(bench: Bench, log: Log) -> None:
+    found = log.results
+    if not found.headline or (comparison := found.compared[found.headline].comparison).verdict != "slower":
+        return
+    explanation = found.explanations.get(found.headline)
+    for culprit in (one for one in found.culprits[:1] if one.commit.sha in found.explanations):
+        comparison, explanation = culprit.comparison, found.explanations[culprit.commit.sha]
+    if explanation and (kernel := explanation.slow_kernel):
+        bench.runs.tell(Stage(Message("isolating_kernel", name=kernel.names[1])))
+        with bench.runs.budget.stage("kernel script"), suppress(RunFailed):
+            log.add(*filter(None, [script_for(bench.runs, subjects_of(comparison, comparison.lead), kernel)]))

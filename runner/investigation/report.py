@@ -26,6 +26,7 @@ from runner.formats.report import (
     Dependency,
     Failure,
     Hunk,
+    KernelScript,
     Method,
     Metric,
     Newest,
@@ -157,6 +158,7 @@ def _remedies(found: Results) -> dict[str, Any]:
     return {
         "results": next(iter(found.of(Checked)), None),
         "workarounds": tuple(offered),
+        "kernel_script": next(iter(found.of(KernelScript)), None),
         "settings": SettingsTried(count=len(tried), refused=unchecked, is_whole=searches[-1].is_whole)
         if searches
         else None,

@@ -42,6 +42,17 @@ class Compiled(Frozen):
     ttgir: str = ""
 
 
+class KernelLaunch(Frozen):
+    """One launch of a Triton kernel, as pieces of source code."""
+
+    kernel: str
+    definitions: dict[str, str]  # of the kernel and all that it names, each after those that it needs
+    inputs: dict[str, str]  # the expression that makes each tensor
+    grid: tuple[int, ...]
+    arguments: dict[str, str]
+    is_on_a_gpu: bool
+
+
 class KernelTime(Frozen):
     """A library's kernels stand under the name of their operator."""
 
@@ -122,6 +133,7 @@ class Capture(Frozen):
     modules: tuple[Module, ...] = ()
     tunings: dict[str, dict[str, Tuning]] = Field(default_factory=dict)  # by module, then kernel
     handwritten: dict[str, Compiled] = Field(default_factory=dict)
+    launches: tuple[KernelLaunch, ...] = ()
     profile: Profile | None = None
     compile_s: float | None = None
     compiled_by_inductor: bool = False

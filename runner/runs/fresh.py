@@ -119,7 +119,7 @@ class FreshProcesses:
     def _run(self, request: RunRequest) -> Run:
         """The probe is at fault if a run fails under it, works without it, and then fails under it again."""
         run = self._once(request)
-        failure = run.failure if request.is_plain and run.has_probe else None
+        failure = run.failure if request.is_plain and run.has_probe and not request.side.build.is_a_guess else None
         if not failure or failure.key not in _MAY_BE_THE_PROBE or str(failure) in self._own_faults:
             return run
         self.probe_fault = failure

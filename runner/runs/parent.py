@@ -172,7 +172,7 @@ class Parent:
         own = [self.prepared.slot.tree, *self.prepared.request.side.build.layers]
         keeps_log, is_lenient = request.mode == "seeded", self.prepared.is_lenient
         run = run_of(ended, self.prepared.launch, None, own, keeps_log=keeps_log, is_lenient=is_lenient)
-        if run.failure or self._has_flooded():
+        if (run.failure and not request.side.build.is_a_guess) or self._has_flooded():
             raise ParentFailed
         return run.model_copy(update={"way": way})
 

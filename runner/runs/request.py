@@ -23,6 +23,7 @@ Mode = Literal[
     "memory",  # with the lines that take memory logged
     "results",  # seeded, with what its regions compute
     "switches",  # with empty caches, and the settings that it reads
+    "launches",  # with those of one Triton kernel written down
     "code",  # ended as soon as its code is generated
     "counted",  # with its Python calls and operators counted
 ]
@@ -139,7 +140,7 @@ class RunRequest:
         """A fork of a repro that compiles nothing has none to fill."""
         if self.shortcut and self.shortcut.shared and not self.shortcut.compiles:
             return False
-        return not self.recorder.is_cold if self.recorder else self.mode in ("timed", "kernels")
+        return not self.recorder.is_cold if self.recorder else self.mode in ("timed", "kernels", "launches")
 
 
 class Executor(Protocol):

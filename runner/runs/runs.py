@@ -35,6 +35,7 @@ class Runs:
         """New runs, made close together in this order. One process prints the timings of all labelled variants."""
         is_one_process = requests[0].side.picks and requests[0].side.key == requests[-1].side.key
         runs = self._make(requests[:1]) * len(requests) if is_one_process else self._make(requests)
+        self._made |= {request.key: run for request, run in zip(requests, runs, strict=True) if request.recorder}
         return [self._checked(request, run) for request, run in zip(requests, runs, strict=True)]
 
     def once(self, request: RunRequest) -> Run:

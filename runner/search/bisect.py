@@ -4,7 +4,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 from runner.search import thresholds
@@ -12,6 +12,7 @@ from runner.search.belief import Belief
 from runner.search.levels import Levels, Step, looks_bad
 
 Why = Literal["broken", "stopped", "noise", "drift"]
+OpenStretch = tuple[int, int, Why]
 Marks = Callable[[int], Hashable]  # something exact about a point, such as its generated code. It may raise Broken
 
 
@@ -38,6 +39,17 @@ class Stretch:
     bad: int
     step: Step
     splits: int = 0
+    is_proven: bool = True  # by a comparison of its own ends. Otherwise a few unpaired runs suggest its step
+
+
+def _halves(whole: Stretch, point: int, costs: Sequence[float]) -> list[Stretch]:
+    """On both sides of a point that lies clearly between the levels of the ends."""
+    count = min(len(costs), len(whole.step.before))
+    good, middle, bad = whole.step.before[-count:], costs[-count:], whole.step.after[-count:]
+    return [
+        Stretch(whole.good, point, Step("slower", good, middle), splits=1, is_proven=False),
+        Stretch(point, whole.bad, Step("slower", middle, bad), splits=1, is_proven=False),
+    ]
 
 
 class Bisection:
@@ -57,11 +69,11 @@ class Bisection:
         self._costs: dict[int, list[float]] = defaultdict(list)
         self._waiting: list[Stretch] = []
         self._in_hand: list[tuple[int, int]] = []
-        self._given_up: list[tuple[int, int, Why]] = []
+        self._given_up: list[OpenStretch] = []
         self.confirmed: list[Stretch] = []  # neighbours
 
     @property
-    def left_open(self) -> list[tuple[int, int, Why]]:
+    def left_open(self) -> list[OpenStretch]:
         """A drift is one range, and so is what a stopped search left: a part of either would mislead."""
         unfinished = [*self._in_hand, *((stretch.good, stretch.bad) for stretch in self._waiting)]
         drifting = [(good, bad) for good, bad, why in self._given_up if why == "drift"]
@@ -115,11 +127,22 @@ class Bisection:
         while self._waiting:
             self._waiting.sort(key=lambda stretch: stretch.step.size.mean)
             stretch = self._waiting.pop()
-            if stretch.splits >= thresholds.DRIFT_SPLITS:
+            if any(stretch.good < found.bad <= stretch.bad for found in self.confirmed):
+                continue
+            if not stretch.is_proven:
+                self._search_or_prove(stretch)
+            elif stretch.splits >= thresholds.DRIFT_SPLITS:
                 self._given_up.append((stretch.good, stretch.bad, "drift"))
-            elif not any(stretch.good < found.bad <= stretch.bad for found in self.confirmed):
-                self._search(stretch)
+            elif left := self._search(stretch, self._most_refuted):
+                self._given_up.append(left)
         self._in_hand = []
+
+    def _search_or_prove(self, stretch: Stretch) -> None:
+        """The first culprit is wanted soon, and its own confirmation is proof enough. Any other has to be worth it."""
+        if self.confirmed or self._search(stretch, most_refuted=1):
+            self._in_hand = [(stretch.good, stretch.bad)]
+            if proven := self._stretch(stretch.good, stretch.bad, stretch.step.size.mean, is_hunch=True):
+                self._waiting.append(replace(proven, splits=stretch.splits))
 
     def _belief(self, stretch: Stretch) -> Belief:
         return Belief(stretch.good, self._weights[stretch.good : stretch.bad], self._broken)
@@ -133,7 +156,8 @@ class Bisection:
         self._costs[point].append(cost := self._trials.cost(point))
         return cost
 
-    def _search(self, stretch: Stretch) -> None:
+    def _search(self, stretch: Stretch, most_refuted: int) -> OpenStretch | None:
+        """Returns what it has to leave open."""
         levels, belief, refuted = Levels(stretch.step), self._belief(stretch), 0
         for point in range(stretch.good + 1, stretch.bad):
             belief.observe(point, sum(map(levels.log_odds, self._costs.get(point, ()))))
@@ -144,16 +168,13 @@ class Bisection:
                 point, depth = belief.next_points()[0], (self._trials.width + 1).bit_length() - 1
                 self._trials.prepare(point, belief.next_points(2**depth - 1))
                 if self._probe(stretch, point, levels, belief):
-                    return
+                    return None
             elif step := self._confirm(stretch, before, after):
                 if step.verdict == "slower":
-                    return
+                    return None
                 if step.verdict == "inconclusive" and step.size.interval[1] > levels.gap / 2:
                     break  # it may well be this one, and the machine is too noisy to say
-                if (refuted := refuted + 1) == self._most_refuted or (before, after) == (
-                    stretch.good,
-                    stretch.bad,
-                ):
+                if (refuted := refuted + 1) == most_refuted or (before, after) == (stretch.good, stretch.bad):
                     belief = self._belief(stretch)
                     break
                 belief.refute(before, after)
@@ -161,10 +182,10 @@ class Bisection:
                     belief.observe(point, sum(map(levels.log_odds, costs)) / 2)
                 inner = after if after < stretch.bad else before
                 if levels.is_between([*step.before, *step.after]) and self._split(stretch, inner):
-                    return
+                    return None
             elif {stretch.good, stretch.bad} & self._broken:
                 break
-        self._given_up.append((*belief.credible(), "broken" if {stretch.good, stretch.bad} & self._broken else "noise"))
+        return (*belief.credible(), "broken" if {stretch.good, stretch.bad} & self._broken else "noise")
 
     def _probe(self, stretch: Stretch, point: int, levels: Levels, belief: Belief) -> bool:
         """Time one point. True if it turned out to divide the slowdown in two."""
@@ -176,6 +197,9 @@ class Bisection:
             self._broken.add(broken.point)
             return False
         is_between = len(self._costs[point]) % 3 == 0 and levels.is_between(self._costs[point])
+        if is_between and levels.is_clear and stretch.is_proven and not (stretch.splits or self.confirmed):
+            self._waiting += _halves(stretch, point, self._costs[point])
+            return True
         return is_between and self._split(stretch, point)
 
     def _split(self, stretch: Stretch, point: int) -> bool:

@@ -21,7 +21,8 @@ class Change:
 
     def undone_in(self, build: Build) -> Build:
         files = hunks.undone(self.texts, self.edits)
-        return build.edited({path: text if text or path not in self.created else None for path, text in files.items()})
+        edits = {path: text if text or path not in self.created else None for path, text in files.items()}
+        return replace(build.edited(edits), is_a_guess=True)
 
     def at(self, repository: Repository, commit: str) -> "Change | None":
         """The same hunks in a later commit, unless their lines have changed."""

@@ -51,7 +51,7 @@ def narrow_to_hunks(culprit: Confirmed, timing: TimingSignal, hints: Hints, log:
             return costs[-1]
 
         try:
-            if looks_bad(levels, measure) is not False:
+            if looks_bad(levels, measure, most=2 if levels.is_clear else 5) is not False:
                 return False
         except RunFailed:
             return False

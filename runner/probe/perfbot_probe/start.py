@@ -54,6 +54,8 @@ def _install_recorders(mode: str, scope: str) -> None:
         _module("functions").install(scope)
     if mode == "switches":
         _module("switches").watch()
+    if mode == "launches":
+        _module("launches").install(scope)
     if mode == "results":
         _module("results").install(__import__("json").loads(os.environ["PB_RECORDER"])["starts"])
     if mode == "kernels":

@@ -3,7 +3,8 @@
 import pytest
 
 from benchmarks.record_account import Saved
-from runner.causes.explain import from_records
+from runner.causes.explain import from_records, has_moved_by
+from runner.formats.report import Metric
 from tests.support.projects import SAMPLES
 
 # The lane, the kind of cause, and what the reason has to say.
@@ -63,3 +64,13 @@ def test_one_side_alone_is_accounted_for_as_a_whole():
 def test_a_hand_written_kernels_diff_has_its_launch_and_its_instruction_counts():
     (kernel,) = saved("register_spills").explained().kernels
     assert {"-# warps: 16", "+# warps: 1", "+# loads: 128 × 128 bits"} <= set(kernel.diff.split("\n"))
+
+
+@pytest.mark.parametrize(
+    ("after_s", "interval", "is_the_process"),
+    [(1.001, (0.97, 1.03), False), (1.001, None, False), (1.05, (1.03, 1.07), True), (2, None, True)],
+)
+def test_a_number_is_the_time_of_its_process_only_if_that_moved_beyond_its_noise(after_s, interval, is_the_process):
+    names = {"name": "process time", "unit": "s", "better": "lower", "verdict": "inconclusive"}
+    whole = Metric(before=1, after=after_s, ratio=after_s, interval=interval, **names)
+    assert has_moved_by(whole, after_s - 1) == is_the_process
