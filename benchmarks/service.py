@@ -61,7 +61,7 @@ def pages(service: Service, github: FakeGitHub) -> None:
     print(f"idle: the bot {_resident_mb(service.bot.pid):.0f} MB, its runner {_resident_mb(int(children[0])):.0f} MB")
     report, job = ((SAMPLES / f"format1/{name}.json").read_text() for name in ("report", "job"))
     name, payload = github.comment(github.open_issue(""), "@perfbot repro", deliver=False)
-    request = request_in(name, json.loads(payload), "perfbot", "perf-bench").document()
+    request = request_in(name, json.loads(payload), "perfbot", "perf-bench").model_dump(mode="json")
     ticket = {"repo": REPO, "user": "u", "private": False, "kind": "comment", "verb": "repro", "state": "answered"}
     for first, last in ((1, 1000), (1001, 10_000)):
         numbers = range(first, last + 1)
