@@ -35,7 +35,7 @@ def test_a_job_that_cannot_start_has_the_reason_and_the_remedy_on_its_page(servi
     github.comment(issue := github.open_issue(REPORT), "@perfbot repro base=no-such-<i>tag head=main")
     assert (remedy := "fetch it if the clone is old") in service.answer(issue)
     text = requests.get(f"{service.url}/jobs/1").text
-    assert "no-such-&lt;i&gt;tag" in text and remedy in text.partition("</hgroup>")[2] and "Full report" not in text
+    assert "no-such-&lt;i&gt;tag" in text and remedy in text.partition("</h1>")[2] and "Full report" not in text
 
 
 def test_old_jobs_are_forgotten(service, github):

@@ -10,6 +10,7 @@ import pytest
 import requests
 
 from bot.replies.comment import reply
+from bot.replies.page import report_page
 from bot.replies.place import Place
 from bot.replies.view import view_of
 from bot.service.fleet import Runner
@@ -189,6 +190,12 @@ def test_a_report_reads_as_verdict_reason_culprit_workaround_and_evidence(site, 
 
 
 @on_both_databases
+def test_a_verdict_with_nothing_below_it_is_still_the_largest_text(page):
+    page.set_content(report_page(report("slower", culprits=(CULPRIT,)), Place()))
+    verdict, section = page.eval_on_selector_all("h1, h2", "all => all.map(e => getComputedStyle(e).fontSize)")[:2]
+    assert float(verdict.removesuffix("px")) > float(section.removesuffix("px"))
+
+
 def test_a_job_is_found_by_its_number_its_address_its_date_a_commit_or_an_accented_word(site):
     wanted = site.ask(report("slower", culprits=(CULPRIT,)), title="Überprüfung à Straße").ticket
     for _ in range(11):
