@@ -190,7 +190,7 @@ def test_a_report_reads_as_verdict_reason_culprit_workaround_and_evidence(site, 
 
 
 @on_both_databases
-def test_a_verdict_with_nothing_below_it_is_still_the_largest_text(page):
+def test_a_verdict_with_nothing_below_it_is_still_the_largest_text(site, page):
     page.set_content(report_page(report("slower", culprits=(CULPRIT,)), Place()))
     verdict, section = page.eval_on_selector_all("h1, h2", "all => all.map(e => getComputedStyle(e).fontSize)")[:2]
     assert float(verdict.removesuffix("px")) > float(section.removesuffix("px"))
