@@ -37,7 +37,7 @@ class Build:
     wheel: str | None = None
     wheel_folders: tuple[str, ...] = ()  # where the wheel under an overlay is installed
     exact: bool = True
-    is_a_guess: bool = False  # some hunks are undone in it, so it may well not run, and a failure needs no inquiry
+    is_a_guess: bool = False  # it has code that perfbot made up, so a failure needs no inquiry
 
     def with_packages(self, lock: Lock, folder: Path) -> "Build":
         """`folder` holds these packages, and goes in front of the build's own."""

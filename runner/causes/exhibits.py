@@ -10,9 +10,9 @@ from runner.account.recording import ROOT, CodePlace, short_path
 from runner.account.traced import Traced
 from runner.causes.difference import Shift, Sides
 from runner.formats.accounts import Exhibits, Flame, Listing, Slice
+from runner.formats.problem import SIDES
 from runner.kernels.libraries import short_name
 
-_SIDES = ("before", "after")
 _MOST_FLAMES, _DEEPEST, _MOST_SLICES, _LONGEST_LISTING = 300, 24, 600, 150_000
 
 
@@ -58,7 +58,7 @@ def _tracks(traced: Traced) -> Iterator[list[Slice]]:
 
 def _listings(accounts: Sequence[Account], shifts: Sequence[Shift]) -> Iterator[Listing]:
     for shift in shifts:
-        for side, account, charges in zip(_SIDES, accounts, shift.sides, strict=True):
+        for side, account, charges in zip(SIDES, accounts, shift.sides, strict=True):
             name = max(charges, key=lambda charge: charge.cost).name if charges else ""
             if account.traced and (kernel := account.traced.trace.compiled.get(name)):
                 for language, text in (("ttgir", kernel.ttgir), ("ptx", kernel.ptx.partition("\t.section")[0])):
@@ -67,9 +67,9 @@ def _listings(accounts: Sequence[Account], shifts: Sequence[Shift]) -> Iterator[
 
 
 def of(accounts: Sequence[Account], sides: Sides, named: Sequence[Shift]) -> Exhibits:
-    traces = {
+    traces: dict[str, tuple[Slice, ...]] = {
         side: tuple(piece for track in _tracks(account.traced) for piece in track)
-        for side, account in zip(_SIDES, accounts, strict=True)
+        for side, account in zip(SIDES, accounts, strict=True)
         if account.traced
     }
     return Exhibits(flames=_flames(sides), traces=traces, listings=tuple(_listings(accounts, named)))

@@ -196,12 +196,12 @@ def _with_remarks(comparison: Comparison, found: Explanation, slow: int) -> Expl
             if (side == slow) == (flaw.kind == "compile"):
                 return replace(found, finding=flaw)
     kind = found.finding.kind if found.finding else None
-    if kind not in (None, "compile"):  # whatever recompiled did so outside the region
-        slow_run = slow_run.model_copy(update={"recompiles": quick_run.recompiles})
     new = None if comparison.plan.is_one_process else dynamo.new_graphs(quick_run, slow_run, slower=bool(slow))
     phase = dynamo.grown_phase(quick_run, slow_run) if kind == "compile" and not new else None
     is_compiled = comparison.plan.is_one_process and "compil" in comparison.sides[slow].label
     last = [*filter(None, [phase]), *(dynamo.graph_breaks(slow_run) if is_compiled else ())]
+    if new and not new.facts["breaks"] and kind not in (None, "compile"):  # it recompiled outside the region
+        new, last = None, [new, *last]
     found = _with_words(found, [new] if new else [], last)
     changed = sum(kernel.status != "same" for kernel in found.kernels)
     unknown = Finding("unknown", Message("cause_unknown", changed=changed, account=found.account))

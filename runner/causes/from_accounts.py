@@ -141,7 +141,8 @@ def _slow_kernel(shift: Shift, lost_us: float) -> SlowKernel | None:
     grids = tuple(tuple(map(int, re.findall(r"\d+", str(one.facts.get("grid"))))) for one in kernels)
     ratio = (after.cost / (after.calls or 1)) / (before.cost / (before.calls or 1))
     is_its_own = after.cost - before.cost > thresholds.HALF * lost_us and ratio > 1
-    return SlowKernel((before.name, after.name), grids, ratio) if is_its_own else None
+    warps = tuple(int(one.facts["warps"]) for one in kernels)
+    return SlowKernel((before.name, after.name), grids, warps, ratio) if is_its_own else None
 
 
 def explained(

@@ -6,6 +6,7 @@ from typing import Literal
 from runner.formats.message import Message
 
 SideName = Literal["before", "after"]
+SIDES: tuple[SideName, SideName] = ("before", "after")
 StopReason = Literal["budget", "cancelled"]
 Check = Callable[[], None]  # called while waiting for something slow; it raises Stopped to end the wait
 
@@ -24,10 +25,6 @@ class Problem(Exception):
 
 class Stopped(Exception):
     """The job's time is spent, or the job was cancelled."""
-
-    def __init__(self, reason: StopReason) -> None:
-        super().__init__(reason)
-        self.reason = reason
 
 
 def never_stop() -> None:

@@ -131,7 +131,9 @@ def _by_first_recipe_that_runs(bench: Bench, span: Span, recipes: Iterator[Recip
                 raise
             errors.append(problem)
     misfits = [error for error in errors if error.key == "does_not_fit"]
-    raise max(misfits, key=_wheels_tried, default=next(iter(errors), Problem("no_repository")))
+    raise max(
+        misfits, key=lambda one: len(one.message.facts["wheels"]), default=next(iter(errors), Problem("no_repository"))
+    )
 
 
 def _misfit(bench: Bench, failed: Failed) -> Problem | None:
@@ -209,7 +211,3 @@ def _with_native_code(bench: Bench, ends: ComparedSpan) -> ComparedSpan:
 def as_commits(span: Span) -> Span:
     before, after = (end.model_copy(update={"version": None}) for end in (span.before, span.after))
     return Span(before=before, after=after)
-
-
-def _wheels_tried(misfit: Problem) -> int:
-    return len(str(misfit.message.facts["wheels"]))

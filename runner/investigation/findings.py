@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from runner.causes.finding import Explanation
+from runner.compare.comparison import Comparison
 from runner.compare.measure import Failed
 from runner.formats.job import Repro, Span
 from runner.formats.problem import Problem
@@ -132,6 +133,11 @@ class Results(SearchResults):
             )
 
         return min((span for span in compared if not self.was_won_back(span)), key=rank, default=None)
+
+    @property
+    def comparison(self) -> Comparison | None:
+        """That of the headline."""
+        return self.compared[span].comparison if (span := self.headline) else None
 
 
 class Log:

@@ -81,7 +81,7 @@ class Investigation:
         isolate_kernel(self._bench, self._log)
 
     def _explain_other_cases(self) -> None:
-        comparison = self._found.compared[self._found.headline].comparison if self._found.headline else None
+        comparison = self._found.comparison
         if comparison and comparison.suite and comparison.verdict in ("slower", "faster"):
             sizes = {key: math.log(comparison.metrics[key].cost_ratio) for key in comparison.sides[0].cases}
             moved = (key for key in sizes if comparison.metrics[key].verdict in ("slower", "faster"))

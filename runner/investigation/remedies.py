@@ -20,12 +20,12 @@ from runner.remedies.workarounds import Target, WorkaroundSearch
 from runner.runs.runs import RunFailed
 
 _LINES_AROUND, _MOST_ENTRIES = 15, 5
+_MOST_FOR_A_SCRIPT_S = 120
 
 
 def check_results(bench: Bench, log: Log) -> None:
     found = log.results
-    comparison = found.compared[found.headline].comparison if found.headline else None
-    if comparison and comparison.deciding:
+    if (comparison := found.comparison) and comparison.deciding:
         bench.runs.tell(Stage(Message("checking_results")))
         keys = [comparison.lead, *(() if comparison.plan.is_one_process else comparison.deciding)]
         subjects = subjects_of(comparison, comparison.lead)
@@ -45,8 +45,7 @@ def _target(found: Results) -> tuple[Target, Explanation | None] | None:
         key, lead = alone.plan.deciding[0], alone.measurements[0]
         costs = [math.log(value) * (1 if lead.better == "lower" else -1) for value in lead.values if value > 0]
         return Target(Subject(alone.side, alone.first, key, lead.unit), alone.plan, costs, None), alone.explanation
-    comparison = found.compared[found.headline].comparison if found.headline else None
-    if not (found.headline and comparison and comparison.verdict == "slower"):
+    if not (found.headline and (comparison := found.comparison) and comparison.verdict == "slower"):
         return None
     series, lost = comparison.deciding[comparison.lead], -math.expm1(-comparison.size)
     subject = subjects_of(comparison, comparison.lead)[1]
@@ -92,12 +91,13 @@ def find_workarounds(bench: Bench, log: Log) -> None:
 
 def isolate_kernel(bench: Bench, log: Log) -> None:
     found = log.results
-    if not found.headline or (comparison := found.compared[found.headline].comparison).verdict != "slower":
+    if not (found.headline and (comparison := found.comparison) and comparison.verdict == "slower"):
         return
     explanation = found.explanations.get(found.headline)
     for culprit in (one for one in found.culprits[:1] if one.commit.sha in found.explanations):
         comparison, explanation = culprit.comparison, found.explanations[culprit.commit.sha]
     if explanation and (kernel := explanation.slow_kernel):
         bench.runs.tell(Stage(Message("isolating_kernel", name=kernel.names[1])))
-        with bench.runs.budget.stage("kernel script"), suppress(RunFailed):
+        budget = bench.runs.budget
+        with budget.stage("kernel script"), budget.limited(_MOST_FOR_A_SCRIPT_S), suppress(RunFailed):
             log.add(*filter(None, [script_for(bench.runs, subjects_of(comparison, comparison.lead), kernel)]))

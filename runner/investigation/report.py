@@ -16,7 +16,7 @@ from runner.compare.series import Series
 from runner.formats.faults import kind_of
 from runner.formats.job import Job, Repro, Span
 from runner.formats.message import Message
-from runner.formats.problem import Problem, SideName, StopReason
+from runner.formats.problem import SIDES, Problem, StopReason
 from runner.formats.report import (
     BuildUsed,
     Cause,
@@ -47,7 +47,6 @@ from runner.runs.run import Run
 from runner.search import hunks
 from runner.search.found import Confirmed, FirstSlow, MissedGain, OpenRange
 
-_SIDES: tuple[SideName, SideName] = ("before", "after")
 _MOST_HUNKS_LISTED, _LONGEST_PATCH = 20, 20_000
 
 
@@ -145,7 +144,7 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
         notes=_sentences(
             [*_about_the_first_run(comparison.first[1], job), *_notes(found, comparison, ranges, stopped)]
         ),
-        logs={side: run.log for side, run in zip(_SIDES, comparison.first, strict=True)},
+        logs={side: run.log for side, run in zip(SIDES, comparison.first, strict=True)},
         method=method.model_copy(update=facts),
         **common,
     )
@@ -278,7 +277,7 @@ def _builds(sides: tuple[Side, Side], *, are_printed: bool = True) -> tuple[Buil
             commit=build.revision.commit,
             version=build.revision.version,
         )
-        for name, side, build in zip(_SIDES, sides, (side.build for side in sides), strict=True)
+        for name, side, build in zip(SIDES, sides, (side.build for side in sides), strict=True)
     )
 
 

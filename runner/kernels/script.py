@@ -4,19 +4,19 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from runner.formats.problem import SIDES
 from runner.kernels.capture import KernelLaunch
 
-SIDES = ("before", "after")
 _GPU_CLOCK = 'triton.testing.do_bench(launch, return_mode="median")'
 _CPU_CLOCK = "1000 * timeit.timeit(launch, number=1)"
 _FRAME = """import statistics
-{imports}
 import torch
 import triton
-{definitions}
+{imports}
 
-{sides}
+{definitions}{sides}
 
+torch.manual_seed(0)
 launches = {{"before": before(), "after": after()}}
 rounds = [{{side: {clock} for side, launch in launches.items()}} for _ in range(3)]
 for side in launches:
@@ -26,10 +26,11 @@ for side in launches:
 
 @dataclass(frozen=True)
 class SlowKernel:
-    """The Triton kernel that holds most of a loss, with its name and its grid on each side."""
+    """The Triton kernel that holds most of a loss, with its name, its grid and its warps on each side."""
 
     names: tuple[str, ...]
     grids: tuple[tuple[int, ...], ...]
+    warps: tuple[int, ...]
     ratio: float  # of its times for one launch
 
 
@@ -69,10 +70,11 @@ def script_of(launches: Sequence[KernelLaunch]) -> str:
     """What both sides share stands once."""
     names = _differing(launches[0].definitions, launches[1].definitions)
     before, after = (_renamed(launch, names, side) for launch, side in zip(launches, SIDES, strict=True))
-    texts = sorted((before.definitions | after.definitions).values(), key=lambda text: text.startswith("@"))
+    texts = (before.definitions | after.definitions).values()
+    imports = [*["import timeit"] * (not after.is_on_a_gpu), *(text for text in texts if text.startswith("import "))]
     return _FRAME.format(
-        imports="" if after.is_on_a_gpu else "import timeit\n",
-        definitions="".join(f"\n\n{text}\n" if text.startswith("@") else f"{text}\n" for text in texts),
+        imports="".join(f"{text}\n" for text in imports),
+        definitions="".join(f"{text}\n\n\n" for text in texts if text not in imports),
         sides="\n\n".join(map(_function, (before, after), SIDES)),
         clock=_GPU_CLOCK if after.is_on_a_gpu else _CPU_CLOCK,
     )

@@ -1,5 +1,6 @@
 """For a kernel's author: a script that runs just the slow kernel. It is offered only if it shows the slowdown."""
 
+import itertools
 import math
 import shlex
 from collections.abc import Sequence
@@ -7,32 +8,46 @@ from dataclasses import replace
 
 from runner.compare.recorded import Subject
 from runner.formats.job import Variant
+from runner.formats.problem import SIDES
 from runner.formats.report import KernelScript
 from runner.kernels.capture import KernelLaunch
-from runner.kernels.script import SIDES, SlowKernel, script_of
-from runner.runs.request import RunRequest
+from runner.kernels.script import SlowKernel, script_of
+from runner.runs.request import RunRequest, Side
 from runner.runs.runs import Runs
 
 _LONGEST = 20_000
-_LEAST_CHANGE, _LEAST_SHARE = math.log(1.05), 0.5  # the second is of the kernel's slowdown in the account, in logs
+_LEAST_CHANGE, _USUAL_WARPS = math.log(1.05), "4"
+_ALIKE = 2  # the script's slowdown, in logs, may be this many times as large or as small as that in the account
 
 
-def _launch_of(runs: Runs, subject: Subject, name: str, grid: Sequence[int]) -> KernelLaunch | None:
-    """The latest one with the grid that the account saw, since a repro may go on to other sizes."""
-    launches = runs.once(RunRequest(subject.side, "launches", subject.tuning, scope=name)).capture.launches
-    return next((one for one in reversed(launches) if (*one.grid, 1, 1)[:3] == tuple(grid)), None)
+def _launches_like(runs: Runs, subject: Subject, name: str, grid: Sequence[int], warps: int) -> list[KernelLaunch]:
+    """Those that fit what the account saw, the latest first. A repro may go on to other sizes."""
+    made = runs.once(RunRequest(subject.side, "launches", subject.tuning, scope=name)).capture.launches
+    return [
+        one
+        for one in reversed(made)
+        if (*one.grid, 1, 1)[:3] == tuple(grid) and one.arguments.get("num_warps", _USUAL_WARPS) == str(warps)
+    ]
+
+
+def _likeness(pair: Sequence[KernelLaunch]) -> int:
+    return len({*pair[0].inputs.values()} & {*pair[1].inputs.values()})
 
 
 def script_for(runs: Runs, subjects: Sequence[Subject], kernel: SlowKernel) -> KernelScript | None:
-    launches = [_launch_of(runs, *own) for own in zip(subjects, kernel.names, kernel.grids, strict=True)]
-    if not all(launches) or len(text := script_of(list(filter(None, launches)))) > _LONGEST:
+    launches = (
+        _launches_like(runs, *own) for own in zip(subjects, kernel.names, kernel.grids, kernel.warps, strict=True)
+    )
+    pair = max(itertools.product(*launches), key=_likeness, default=None)
+    if not pair or len(text := script_of(pair)) > _LONGEST:
         return None
-    command = f'printf %s {shlex.quote(text)} > "$HOME/kernel.py" && python "$HOME/kernel.py"'
-    side = replace(subjects[1].side, variant=Variant(label=kernel.names[1], command=command), picks=None, cases=())
+    command = f'printf %s {shlex.quote(text)} > "$PB_OUT/kernel.py" && python "$PB_OUT/kernel.py"'
+    side = Side(replace(subjects[1].side.build, is_a_guess=True), Variant(label=kernel.names[1], command=command))
     printed = {value.name: value for value in runs.once(RunRequest(side, "seeded")).values.values()}
     if not all(name in printed and printed[name].unit == "ms" and printed[name].value > 0 for name in SIDES):
         return None
     before_us, after_us = (printed[name].to("us") for name in SIDES)
-    if math.log(after_us / before_us) < max(_LEAST_CHANGE, _LEAST_SHARE * math.log(kernel.ratio)):
+    shown, expected = math.log(after_us / before_us), math.log(kernel.ratio)
+    if not max(_LEAST_CHANGE, expected / _ALIKE) <= shown <= expected * _ALIKE + _LEAST_CHANGE:
         return None
     return KernelScript(kernel=kernel.names[1], text=text, before_us=before_us, after_us=after_us)

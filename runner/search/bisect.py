@@ -4,7 +4,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from runner.search import thresholds
@@ -39,17 +39,17 @@ class Stretch:
     bad: int
     step: Step
     splits: int = 0
-    is_proven: bool = True  # by a comparison of its own ends. Otherwise a few unpaired runs suggest its step
 
 
-def _halves(whole: Stretch, point: int, costs: Sequence[float]) -> list[Stretch]:
-    """On both sides of a point that lies clearly between the levels of the ends."""
+def _larger_half(whole: Stretch, point: int, costs: Sequence[float]) -> Stretch:
+    """On one side of a point that lies between the levels of the ends. Its step is only what unpaired runs suggest."""
     count = min(len(costs), len(whole.step.before))
     good, middle, bad = whole.step.before[-count:], costs[-count:], whole.step.after[-count:]
-    return [
-        Stretch(whole.good, point, Step("slower", good, middle), splits=1, is_proven=False),
-        Stretch(point, whole.bad, Step("slower", middle, bad), splits=1, is_proven=False),
-    ]
+    halves = (
+        Stretch(whole.good, point, Step("slower", good, middle)),
+        Stretch(point, whole.bad, Step("slower", middle, bad)),
+    )
+    return max(halves, key=lambda half: half.step.size.mean)
 
 
 class Bisection:
@@ -129,20 +129,11 @@ class Bisection:
             stretch = self._waiting.pop()
             if any(stretch.good < found.bad <= stretch.bad for found in self.confirmed):
                 continue
-            if not stretch.is_proven:
-                self._search_or_prove(stretch)
-            elif stretch.splits >= thresholds.DRIFT_SPLITS:
+            if stretch.splits >= thresholds.DRIFT_SPLITS:
                 self._given_up.append((stretch.good, stretch.bad, "drift"))
-            elif left := self._search(stretch, self._most_refuted):
+            elif left := self._search(stretch):
                 self._given_up.append(left)
         self._in_hand = []
-
-    def _search_or_prove(self, stretch: Stretch) -> None:
-        """The first culprit is wanted soon, and its own confirmation is proof enough. Any other has to be worth it."""
-        if self.confirmed or self._search(stretch, most_refuted=1):
-            self._in_hand = [(stretch.good, stretch.bad)]
-            if proven := self._stretch(stretch.good, stretch.bad, stretch.step.size.mean, is_hunch=True):
-                self._waiting.append(replace(proven, splits=stretch.splits))
 
     def _belief(self, stretch: Stretch) -> Belief:
         return Belief(stretch.good, self._weights[stretch.good : stretch.bad], self._broken)
@@ -156,10 +147,11 @@ class Bisection:
         self._costs[point].append(cost := self._trials.cost(point))
         return cost
 
-    def _search(self, stretch: Stretch, most_refuted: int) -> OpenStretch | None:
-        """Returns what it has to leave open."""
-        levels, belief, refuted = Levels(stretch.step), self._belief(stretch), 0
-        for point in range(stretch.good + 1, stretch.bad):
+    def _search(self, stretch: Stretch, half: Stretch | None = None) -> OpenStretch | None:
+        """Returns what it has to leave open. In a `half` of the stretch, it gives up at the first innocent commit."""
+        within, most_refuted = half or stretch, 1 if half else self._most_refuted
+        levels, belief, refuted = Levels(within.step), self._belief(within), 0
+        for point in range(within.good + 1, within.bad):
             belief.observe(point, sum(map(levels.log_odds, self._costs.get(point, ()))))
         for _ in range(30 + 10 * math.ceil(math.log2(stretch.bad - stretch.good))):
             self._narrow(*belief.credible())
@@ -167,7 +159,8 @@ class Bisection:
             if probability < thresholds.SURE:
                 point, depth = belief.next_points()[0], (self._trials.width + 1).bit_length() - 1
                 self._trials.prepare(point, belief.next_points(2**depth - 1))
-                if self._probe(stretch, point, levels, belief):
+                may_guess = levels.is_clear and not (half or stretch.splits or self.confirmed)
+                if self._is_between(point, levels, belief) and self._divide(stretch, point, may_guess=may_guess):
                     return None
             elif step := self._confirm(stretch, before, after):
                 if step.verdict == "slower":
@@ -187,8 +180,8 @@ class Bisection:
                 break
         return (*belief.credible(), "broken" if {stretch.good, stretch.bad} & self._broken else "noise")
 
-    def _probe(self, stretch: Stretch, point: int, levels: Levels, belief: Belief) -> bool:
-        """Time one point. True if it turned out to divide the slowdown in two."""
+    def _is_between(self, point: int, levels: Levels, belief: Belief) -> bool:
+        """Time one point. True if it is like neither end."""
         try:
             belief.observe(point, levels.log_odds(self._measure(point)))
             while len(self._costs[point]) < 3 and levels.is_between(self._costs[point]):
@@ -196,11 +189,13 @@ class Bisection:
         except Broken as broken:
             self._broken.add(broken.point)
             return False
-        is_between = len(self._costs[point]) % 3 == 0 and levels.is_between(self._costs[point])
-        if is_between and levels.is_clear and stretch.is_proven and not (stretch.splits or self.confirmed):
-            self._waiting += _halves(stretch, point, self._costs[point])
+        return len(self._costs[point]) % 3 == 0 and levels.is_between(self._costs[point])
+
+    def _divide(self, stretch: Stretch, point: int, *, may_guess: bool) -> bool:
+        """The first culprit is wanted soon. Its confirmation is proof enough, and then looks for the rest."""
+        if may_guess and not self._search(stretch, _larger_half(stretch, point, self._costs[point])):
             return True
-        return is_between and self._split(stretch, point)
+        return self._split(stretch, point)
 
     def _split(self, stretch: Stretch, point: int) -> bool:
         self._narrow(stretch.good, stretch.bad)

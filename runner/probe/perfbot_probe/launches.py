@@ -10,7 +10,7 @@ import sys
 import textwrap
 from typing import Any
 
-from perfbot_probe import digests, hooks
+from perfbot_probe import autotune, digests, hooks
 
 _MOST_LAUNCHES, _MOST_COPIED = 16, 64
 _OF_RUN = ("grid", "warmup")  # the arguments of `run` that are not the kernel's
@@ -42,6 +42,8 @@ def _define(name: str, value: Any, definitions: dict[str, str]) -> None:
     origin = getattr(value.fn if _is_jitted(value) else value, "__module__", None) or ""
     is_a_librarys = callable(value) and re.match(r"(triton|torch)\.(?!_inductor.runtime.compile_tasks)", origin)
     if inspect.ismodule(value):
+        if value.__name__.partition(".")[0] not in ("triton", "torch", "math"):
+            raise ImportError(f"the script would need {value.__name__}")
         definitions[name] = f"import {value.__name__} as {name}"
     elif is_a_librarys and hasattr(value, "__name__"):
         definitions[name] = f"import {origin}\n{name} = {origin}.{value.__name__}"
@@ -66,13 +68,14 @@ def _define_function(function: Any, scope: dict[str, Any], definitions: dict[str
 
 
 def _made_up(tensor: Any) -> str:
-    """Whole numbers may be indices, so they keep their range. A few are copied, since they may be offsets."""
+    """Whole numbers may be indices, so they stay in range, and not below 0. A few are copied: they may be offsets."""
     shape, place = tuple(tensor.shape), f'device="{tensor.device.type}"'
     if tensor.is_floating_point():
         return f"torch.randn({shape}, {place}).to({tensor.dtype})"
     if tensor.numel() <= _MOST_COPIED:
         return f"torch.tensor({tensor.tolist()}, {place}, dtype={tensor.dtype})"
-    return f"torch.randint({int(tensor.min())}, {int(tensor.max()) + 1}, {shape}, {place}).to({tensor.dtype})"
+    most = int(tensor.max())
+    return f"torch.randint({min(max(int(tensor.min()), 0), most)}, {most + 1}, {shape}, {place}).to({tensor.dtype})"
 
 
 def _input(name: str, tensor: Any, inputs: dict[Any, tuple[str, str]]) -> str:
@@ -114,7 +117,8 @@ class _Launches:
     def _note(self, function: Any, scope: dict[str, Any], grid: Any, given: dict[str, Any]) -> None:
         key = repr([grid, *((one.shape, one.stride()) if digests.is_tensor(one) else one for one in given.values())])
         self._seen[key] = self._seen.pop(key, {}) or _described(function, scope, grid, given)
-        hooks.facts["launches"] = list(self._seen.values())[-_MOST_LAUNCHES:]
+        self._seen = dict(list(self._seen.items())[-_MOST_LAUNCHES:])
+        hooks.facts["launches"] = list(self._seen.values())
 
     def _note_handwritten(self, function: Any, args: Any, kwargs: dict[str, Any]) -> None:
         given = dict(zip(function.arg_names, args)) | {k: v for k, v in kwargs.items() if k not in _OF_RUN}  # noqa: B905
@@ -126,10 +130,10 @@ class _Launches:
         """A kernel from one of Inductor's worker processes comes without its module's names."""
         config, helpers = tuner.launchers[0].config, sys.modules["torch._inductor.runtime.triton_helpers"]
         args, grid = tuner._interpret_args_grid(args, config)
-        names = [name for name in tuner.triton_meta["signature"] if name not in config.kwargs]
-        options = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
+        names = [one.name for one in tuner.fn.params if not one.is_constexpr]
+        constants = {name: value for name, value in tuner.triton_meta.get("constants", {}).items() if name not in names}
         scope = tuner.fn.__globals__ or {**vars(helpers), "triton_helpers": helpers, "tl_math": helpers.math}
-        self._note(tuner.fn, scope, grid, dict(zip(names, args)) | options)  # noqa: B905
+        self._note(tuner.fn, scope, grid, dict(zip(names, args)) | constants | autotune.choice_of(config))  # noqa: B905
 
     def on_handwritten(self, original: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
         if function.__name__ == self._name and not kwargs.get("warmup"):
@@ -138,7 +142,7 @@ class _Launches:
 
     def on_generated(self, original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(tuner, *args, **kwargs)  # it makes the choice
-        if tuner.inductor_meta.get("kernel_name") == self._name:
+        if self._name in (tuner.inductor_meta.get("kernel_name"), tuner.fn.__name__):
             hooks.attempt("launches", self._note_generated, tuner, args)
         return result
 

@@ -30,8 +30,15 @@ _elapsed: list[tuple[int, int, float]] = []  # between two reads that were CUDA 
 _counts: set[int] = set()  # the whole numbers that the script might divide a time by
 
 
+def _constants(code: Any) -> list[Any]:
+    """Since Python 3.14, a small whole number stands in the instruction that loads it."""
+    found = [item for value in code.co_consts for item in (value if type(value) is tuple else [value])]
+    small = __import__("opcode").opmap.get("LOAD_SMALL_INT") if sys.version_info >= (3, 14) else None
+    return found + [code.co_code[2 * at + 1] for at, kind in enumerate(code.co_code[::2]) if kind == small]
+
+
 def _note_counts(frame: Any) -> None:
-    constants = [item for value in frame.f_code.co_consts for item in (value if type(value) is tuple else [value])]
+    constants = _constants(frame.f_code)
     values = (*constants, *list(frame.f_globals.values()), *(int(word) for word in sys.argv if word.isdecimal()))
     _counts.update(value for value in values if type(value) is int and 1 < value < 2**40)
 

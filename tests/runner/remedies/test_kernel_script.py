@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -23,10 +24,12 @@ from triton.language import sigmoid
 STEPS = tl.constexpr(@)
 
 @triton.jit
-def _gate(x):
+def _rounds(x):
     for _ in range(STEPS):
         x = x * sigmoid(x)
     return x
+
+_gate = _rounds
 
 @triton.jit
 def _gather(table, places, out, limit, KIND: tl.constexpr, BLOCK: tl.constexpr):
@@ -44,6 +47,8 @@ BENCH = "import toy\ntoy.step(512)\ntoy.step(64)\n"
 @pytest.mark.slow
 def test_the_script_stands_alone_and_is_offered_only_if_it_shows_the_slowdown(settings, monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")
+    monkeypatch.setenv("HOME", str(home := Path("home").resolve()))
+    home.mkdir()
     history = project({"bench.py": BENCH, "toy.py": KERNELS.replace("@)", "1)")})
     slow = history.commit({"toy.py": KERNELS.replace("@)", "60)")})
     job = history.job(history.first, slow, terminal=Terminal(python_path=(f"{sys.prefix}/triton",)))
@@ -51,12 +56,13 @@ def test_the_script_stands_alone_and_is_offered_only_if_it_shows_the_slowdown(se
         recipe = bench.nearest_wheel().for_both(job.ends.before, job.ends.after)
         sides = [Side(recipe.make(end), Variant()) for end in (job.ends.before, job.ends.after)]
         subjects = [Subject(side, None, "", None) for side in sides]
-        kernel = SlowKernel(("_gather", "_gather"), ((8, 1, 1), (8, 1, 1)), ratio=2)
+        kernel = SlowKernel(("_gather", "_gather"), ((8, 1, 1), (8, 1, 1)), (4, 4), ratio=20)
         found = script_for(bench.runs, subjects, kernel)
-        assert found.after_us > 1.4 * found.before_us and "toy" not in found.text
+        assert found.after_us > 4 * found.before_us and "toy" not in found.text
         assert "_gather_before[(8,)]" in found.text and "STEPS_after = triton.language.constexpr(60)" in found.text
         assert "out=table.as_strided((512,), (1,), 512)" in found.text and "torch.randint(3, 40," in found.text
         assert script_for(bench.runs, subjects[::-1], kernel) is None
+    assert not (home / "kernel.py").exists()
 
 
 def test_a_kernel_whose_source_is_the_same_stands_once():
