@@ -5,6 +5,7 @@ Usage: python -m demo.fake_github REPOSITORY THREAD.md
 
 import argparse
 import sys
+import tempfile
 import threading
 import time
 from contextlib import suppress
@@ -16,10 +17,11 @@ from tests.support.projects import History
 _INSTRUCTIONS = """Issue {number} of {repo} is open. Start the bot in another terminal:
 
 PERFBOT_GITHUB_API_URL={url} PERFBOT_GITHUB_TOKEN={token} PERFBOT_WEBHOOK_SECRET={secret} \\
-PERFBOT_REPOS={repo} PERFBOT_SANDBOX=local PERFBOT_PUBLIC_URL=http://127.0.0.1:{port} PERFBOT_DATA_DIR=$(mktemp -d) \\
+PERFBOT_REPOS={repo} PERFBOT_SANDBOX=local PERFBOT_PUBLIC_URL=http://127.0.0.1:{port} PERFBOT_DATA_DIR={data} \\
 {perfbot} serve --port {port}
 
-Then type a comment here, such as `@perfbot repro`. The bot's replies appear below, and Ctrl-C ends this."""
+Then type a comment here, such as `@perfbot repro`. The bot's replies appear below, and Ctrl-C ends this.
+`@perfbot watch` keeps the repro. To measure it every minute, start the bot with PERFBOT_WATCH_SCHEDULE='* * * * *'."""
 
 
 def post_comments(github: FakeGitHub, number: int) -> None:
@@ -39,6 +41,7 @@ def main() -> None:
     text = options.thread.read()
     number = github.open_issue(text, title=text.strip().partition("\n")[0].lstrip("# "))
     facts = {"repo": REPO, "url": github.url, "token": TOKEN, "secret": SECRET, "port": options.port}
+    facts |= {"data": tempfile.mkdtemp(prefix="perfbot-")}
     print(_INSTRUCTIONS.format(number=number, perfbot=Path(sys.executable).with_name("perfbot"), **facts), flush=True)
     threading.Thread(target=post_comments, args=(github, number), daemon=True).start()
     shown = 0

@@ -50,9 +50,8 @@ class Output:
             sys.exit(130)
         if report.verdict == "failed":
             sys.exit(1)
-        if report.verdict in self.fail_on or (
-            "differ" in self.fail_on and report.results and report.results.outcome == "differ"
-        ):
+        outcomes = report.verdict, report.results and report.results.outcome, report.breaks_a_benchmark and "broken"
+        if any(outcome in self.fail_on for outcome in outcomes):
             sys.exit(3)
 
 

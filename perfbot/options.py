@@ -25,8 +25,8 @@ def _positive(value: float | None) -> float | None:
 
 def _outcomes(values: list[str] | None) -> list[str]:
     words = [word for value in values or () for word in value.lower().replace(",", " ").split()]
-    if unknown := {*words} - {"slower", "inconclusive", "differ"}:
-        raise typer.BadParameter(f"{min(unknown)!r} is none of slower, inconclusive and differ")
+    if unknown := {*words} - {"slower", "inconclusive", "differ", "broken"}:
+        raise typer.BadParameter(f"{min(unknown)!r} is none of slower, inconclusive, differ and broken")
     return words
 
 
@@ -38,7 +38,7 @@ Sizes = Annotated[
 ]
 FailOn = Annotated[
     list[str] | None,
-    typer.Option(metavar="slower,inconclusive,differ", help="Exit with 3 on any of these.", callback=_outcomes),
+    typer.Option(metavar="slower,inconclusive,differ,broken", help="Exit with 3 on any of these.", callback=_outcomes),
 ]
 Thread = Annotated[str, typer.Argument(help="An issue or PR: a URL, owner/name#N, or a JSON, Markdown or text file.")]
 Command = Annotated[list[str], typer.Argument(help="After `--`. It runs in each side's copy of the current folder.")]

@@ -65,11 +65,15 @@ def runs_chart(metric: Metric | Measurement) -> Chart:
 
 
 def line_chart(
-    samples: Sequence[Sample], ends: Sequence[str], label: Callable[[float], str], markers: Sequence[Marker] = ()
+    samples: Sequence[Sample],
+    ends: Sequence[str],
+    label: Callable[[float], str],
+    markers: Sequence[Marker] = (),
+    least_span: float = _LEAST_SPAN,
 ) -> Chart:
     """The markers' `x` is in the samples' places. The vertical axis is logarithmic."""
     logs = [math.log(sample.value) for sample in samples if sample.value] or [0]
-    room = max(math.log(_LEAST_SPAN) - max(logs) + min(logs), 0) / 2
+    room = max(math.log(least_span) - max(logs) + min(logs), 0) / 2
     low, high = min(logs) - room, max(logs) + room
     x, y = _scale((sample.place for sample in samples), 2, 98), _scale((low, high), 88, 14)
     return Chart(
@@ -139,6 +143,6 @@ def sizes_chart(report: Report) -> Chart:
 
 
 def sparkline(values: Sequence[float]) -> str:
-    """The points of a polyline in a box of 100 by 100."""
+    """The points of a polyline in a box of 100 by 100. It has no axis, so only a doubling fills it."""
     samples = [Sample(place, value, "", "") for place, value in enumerate(values)]
-    return " ".join(f"{dot.x},{dot.y}" for dot in line_chart(samples, ("", ""), str).dots)
+    return " ".join(f"{dot.x},{dot.y}" for dot in line_chart(samples, ("", ""), str, least_span=2).dots)

@@ -1,7 +1,7 @@
 """The sentences for a report of many comparisons: a suite's benchmarks, or the values of a size."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from runner.formats.report import Report
 from templates import say
@@ -27,9 +27,14 @@ def other_benchmarks(report: Report) -> Iterator[tuple[str, str]]:
     """Those that only one side ran, with a label for each kind."""
     if not (suite := report.suite):
         return
-    newly_broken = {name: error for name, error in suite.broken_after.items() if name not in suite.broken_before}
-    lists = {"broken": newly_broken, "broken_before": suite.broken_before, "new": suite.new, "gone": suite.gone}
-    lists |= {"unjudged": suite.unjudged}
+    still_broken = {name: error for name, error in suite.broken_after.items() if name in suite.broken_before}
+    mended = {name: error for name, error in suite.broken_before.items() if name not in suite.broken_after}
+    lists: dict[str, Collection[str]] = {
+        "broken": suite.newly_broken,
+        "still_broken": still_broken,
+        "broken_before": mended,
+    }
+    lists |= {"new": suite.new, "gone": suite.gone, "unjudged": suite.unjudged}
     for kind, found in lists.items():
         if names := list(found):
             error = found[names[0]] if isinstance(found, dict) else None

@@ -46,9 +46,7 @@ def _won_back(report: Report, fixes: Slowdown) -> str:
 def _about_results(report: Report) -> Iterator[Paragraph]:
     """Two variants often compute different things, so that nothing matched is no news."""
     if report.results and not (report.compares_variants and report.results.outcome == "unknown"):
-        names = [metric.name for metric in report.metrics[:1] if report.suite]
-        text = say("why_these", names=names, summary=report.results.summary) if names else report.results.summary
-        yield Paragraph(text, say("label_results"))
+        yield Paragraph(report.results.summary, say("label_results"))
 
 
 def _workarounds(report: Report) -> Iterator[Paragraph]:

@@ -61,10 +61,7 @@ def view_of(report: Report, place: Place) -> View:
         headline=headline_of(report, place),
         subtitle=_subtitle(report),
         columns=tuple(say("column", build=b, label=_label(b), is_alone=not report.builds[1:]) for b in report.builds),
-        rows=[
-            *(_row(m) for m in report.metrics if not report.suite or m.verdict in ("slower", "faster")),
-            *map(_row_of_one_side, report.measurements),
-        ],
+        rows=_rows(report),
         unmoved=[_row(m) for m in report.metrics if report.suite and m.verdict not in ("slower", "faster")],
         sections=sections_of(report),
         patches=[
@@ -76,6 +73,14 @@ def view_of(report: Report, place: Place) -> View:
         readings=[(other.title, asking_for(other.options, place)) for other in report.other_readings[:_MOST_READINGS]],
         links=links_of(report, place),
     )
+
+
+def _rows(report: Report) -> list[MetricRow]:
+    """Sizes stand in the order in which they were given."""
+    rows = [_row(m) for m in report.metrics if not report.suite or m.verdict in ("slower", "faster")]
+    places = {size.value: at for at, size in enumerate(report.sizes)}
+    rows += map(_row_of_one_side, report.measurements)
+    return sorted(rows, key=lambda row: places.get(row.metric.name.rpartition(f", {report.sweep}=")[2], 0))
 
 
 def _subtitle(report: Report) -> str:

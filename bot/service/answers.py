@@ -121,8 +121,8 @@ class Answers:
             if r.report.verdict == "slower"
         )
         conclusion = _CONCLUSIONS.get(ranked[0].report.verdict, "neutral")
-        differ = any(r.report.results_differ for r in ranked)
-        return "neutral" if (not any(fails) if conclusion == "failure" else differ) else conclusion
+        is_in_doubt = any(r.report.results_differ or r.report.breaks_a_benchmark for r in ranked)
+        return "neutral" if (not any(fails) if conclusion == "failure" else is_in_doubt) else conclusion
 
     def conclude(self, store: TicketStore, ticket: Ticket) -> None:
         """Answer a ticket whose jobs have all finished."""

@@ -33,6 +33,11 @@ class Watched:
     def measured(self) -> int:
         return int(self.row.state.get("measured", 0))
 
+    def rechecked(self, step: Row) -> tuple[str, float] | None:
+        """A revision after a speed-up, and its cost against the one before this step."""
+        found: tuple[str, float] | None = self.row.state.get("rechecked", {}).get(str(step.id))
+        return found
+
     @property
     def open_steps(self) -> list[Row]:
         return [step for step in self.steps if not step.recovered]

@@ -114,8 +114,7 @@ def after_comparing(state: State, report: Report, open_steps: Sequence[OpenStep]
         return Outcome(_next(state, baseline, task.model_copy(update={"is_second_try": True})))
     task = task.model_copy(update={"is_second_try": False})
     if task.stage == "recheck":
-        is_gone = any(step.id == task.step and _is_gone(step, report) for step in open_steps)
-        return Outcome(_next(state, baseline), is_recovery=is_gone)
+        return _after_rechecking(state, report, open_steps)
     if report.verdict == "slower" and task.stage == "compare":
         return Outcome(_next(state, baseline, task.model_copy(update={"stage": "search"})))
     if report.verdict == "slower":
@@ -146,10 +145,20 @@ def after_comparing(state: State, report: Report, open_steps: Sequence[OpenStep]
     return Outcome(_next(state, Baseline(first=state.measured, reference=task.before, drifted=drifted)))
 
 
-def _is_gone(step: OpenStep, report: Report) -> bool:
-    """The newest revision is as fast as the one before the step, and the step's size is ruled out."""
-    deciding = [metric for metric in report.metrics if metric.role == "decides"]
-    return report.verdict in ("no_change", "faster") and all(m.cost_interval[1] < step.ratio for m in deciding)
+def _after_rechecking(state: State, report: Report, open_steps: Sequence[OpenStep]) -> Outcome:
+    """A step is gone if the newest revision is as fast as the one before it, and the step's size is ruled out.
+
+    If it is faster still, while an older step is open, the gain may be that one's.
+    """
+    task, deciding = state.tasks[0], [metric for metric in report.metrics if metric.role == "decides"]
+    state = _next(state, state.baseline(task.variant))
+    if not (step := next((one for one in open_steps if one.id == task.step), None)) or not deciding:
+        return Outcome(state)
+    is_back = report.verdict == "no_change" or (report.verdict == "faster" and step is open_steps[0])
+    if is_back and all(metric.cost_interval[1] < step.ratio for metric in deciding):
+        return Outcome(state, is_recovery=True)
+    rechecked = state.rechecked | {step.id: (task.tick.revision.label, deciding[0].cost_ratio)}
+    return Outcome(state.model_copy(update={"rechecked": rechecked}))
 
 
 def _next(state: State, baseline: Baseline, *tasks: Task) -> State:

@@ -52,9 +52,10 @@ def reason_of(db: Database, step: Row) -> dict[str, str | None]:
 
 
 def open_steps(db: Database, benchmark: int, variant: str) -> list[OpenStep]:
-    """The first of each regression."""
+    """The first of each regression, the oldest first."""
     rows = (row for row in reversed(steps_of(db, benchmark)) if row.variant == variant and not row.recovered)
-    return list({row.regression: OpenStep(row.id, Span(**row.span).before, row.ratio) for row in rows}.values())
+    firsts = {row.regression: OpenStep(row.id, Span(**row.span).before, row.ratio) for row in rows}
+    return sorted(firsts.values(), key=lambda step: step.id)
 
 
 def record(db: sa.Connection, benchmark: Row, task: Task, report: Report) -> None:

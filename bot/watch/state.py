@@ -55,6 +55,7 @@ class State(Frozen):
     tried_at: str | None = None  # the key of the tick at which it was paused, or was last tried since
     used_at: str | None = None  # the commit at which its files were last listed
     not_judged: str | None = None  # what its newest measurement left open, and why
+    rechecked: dict[int, tuple[str, float]] = Field(default_factory=dict)  # by open step: a revision, and its ratio
     is_open_told: bool = False  # a thread hears of that once, until a tick has been judged again
 
     def baseline(self, variant: str) -> Baseline:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from statistics import fmean, median
 
 from runner.account.charge import Charge, total
 from runner.account.recording import Line
@@ -13,6 +14,7 @@ from runner.account.traced import Traced
 _HEAVY_US = 30  # for one visit of a line. Tracing alone can make a line take a third of that
 _TOO_MANY, _FAR_TOO_MANY = 1.3, 3  # times a line's due in samples: some of them, or most, were an earlier line's
 _LATEST = 5  # lines
+_MANY_VISITS, _TRACING_VARIES = 20, 1.2  # the second is from the cheapest line to another that does next to nothing
 ByLine = dict[Line | None, list[Charge]]
 
 
@@ -35,10 +37,19 @@ def _due_us(sampled: ByLine, stepped: ByLine, heavy: set[Line | None], *, is_who
     return {line: total(charges) * pace for line, charges in stepped.items()}
 
 
+def _heavy(stepped: ByLine, traced: Traced) -> set[Line | None]:
+    with_parts = {part.line for part in traced.parts}
+    return {line for line in stepped if fmean(traced.visits_us[line]) >= _HEAVY_US or line in with_parts}
+
+
+def _move(us: float, giver: Line | None, taker: Line | None, sampled: ByLine, stepped: ByLine) -> None:
+    sampled[giver] = _scaled(sampled[giver], 1 - us / total(sampled[giver]))
+    sampled[taker] += _scaled(stepped[taker], us / total(stepped[taker]))
+
+
 def _with_late_samples_moved(sampled: ByLine, stepped: ByLine, traced: Traced) -> None:
     """Python handles a signal only at a call or a loop's end, so the samples of `a @ b` land on a later line."""
-    visits, with_parts = traced.us_a_visit(), {part.line for part in traced.parts}
-    if not (heavy := {line for line in stepped if visits[line] >= _HEAVY_US or line in with_parts}):
+    if not (heavy := _heavy(stepped, traced)):
         return
     due = _due_us(sampled, stepped, heavy, is_whole=traced.is_whole)
     for line in [*reversed(due)] * 2:  # once more for the end of a loop, whose samples land at its start
@@ -51,10 +62,24 @@ def _with_late_samples_moved(sampled: ByLine, stepped: ByLine, traced: Traced) -
         wanted = [(one, due[one] - total(sampled[one])) for one in takers]
         is_far_off = total(sampled[line]) > _FAR_TOO_MANY * due[line]
         for taker, most_us in (*wanted, *((one, math.inf) for one in takers[:1] if is_far_off)):
-            has_us = total(sampled[line])
-            if (us := min(most_us, has_us - due[line])) > 0:
-                sampled[line] = _scaled(sampled[line], 1 - us / has_us)
-                sampled[taker] += _scaled(stepped[taker], us / total(stepped[taker]))
+            if (us := min(most_us, total(sampled[line]) - due[line])) > 0:
+                _move(us, line, taker, sampled, stepped)
+
+
+def _with_unsampled_lines(sampled: ByLine, stepped: ByLine, traced: Traced) -> None:
+    """A light line with no call gets no sample. It takes from the next what it costs beyond the tracing of a line."""
+    usual_us = {line: median(own) for line, own in traced.visits_us.items() if len(own) >= _MANY_VISITS}
+    tracing_us = _TRACING_VARIES * min(usual_us.values(), default=0)
+    light = (usual_us.keys() & stepped.keys()) - _heavy(stepped, traced)
+    for line in [line for line in usual_us if total(sampled[line]) and traced.is_whole]:
+        taker = traced.previous_lines.get(line)
+        for _ in range(_LATEST):
+            if taker not in light or total(sampled[taker]):
+                break
+            own_us = total(stepped[taker]) * (usual_us[taker] - tracing_us) / fmean(traced.visits_us[taker])
+            if (us := min(own_us, total(sampled[line]))) > 0:
+                _move(us, line, taker, sampled, stepped)
+            taker = traced.previous_lines.get(taker)
 
 
 def _split(sampled: Sequence[Charge], parts: Sequence[Charge], traced_us: float) -> Iterator[Charge]:
@@ -76,6 +101,7 @@ def with_operators(charges: Sequence[Charge], traced: Traced) -> list[Charge]:
         if total(others) > total(sampled[line]):
             stepped.pop(line, None)
     _with_late_samples_moved(sampled, stepped, traced)
+    _with_unsampled_lines(sampled, stepped, traced)
     parts = _by_line(traced.parts)
     for line in dict.fromkeys([*sampled, *parts]):
         found += _split(sampled[line], parts[line] if line in stepped else [], total(stepped.get(line, ())))

@@ -179,8 +179,9 @@ class Traced:
         lines = [line for line, _ in itertools.groupby(self.line(step.node) for step in self.trace.steps)]
         return {line: last for (last, line), _ in reversed(Counter(itertools.pairwise(lines)).most_common())}
 
-    def us_a_visit(self) -> dict[Line | None, float]:
+    @functools.cached_property
+    def visits_us(self) -> dict[Line | None, list[float]]:
         times: dict[Line | None, list[float]] = defaultdict(list)
         for node, own in self._steps_us.items():
             times[self.line(node)] += own
-        return {line: sum(own) / len(own) for line, own in times.items()}
+        return dict(times)

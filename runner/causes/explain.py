@@ -164,7 +164,8 @@ def _with_memory(runs: Runs, comparison: Comparison, found: Explanation, labels:
     own = _of_memory(runs, subjects_of(comparison, PEAK_MEMORY), (peak.before, peak.after), labels)
     memory = own.memory if own else None
     is_telling = memory and abs(memory.unexplained_bytes) < thresholds.HALF * abs(memory.measured_bytes)
-    return replace(found, memory=memory) if is_telling else found
+    words = [own.finding.message] if own and own.finding and peak.is_much_more_memory else []
+    return _with_words(replace(found, memory=memory), [], words) if is_telling else found
 
 
 def _cannot_see_kernels(found: Explanation, comparison: Comparison) -> bool:
@@ -184,8 +185,7 @@ def _explain(runs: Runs, comparison: Comparison) -> Explanation:
         found = _of_time(runs, subjects, levels, labels, "once" if comparison.plan.device_bound else "all")
         if not found or _cannot_see_kernels(found, comparison):
             found = _without_a_region(runs, comparison, labels) or found
-    found = _with_memory(runs, comparison, found or unexplained(comparison), labels)
-    return _with_remarks(comparison, found, slow)
+    return _with_memory(runs, comparison, _with_remarks(comparison, found or unexplained(comparison), slow), labels)
 
 
 def _with_remarks(comparison: Comparison, found: Explanation, slow: int) -> Explanation:

@@ -165,6 +165,13 @@ class Comparison:
         return self.verdict == "no_change" or (is_level and [type(found) for found in self.reasons] == [TooNoisy])
 
     @property
+    def moved_cases(self) -> list[str]:
+        """The benchmarks of a suite that moved: the slower first, and of those the largest."""
+        moved = [key for key in self.sides[0].cases if self.metrics[key].verdict in ("slower", "faster")]
+        sizes = {key: math.log(self.metrics[key].cost_ratio) for key in moved}
+        return sorted(moved, key=lambda key: (sizes[key] < 0, -abs(sizes[key])))
+
+    @property
     def may_be_tuning_luck(self) -> bool:
         """The tuner may pick a slower configuration by chance. It caches that choice, so more runs repeat the error."""
         if (

@@ -109,6 +109,10 @@ class Suite(Frozen):
     unjudged: tuple[str, ...] = ()  # they give no time
     reasons: tuple[Reason, ...] = ()
 
+    @property
+    def newly_broken(self) -> dict[str, str]:
+        return {name: error for name, error in self.broken_after.items() if name not in self.broken_before}
+
 
 class KernelChange(Frozen):
     status: Status
@@ -242,6 +246,7 @@ class KernelScript(Frozen):
 class SettingsTried(Frozen):
     count: int
     refused: tuple[str, ...] = ()  # they won time, but were not seen to keep the results
+    unsettled: tuple[str, ...] = ()  # they looked quicker, but the runs were too noisy to tell
     is_whole: bool = True  # as against ended by its time limit
 
 
@@ -371,6 +376,10 @@ class Report(Frozen):
     def results_differ(self) -> bool:
         """Between revisions. For two variants, another precision may be the point."""
         return bool(self.results and self.results.outcome == "differ" and not self.compares_variants)
+
+    @property
+    def breaks_a_benchmark(self) -> bool:
+        return bool(self.suite and self.suite.newly_broken)
 
     @property
     def is_of_one_side(self) -> bool:

@@ -83,9 +83,7 @@ class Investigation:
     def _explain_other_cases(self) -> None:
         comparison = self._found.comparison
         if comparison and comparison.suite and comparison.verdict in ("slower", "faster"):
-            sizes = {key: math.log(comparison.metrics[key].cost_ratio) for key in comparison.sides[0].cases}
-            moved = (key for key in sizes if comparison.metrics[key].verdict in ("slower", "faster"))
-            others = sorted({*moved} - {comparison.lead}, key=lambda key: (sizes[key] < 0, -abs(sizes[key])))
+            others = [key for key in comparison.moved_cases if key != comparison.lead]
             for key in others[:_MOST_CASES_EXPLAINED]:
                 self._log.add(ExplainedCase(key, self._blame.explain(comparison.of_a_case(key))))
             if rest := others[_MOST_CASES_EXPLAINED:]:

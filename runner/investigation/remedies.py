@@ -2,7 +2,6 @@
 
 import math
 from contextlib import suppress
-from dataclasses import replace
 
 from runner.causes.finding import Explanation
 from runner.compare.measure import subjects_of
@@ -17,26 +16,27 @@ from runner.remedies import same_results
 from runner.remedies.candidates import Clues
 from runner.remedies.kernel_script import script_for
 from runner.remedies.workarounds import Target, WorkaroundSearch
+from runner.results.difference import of_a_suite
 from runner.runs.runs import RunFailed
 
 _LINES_AROUND, _MOST_ENTRIES = 15, 5
-_MOST_FOR_A_SCRIPT_S = 120
+_MOST_CASES_CHECKED, _MOST_FOR_A_SCRIPT_S = 20, 120
 
 
 def check_results(bench: Bench, log: Log) -> None:
-    found = log.results
-    if (comparison := found.comparison) and comparison.deciding:
-        bench.runs.tell(Stage(Message("checking_results")))
-        keys = [comparison.lead, *(() if comparison.plan.is_one_process else comparison.deciding)]
-        subjects = subjects_of(comparison, comparison.lead)
-        with bench.runs.budget.stage("results"), suppress(RunFailed):
-            if comparison.suite:  # only a run of the one benchmark shows where its region starts
-                firsts = [bench.runs.once(subject.request("sampled")) for subject in subjects]
-                subjects, keys = (
-                    (replace(subjects[0], first=firsts[0]), replace(subjects[1], first=firsts[1])),
-                    keys[:1],
-                )
-            log.add(*filter(None, [same_results.check(bench.runs, subjects, keys, comparison.series[0].pairs)]))
+    if not ((comparison := log.results.comparison) and comparison.deciding):
+        return
+    runs, pairs = bench.runs, comparison.series[0].pairs
+    runs.tell(Stage(Message("checking_results")))
+    with runs.budget.stage("results"), suppress(RunFailed):
+        if comparison.suite:
+            names = comparison.moved_cases[:_MOST_CASES_CHECKED] or [comparison.lead]
+            found = {name: same_results.check_case(runs, subjects_of(comparison, name), pairs) for name in names}
+            checked = of_a_suite({name: one for name, one in found.items() if one}, comparison.suite.total)
+        else:
+            keys = [comparison.lead, *(() if comparison.plan.is_one_process else comparison.deciding)]
+            checked = same_results.check(runs, subjects_of(comparison, comparison.lead), keys, pairs)
+        log.add(*filter(None, [checked]))
 
 
 def _target(found: Results) -> tuple[Target, Explanation | None] | None:

@@ -153,14 +153,17 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
 def _remedies(found: Results) -> dict[str, Any]:
     tried, searches = found.of(Trial), found.of(Tuned)
     offered = sorted(filter(None, (one.workaround for one in tried)), key=lambda one: one.ratio)
-    unchecked = tuple(one.line for one in tried if one.is_unchecked)
+    settings = SettingsTried(
+        count=len(tried),
+        refused=tuple(one.line for one in tried if one.is_unchecked),
+        unsettled=tuple(one.line for one in tried if one.is_unsettled),
+        is_whole=bool(searches and searches[-1].is_whole),
+    )
     return {
         "results": next(iter(found.of(Checked)), None),
         "workarounds": tuple(offered),
         "kernel_script": next(iter(found.of(KernelScript)), None),
-        "settings": SettingsTried(count=len(tried), refused=unchecked, is_whole=searches[-1].is_whole)
-        if searches
-        else None,
+        "settings": settings if searches else None,
     }
 
 

@@ -57,3 +57,12 @@ def check(
     except RunFailed as failed:
         return Checked(outcome="unknown", summary=str(Message("results_unknown", why="failed", error=failed.message)))
     return results_of(gaps, list(map(gaps_between, first, again)))
+
+
+def check_case(runs: Runs, subjects: Sequence[Subject], timed: Sequence[Sequence[Run]]) -> Checked | None:
+    """Of one benchmark of a suite. Only a run of it alone shows where its region starts."""
+    try:
+        alone = [replace(subject, first=runs.once(subject.request("sampled"))) for subject in subjects]
+    except RunFailed:
+        return None
+    return check(runs, alone, [subjects[0].key], timed)

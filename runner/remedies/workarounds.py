@@ -34,6 +34,7 @@ class Trial:
     line: str
     workaround: Workaround | None = None
     is_unchecked: bool = False  # it won time, but changed the results or left them unknown
+    is_unsettled: bool = False  # it looked quicker, but its pairs were too noisy to tell
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ class WorkaroundSearch:
         self._runs.budget.check_stopped()
         ratio = series.metrics[key].cost_ratio
         if series.verdict != "faster" or (lost and 1 - ratio < _LEAST_SHARE * lost):
-            return Trial(line)
+            return Trial(line, is_unsettled=series.verdict == "inconclusive" and ratio < 1)
         results = same_results.check(self._runs, (self._target.subject, subject), [key], series.pairs)
         is_coarser = (
             results and results.outcome == "differ" and candidate.costs_precision and (results.error or 1) < _MOST_ERROR

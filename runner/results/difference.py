@@ -150,3 +150,13 @@ def results_of(gaps: Mapping[str, Gap | None], spreads: Sequence[Mapping[str, Ga
         return Checked(outcome="unknown", summary=str(Message("results_unknown", why=next(iter(doubts), "nothing"))))
     error = max(gap.error for gap in matched)
     return Checked(outcome="same", summary=str(Message("results_same", count=len(matched), error=error)), error=error)
+
+
+def of_a_suite(by_name: Mapping[str, Checked], total: int) -> Checked | None:
+    """The worst outcome among the benchmarks that were checked. Its summary says which those were."""
+    outcomes = ("differ", "unknown", "same")
+    if not (names := sorted(by_name, key=lambda name: outcomes.index(by_name[name].outcome))):
+        return None
+    groups = {outcome: [name for name in names if by_name[name].outcome == outcome] for outcome in outcomes}
+    summary = Message("results_of_a_suite", by_name=by_name, unchecked=total - len(names), **groups)
+    return by_name[names[0]].model_copy(update={"summary": str(summary)})

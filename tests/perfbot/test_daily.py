@@ -51,7 +51,7 @@ def test_each_size_gets_a_row_and_the_reply_says_where_the_gap_opens():
         "{n}",
         cwd=history.path,
     )
-    assert re.findall(r"\| latency, n=(\d+)", done.stdout) == ["4096", "64", "512"]
+    assert re.findall(r"\| latency, n=(\d+)", done.stdout) == ["64", "512", "4096"]
     assert "between `n=512` and `n=4096`" in done.stdout and "-L n 64,512,4096 -- 'python bench.py {n}'" in done.stdout
     assert 'class="sizes"' in (history.path.parent / "page.html").read_text()
     unused = perfbot("compare", *ends, "-L", "m", "1,2", "--", "python bench.py 1", cwd=history.path)
@@ -100,6 +100,16 @@ def test_a_pytest_suite_starts_with_what_moved_and_lists_what_is_new_gone_or_bro
         and "toy.py" in json.dumps(suite["reasons"])
     )
     assert [name[-3:] for key in ("new", "gone", "broken_after") for name in suite[key]] == ["14]", "[0]", "[9]"]
+
+
+@pytest.mark.slow
+def test_a_suite_fails_its_gate_on_a_wrong_result_in_any_benchmark_that_moved_or_on_one_that_broke():
+    toy = "CASES = range(3)\ndef step(case):\n    sum(range({}.get(case, 40_000)))\n    return {}\n"
+    history = project({"test_suite.py": SUITE, "toy.py": toy.format({}, 1)})
+    after = history.commit({"toy.py": toy.format({0: 400, 1: 4000, 2: None}, "1 + case")})
+    done = perfbot("compare", "HEAD~", after, "--fail-on", "broken", "--", "pytest test_suite.py", cwd=history.path)
+    assert done.returncode == 3 and done.stdout.startswith("**The results differ. 0 slower, 2 faster")
+    assert "1 newly broken" in done.stdout and "same in `test_suite.py::test_sum[0]`" in done.stdout
 
 
 @pytest.mark.slow

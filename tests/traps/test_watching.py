@@ -152,3 +152,9 @@ def test_two_culprits_recover_one_by_one(at_once, order):
     assert culprits[order[1]] in still_slow
     watched.after({f"{order[1]}.py": "X = 1\n"})
     assert all(step["recovered"] for step in watched.listed["steps"])
+
+
+def test_a_later_slowdown_is_not_called_gone_when_a_larger_earlier_one_is_reverted(watched):
+    for ms in (30, 45, 15):
+        assert not watched.after(cost(ms))["recovered"]
+    assert len(watched.after(cost(10))["recovered"]) == 2

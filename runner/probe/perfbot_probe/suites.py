@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-_MOST_RECORDED_ROUNDS = 2000
+_MOST_RECORDED_ROUNDS, _MOST_RECORDED_S = 2000, 0.4
 
 
 def _wanted() -> list[str]:
@@ -31,9 +31,10 @@ def pytest_configure(config: Any) -> None:
     os.environ["PYTEST_PLUGINS"] = os.environ.get("PYTEST_PLUGINS", "").removesuffix(__name__).rstrip(",")
     config.option.continue_on_collection_errors |= config.pluginmanager.hasplugin("benchmark")
     if os.environ.get("PB_RECORDER") and hasattr(option := config.option, "benchmark_min_time"):
-        # Longer rounds, so that all their clock reads fit into the log.
-        least_s = max(float(option.benchmark_min_time), float(option.benchmark_max_time) / _MOST_RECORDED_ROUNDS)
-        option.benchmark_min_time = str(least_s)
+        # Less time in all, and longer rounds, so that all their clock reads fit into the log.
+        most_s = min(float(option.benchmark_max_time), _MOST_RECORDED_S)
+        least_s = max(float(option.benchmark_min_time), most_s / _MOST_RECORDED_ROUNDS)
+        option.benchmark_min_time, option.benchmark_max_time = str(least_s), str(most_s)
 
 
 def pytest_collection_modifyitems(items: list[Any]) -> None:

@@ -102,6 +102,11 @@ KINDS = {
         "seen = list(range(@))\ndef step():\n    for x in (-1, -2, -3):\n        if x in seen:\n            print(x)",
         *(2_000, 100_000, "python", 4),
     ),
+    "a quick test with no call, in a long loop": (
+        "seen = tuple(range(-@, 0))\ndef step():\n    for x in range(3000):\n        if x in seen:\n"
+        "            continue\n        abs(x)",
+        *(1, 500, "python", 4),
+    ),
     "a library's function": (
         "import copy\nrows = [[0]] * 9 + [[n] for n in range(@)]\ndef step():\n    return copy.deepcopy(rows)",
         *(100, 3000, "python", 4),
