@@ -41,7 +41,7 @@ class Subject:
     def tie(self, *runs: Run) -> Tie | None:
         """Each further run rules out regions that fit by chance. The last one is enough if they disagree."""
         seen = [(run.reads, value) for run in runs if (value := self.value(run)) and run.reads.sites]
-        printed = max(len(self.first.numbers), len(self.first.values.keys() - {*BUILT_IN}))
+        printed = len(self.side.cases) or max(len(self.first.numbers), len(self.first.values.keys() - {*BUILT_IN}))
         return (tie(seen, printed) or tie(seen[-1:], printed)) if seen and runs[-1].reads.sites else None
 
     def request(self, mode: Mode) -> RunRequest:

@@ -31,8 +31,9 @@ def pytest_configure(config: Any) -> None:
     os.environ["PYTEST_PLUGINS"] = os.environ.get("PYTEST_PLUGINS", "").removesuffix(__name__).rstrip(",")
     config.option.continue_on_collection_errors |= config.pluginmanager.hasplugin("benchmark")
     if os.environ.get("PB_RECORDER") and hasattr(option := config.option, "benchmark_min_time"):
-        # Less time in all, and longer rounds, so that all their clock reads fit into the log.
-        most_s = min(float(option.benchmark_max_time), _MOST_RECORDED_S)
+        # Longer rounds, so that all their clock reads fit into the log. Only samples gain from many of them.
+        most_s = float(option.benchmark_max_time)
+        most_s = most_s if os.environ["PB_MODE"] == "sampled" else min(most_s, _MOST_RECORDED_S)
         least_s = max(float(option.benchmark_min_time), most_s / _MOST_RECORDED_ROUNDS)
         option.benchmark_min_time, option.benchmark_max_time = str(least_s), str(most_s)
 
