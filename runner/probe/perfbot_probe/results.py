@@ -65,6 +65,11 @@ def _version(value: Any) -> object:
     return digests.digest_of("", value, digests.MOST_VALUES)
 
 
+def _times_an_empty_loop(frames: list[Any]) -> bool:
+    """torch's `Timer` does that first, to learn its own cost."""
+    return any(one.f_code.co_name == "timeit" and one.f_locals.get("number") == 0 for one in frames[:3])
+
+
 class _Round:
     """It ends where the script reads a clock, or makes one of its calls for the second time."""
 
@@ -166,7 +171,8 @@ class _RoundWatch:
         lines = [[one.f_code.co_filename.removeprefix(f"{places.TREE}/"), one.f_lineno] for one in own]
         self.end_round()
         self._reads += 1
-        is_new = lines in self._starts and (self._starts.index(lines), self._printed) not in self._seen
+        is_a_start = lines in self._starts and not _times_an_empty_loop(frames)
+        is_new = is_a_start and (self._starts.index(lines), self._printed) not in self._seen
         has_drawn = self._reads < _MOST_RESEEDS and (states := _generators()) != self._fresh
         if has_drawn:
             self._drawn.append(zlib.crc32(repr(states).encode()))

@@ -42,6 +42,14 @@ def test_a_sum_in_another_order_is_the_same_and_one_wrong_row_differs(after, out
     assert report["results"]["outcome"] == outcome
 
 
+@pytest.mark.slow
+def test_the_results_are_not_taken_from_the_empty_loop_that_torchs_timer_starts_with():
+    timer = "Timer('toy.step()', globals=globals()).blocked_autorange(min_run_time=0.05)"
+    bench = f'import toy\nfrom torch.utils.benchmark import Timer\nprint(f"step: {{{timer}.median * 1e3:.4f}} ms")\n'
+    report = changed({"bench.py": bench}, MODEL, "return x + w", "time.sleep(0.005); return x - w")
+    assert report["results"]["outcome"] == "differ"
+
+
 def test_a_steady_line_that_changed_leads_the_reply_and_can_fail_the_command():
     toy = "import random\nprint('checksum', {})\nprint(f'step: {{{} * random.gauss(1, 0.003):.4f}} ms')\n"
     history = project({"bench.py": "import toy\n", "toy.py": toy.format(1234, 20)})
