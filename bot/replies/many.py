@@ -33,8 +33,10 @@ def other_benchmarks(report: Report) -> Iterator[tuple[str, str]]:
         "broken": suite.newly_broken,
         "still_broken": still_broken,
         "broken_before": mended,
+        "new": suite.new,
+        "gone": suite.gone,
+        "unjudged": suite.unjudged,
     }
-    lists |= {"new": suite.new, "gone": suite.gone, "unjudged": suite.unjudged}
     for kind, found in lists.items():
         if names := list(found):
             error = found[names[0]] if isinstance(found, dict) else None

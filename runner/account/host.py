@@ -47,10 +47,8 @@ def _move(us: float, giver: Line | None, taker: Line | None, sampled: ByLine, st
     sampled[taker] += _scaled(stepped[taker], us / total(stepped[taker]))
 
 
-def _with_late_samples_moved(sampled: ByLine, stepped: ByLine, traced: Traced) -> None:
+def _with_late_samples_moved(sampled: ByLine, stepped: ByLine, heavy: set[Line | None], traced: Traced) -> None:
     """Python handles a signal only at a call or a loop's end, so the samples of `a @ b` land on a later line."""
-    if not (heavy := _heavy(stepped, traced)):
-        return
     due = _due_us(sampled, stepped, heavy, is_whole=traced.is_whole)
     for line in [*reversed(due)] * 2:  # once more for the end of a loop, whose samples land at its start
         if total(sampled[line]) <= _TOO_MANY * due[line]:
@@ -66,12 +64,12 @@ def _with_late_samples_moved(sampled: ByLine, stepped: ByLine, traced: Traced) -
                 _move(us, line, taker, sampled, stepped)
 
 
-def _with_unsampled_lines(sampled: ByLine, stepped: ByLine, traced: Traced) -> None:
+def _with_unsampled_lines(sampled: ByLine, stepped: ByLine, heavy: set[Line | None], traced: Traced) -> None:
     """A light line with no call gets no sample. It takes from the next what it costs beyond the tracing of a line."""
     usual_us = {line: median(own) for line, own in traced.visits_us.items() if len(own) >= _MANY_VISITS}
     tracing_us = _TRACING_VARIES * min(usual_us.values(), default=0)
-    light = (usual_us.keys() & stepped.keys()) - _heavy(stepped, traced)
-    for line in [line for line in usual_us if total(sampled[line]) and traced.is_whole]:
+    light = (usual_us.keys() & stepped.keys()) - heavy
+    for line in [line for line in usual_us if total(sampled[line])]:
         taker = traced.previous_lines.get(line)
         for _ in range(_LATEST):
             if taker not in light or total(sampled[taker]):
@@ -100,8 +98,10 @@ def with_operators(charges: Sequence[Charge], traced: Traced) -> list[Charge]:
     for line, others in _by_line(found).items():  # the tracer's time for such a line is mostly theirs
         if total(others) > total(sampled[line]):
             stepped.pop(line, None)
-    _with_late_samples_moved(sampled, stepped, traced)
-    _with_unsampled_lines(sampled, stepped, traced)
+    if heavy := _heavy(stepped, traced):
+        _with_late_samples_moved(sampled, stepped, heavy, traced)
+    if traced.is_whole:
+        _with_unsampled_lines(sampled, stepped, heavy, traced)
     parts = _by_line(traced.parts)
     for line in dict.fromkeys([*sampled, *parts]):
         found += _split(sampled[line], parts[line] if line in stepped else [], total(stepped.get(line, ())))

@@ -131,10 +131,8 @@ def is_clear(shared: Series) -> bool:
     rule = shared.plan.rule
     if rule.step and shared.verdict != "slower":  # in a search, which only has to tell it from the step that it seeks
         metric = shared.metrics[shared.plan.deciding[0]]
-        return (
-            math.log(metric.cost_ratio if rule.is_hunch and shared.is_settled else metric.cost_interval[1]) + least
-            < rule.step
-        )
+        most = metric.cost_ratio if rule.is_hunch and shared.is_settled else metric.cost_interval[1]
+        return math.log(most) + least < rule.step
     if rule.is_hunch or shared.verdict == "no_change":  # a lucky parent may be what suggested a hunch
         return False
     decided = (m for key, m in shared.metrics.items() if key in shared.plan.deciding and m.verdict == shared.verdict)

@@ -13,7 +13,7 @@ from runner.investigation.ends import ComparedSpan
 from runner.investigation.one_run import Chosen
 from runner.investigation.one_side import OneSide
 from runner.remedies.workarounds import Trial
-from runner.search.found import OpenRange, SearchFinding, SearchResults
+from runner.search.found import Confirmed, OpenRange, SearchFinding, SearchResults
 
 _WORST_FIRST = ("slower", "inconclusive", "faster", "no_change")
 
@@ -138,6 +138,11 @@ class Results(SearchResults):
     def comparison(self) -> Comparison | None:
         """That of the headline."""
         return self.compared[span].comparison if (span := self.headline) else None
+
+    @property
+    def explained_culprit(self) -> Confirmed | None:
+        """The largest, if it has an explanation."""
+        return next((one for one in self.culprits[:1] if one.commit.sha in self.explanations), None)
 
 
 class Log:

@@ -94,7 +94,7 @@ def isolate_kernel(bench: Bench, log: Log) -> None:
     if not (found.headline and (comparison := found.comparison) and comparison.verdict == "slower"):
         return
     explanation = found.explanations.get(found.headline)
-    for culprit in (one for one in found.culprits[:1] if one.commit.sha in found.explanations):
+    if culprit := found.explained_culprit:
         comparison, explanation = culprit.comparison, found.explanations[culprit.commit.sha]
     if explanation and (kernel := explanation.slow_kernel):
         bench.runs.tell(Stage(Message("isolating_kernel", name=kernel.names[1])))

@@ -79,8 +79,7 @@ def _ranges(found: Results, comparison: Comparison, stopped: StopReason | None) 
 
 def _explanation(found: Results, headline: Span, comparison: Comparison) -> tuple[Explanation, Confirmed | None]:
     """That of the largest culprit, with that culprit, or else that of the ends."""
-    culprit = next((one for one in found.culprits[:1] if one.commit.sha in found.explanations), None)
-    of_the_ends = found.explanations.get(headline)
+    culprit, of_the_ends = found.explained_culprit, found.explanations.get(headline)
     if culprit and (own := found.explanations[culprit.commit.sha]) is not of_the_ends:
         return _for_the_ends(own, culprit, comparison), culprit
     return of_the_ends or unexplained(comparison), culprit

@@ -33,8 +33,10 @@ _counts: set[int] = set()  # the whole numbers that the script might divide a ti
 def _constants(code: Any) -> list[Any]:
     """Since Python 3.14, a small whole number stands in the instruction that loads it."""
     found = [item for value in code.co_consts for item in (value if type(value) is tuple else [value])]
-    small = __import__("opcode").opmap.get("LOAD_SMALL_INT") if sys.version_info >= (3, 14) else None
-    return found + [code.co_code[2 * at + 1] for at, kind in enumerate(code.co_code[::2]) if kind == small]
+    if sys.version_info >= (3, 14):
+        small, data = __import__("opcode").opmap.get("LOAD_SMALL_INT"), code.co_code
+        found += [data[at + 1] for at in range(0, len(data), 2) if data[at] == small]
+    return found
 
 
 def _note_counts(frame: Any) -> None:
