@@ -39,18 +39,22 @@ class Case:
         commits = subprocess.check_output(["git", "-C", history, "rev-list", "--reverse", "main"], text=True).split()
         return cls(history, ROOT / script, commits[0], commits[-1], commits[guilty])
 
-    def command(self, options: list[str]) -> list[str]:
+    def command(self, options: list[str], code: Path = ROOT) -> list[str]:
+        """`code` is a checkout of perfbot."""
+        start = f"import sys; sys.path[0] = {str(code)!r}; from perfbot.cli import main; main()"
         ends = [self.good, self.bad, "--repo", str(self.history)]
-        return [sys.executable, "-m", "perfbot", "bisect", *ends, "--json", *options, "--", "python", self.script.name]
+        return [sys.executable, "-c", start, "bisect", *ends, "--json", *options, "--", "python", self.script.name]
 
 
-def with_perfbot(case: Case, data_dir: Path, options: list[str]) -> tuple[float, float, str]:
+def with_perfbot(case: Case, data_dir: Path, options: list[str], code: Path = ROOT) -> tuple[float, float, str]:
     """The seconds until the culprit and until the whole answer, and what was found."""
     started, culprit_s = time.monotonic(), None
     environment = {**os.environ, "PERFBOT_DATA_DIR": str(data_dir)}
     with tempfile.TemporaryFile() as output:
         streams = {"stdout": output, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen(case.command(options), cwd=case.script.parent, env=environment, **streams) as process:
+        with subprocess.Popen(
+            case.command(options, code), cwd=case.script.parent, env=environment, **streams
+        ) as process:
             for line in process.stderr:
                 print(f"{time.monotonic() - started:6.1f} {line}", end="", file=sys.stderr)
                 if f"{case.guilty[:7]} is" in line and "slower than its parent" in line:
@@ -60,24 +64,34 @@ def with_perfbot(case: Case, data_dir: Path, options: list[str]) -> tuple[float,
         report = json.load(output)
     print(report["cause"], report["notes"], report["reason"], report["failure"], file=sys.stderr)
     is_right = [culprit["commit"][: len(case.guilty)] for culprit in report["culprits"]] == [case.guilty]
-    hunks = sum(len(culprit["hunks"]) for culprit in report["culprits"] if culprit["narrowed"])
+    hunks = sum(len(culprit["hunks"]) for culprit in report["culprits"] if culprit.get("narrowed"))
     return culprit_s or whole_s, whole_s, f"{'right' if is_right else 'WRONG'}, {hunks} hunks, {report['runs']} runs"
 
 
-def contest(name: str, case: Case, folder: Path, args: argparse.Namespace) -> None:
+def rival(name: str, case: Case, folder: Path, args: argparse.Namespace) -> float:
+    """The seconds until the other contestant's last word."""
+    if args.against != "git":
+        _, seconds, answer = with_perfbot(
+            case, folder / "earlier", ["--python", args.python], Path(args.against).resolve()
+        )
+        print(f"| {name} | the earlier perfbot | | {seconds:.0f} s | {answer} |", flush=True)
+        return seconds
     tree, started = by_hand.checkout(case.history, case.bad, folder / f"{name}.bisect", args.python), time.monotonic()
     found = by_hand.git_bisect_run(tree, case.good, case.bad, case.script, args.python)
-    by_hand_s = time.monotonic() - started
-    print(
-        f"| {name} | git bisect run | {by_hand_s:.0f} s | | {'right' if found.startswith(case.guilty) else 'WRONG'} |"
-    )
+    seconds = time.monotonic() - started
+    print(f"| {name} | git bisect run | {seconds:.0f} s | | {'right' if found.startswith(case.guilty) else 'WRONG'} |")
+    return seconds
+
+
+def contest(name: str, case: Case, folder: Path, args: argparse.Namespace) -> None:
+    rival_s = 0 if args.against == "nothing" else rival(name, case, folder, args)
     ways = {"perfbot": ["--python", args.python]} | (
         {"perfbot in Docker": ["--image", args.image]} if args.image else {}
     )
     for way, options in ways.items():
         culprit_s, whole_s, answer = with_perfbot(case, folder / "data", options)
-        times = f"{culprit_s:.0f} s, {by_hand_s / culprit_s:.2f}× as fast"
-        times += f" | {whole_s:.0f} s, {whole_s / by_hand_s:.2f}× as long"
+        times = f"{culprit_s:.0f} s" + (f", {rival_s / culprit_s:.2f}× as fast" if rival_s else "")
+        times += f" | {whole_s:.0f} s" + (f", {whole_s / rival_s:.2f}× as long" if rival_s else "")
         print(f"| {name} | {way} | {times} | {answer} |", flush=True)
 
 
@@ -87,9 +101,10 @@ def main(folder: Path, args: argparse.Namespace) -> None:
         repo, script, *commits = args.real
         contest(Path(script).stem, Case(Path(repo).resolve(), Path(script).resolve(), *commits), folder, args)
         return
-    warm_up = Case.planted(folder / "warm-up", "code", 1, -1)
-    by_hand.median_printed(by_hand.checkout(warm_up.history, warm_up.good, folder / "tree"), warm_up.script, 1)
-    with_perfbot(warm_up, folder / "data", ["--budget", "45"])
+    if args.planted != ["gpu"]:  # which compiles no C++
+        warm_up = Case.planted(folder / "warm-up", "code", 1, -1)
+        by_hand.median_printed(by_hand.checkout(warm_up.history, warm_up.good, folder / "tree"), warm_up.script, 1)
+        with_perfbot(warm_up, folder / "data", ["--budget", "45"])
     for name in args.planted:
         contest(name, Case.planted(folder / name, name, seed=args.seed), folder, args)
 
@@ -104,6 +119,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("--python", default=sys.executable, help="the measured environment")
     parser.add_argument("--image", help="also search in Docker, with this image")
+    parser.add_argument("--against", default="git", help="`git`, `nothing`, or a checkout of an earlier perfbot")
     parser.add_argument("--seed", type=int, default=0)
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch).chmod(0o755)

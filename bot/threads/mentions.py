@@ -31,7 +31,7 @@ _MOVING = re.compile(
     r"|latest|current|the(?= latest| nightly| main branch)) )"
     r"`?(?:(?:py)?torch )?(main|master|HEAD|(?:[Ll]atest|[Nn]ightly)(?! main| master| nightly))"
     r"`?(?= (?:branch|release|version|builds?|stable)\b|[.,:;)|!?]*$|[.,:;)|] | [(|=~\d-]"
-    r"| (?:is|was|takes|has|and|but|at|vs|now|got|it|I|we|the|gives|runs|to|too)\b)"
+    r"| (?:is|was|takes|has|and|but|at|vs|now|got|it|I|we|the|than|gives|runs|to|too)\b)"
 )
 _MONTH_AND_DAY = re.compile(r"(?<![\w./-])((?:0[1-9]|1[0-2])/?(?:[0-2]\d|3[01]))(?![\w/]|\.\d)")
 _MOST_IN_A_SENTENCE = 12

@@ -14,7 +14,7 @@ Agreement = Literal["agrees", "open", "differs"]
 
 
 def agreement_of(quick: Series, fresh: Series) -> Agreement:
-    """It is `open` while the fresh pairs are too few, or too noisy, to tell. A small change needs two."""
+    """It is `open` while the fresh pairs are too few, or too noisy, to tell. A small change on the host needs two."""
     if not fresh.pairs:
         return "open"
     shown = {key for key, like in quick.plan.metrics.items() if key not in BUILT_IN and not is_about_compiling(like)}
@@ -30,7 +30,7 @@ def _of_a_metric(quick: Series, fresh: Series, key: str) -> Iterator[Agreement]:
     room = math.log1p(quick.plan.rule.band)
     if quick.metrics[key].verdict in ("slower", "faster") or abs(change) >= thresholds.LARGE_GAP:
         room = abs(change) * thresholds.SAME_CHANGE_SHARE
-    if abs(change) < thresholds.CLEAR_CHANGE and not fresh.pairs[1:]:
+    if abs(change) < thresholds.CLEAR_CHANGE and not (fresh.pairs[1:] or quick.plan.device_bound):
         yield "open"
     yield _compared(fresh.ratios(key), quick.ratios(key), room + quick.rounding(key), family)
     for ours, theirs in zip(zip(*fresh.costs(key), strict=True), zip(*quick.costs(key), strict=True), strict=True):

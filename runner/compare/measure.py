@@ -114,14 +114,14 @@ def _measured(runs: Runs, found: Comparison, asked: Asked) -> Comparison:
 
 
 def _with_memory(runs: Runs, found: Comparison, *, decides: bool) -> Comparison:
-    """A peak that seems to have risen gets pairs of fresh processes, since a fork shares its parent's memory."""
-
+    """A peak that seems to have risen gets pairs of fresh processes, since a fork shares its parent's host memory."""
     peak = found.metrics.get(PEAK_MEMORY)
     if PEAK_MEMORY in found.deciding or found.compares_variants or not (peak and peak.is_much_more_memory):
         return found
     is_an_alarm = decides and found.verdict_before_objections != "slower"
     plan = replace(found.plan.only(PEAK_MEMORY), mode="timed", family=1, purpose="alarm" if is_an_alarm else "info")
-    known = found.series[0].pairs if found.series[0].way == "fresh" and found.plan.mode == "timed" else ()
+    is_their_own = found.series[0].way == "fresh" or found.on_gpu
+    known = found.series[0].pairs if is_their_own and found.plan.mode == "timed" else ()
     before, after = (replace(side, cases=()) for side in found.sides)  # all of a suite
     with suppress(RunFailed):
         series = Series((before, after), plan, pairs=(found.first,) if found.suite else known)

@@ -47,7 +47,8 @@ class Subject:
     def request(self, mode: Mode) -> RunRequest:
         on_gpu, has_reads = self.first.capture.peak_device_bytes is not None, bool(self.first.reads.sites)
         recorder = Recorder(on_gpu, self.is_cold, self.is_whole, rare_clocks=not (has_reads or self.is_whole))
-        shortcut = self.shortcut if has_reads and not (self.is_whole or self.is_cold or mode == "memory") else None
+        needs_its_start = self.is_whole or self.is_cold or (mode == "memory" and not on_gpu)
+        shortcut = self.shortcut if has_reads and not needs_its_start else None
         if shortcut:
             shortcut = replace(shortcut, watches_clocks=True)
         scope = "process" if self.is_whole else ""

@@ -53,7 +53,9 @@ class Series:
     @property
     def next_requests(self) -> list[RunRequest]:
         fresh = [RunRequest(side, self.plan.mode, self.tuning, self.plan.scope) for side in self.sides]
-        parent, passes = len(self.pairs) // self.pairs_per_parent, 1 if self.shares_parents else thresholds.MOST_PASSES
+        # Each fork starts CUDA anew, so where the GPU sets the pace, a parent has no luck to pass on.
+        parent = 0 if self.plan.device_bound else len(self.pairs) // self.pairs_per_parent
+        passes = 1 if self.shares_parents else thresholds.MOST_PASSES
         return [
             replace(request, shortcut=shortcut, parent=parent, most_passes=passes) if shortcut else request
             for request, shortcut in zip(fresh, self.shortcuts or (None, None), strict=True)

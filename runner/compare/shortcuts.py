@@ -94,6 +94,8 @@ def settle_quickly(runs: Runs, series: Series, first: Pair, most: int | None = N
     if not (shortcuts := series.shortcuts or shortcuts_for(first, series.plan)):
         return settle(runs, series, most)
     quick, is_new = replace(series, shortcuts=shortcuts), not series.shortcuts
+    if series.plan.device_bound:
+        return checked(runs, quick, is_new, most, first)
     sharing = [count for count, (least, _) in thresholds.SHARED_PARENTS.items() if abs(series.expected) >= least]
     if min(shortcut.script.start_up_s for shortcut in shortcuts) < thresholds.WORTH_FORKING_S and is_new:
         fresh = settle(runs, series, _few(most))  # a few fresh pairs cost little, and are often enough
@@ -113,7 +115,11 @@ def settle_quickly(runs: Runs, series: Series, first: Pair, most: int | None = N
 def settle_further(runs: Runs, series: Series) -> Series:
     """Go on with a series that was paused. Its claim may change, so it is checked again."""
     is_quick = series.shortcuts and not series.is_settled and not series.is_cut_short
-    return checked(runs, series, bool(series.fresh_pairs), None) if is_quick else settle(runs, series)
+    return (
+        checked(runs, series, series.is_borne_out or bool(series.fresh_pairs), None)
+        if is_quick
+        else settle(runs, series)
+    )
 
 
 def _without_shortcuts(runs: Runs, series: Series, most: int | None) -> Series:
@@ -139,8 +145,11 @@ def is_clear(shared: Series) -> bool:
     return shared.verdict != "inconclusive" and any(abs(math.log(metric.cost_ratio)) >= least for metric in decided)
 
 
-def checked(runs: Runs, quick: Series, is_new: bool, most: int | None) -> Series:
-    """The series that counts: this one, or else one of fresh processes, if those give something else."""
+def checked(runs: Runs, quick: Series, is_new: bool, most: int | None, first: Pair | None = None) -> Series:
+    """The series that counts: this one, or else one of fresh processes, if those give something else.
+
+    The `first` runs can bear it out where the GPU sets the pace, since the probe that watched them slows only the host.
+    """
     fresh = replace(quick, shortcuts=None, pairs_per_parent=1, pairs=quick.fresh_pairs, fresh_pairs=())
     given_up = replace(fresh, gave_up=quick.shortcuts[0].way if quick.shortcuts else None)
     try:
@@ -151,6 +160,8 @@ def checked(runs: Runs, quick: Series, is_new: bool, most: int | None) -> Series
         return _without_shortcuts(runs, given_up, most)
     if not is_new or quick.way == "fresh":
         return quick
+    if first and quick.pairs and agreement_of(quick, replace(fresh, pairs=(first,))) == "agrees":
+        return replace(quick, is_borne_out=True)
     while (agreement := agreement_of(quick, fresh)) == "open" and len(fresh.pairs) < thresholds.MOST_CHECKS:
         if (fresh := with_pair(runs, fresh)).is_cut_short:
             return replace(quick, pairs=(), is_cut_short=True)

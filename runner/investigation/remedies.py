@@ -68,7 +68,8 @@ def _clues(found: Results, target: Target, explanation: Explanation | None) -> C
         for change, edit in edits
     )
     return Clues(
-        entries=" ".join(f"{entry.name} {[fact.after for fact in entry.facts]}" for entry in entries),
+        entries=" ".join(f"{entry.name} {[(fact.name, fact.after) for fact in entry.facts]}" for entry in entries),
+        earlier={f"{entry.name}.num_{fact.name}": fact.before for entry in entries for fact in entry.facts},
         changed_text=b"\n".join(around).decode(errors="replace"),
         files={edit.file for _, edit in edits},
         on_gpu=target.subject.first.capture.peak_device_bytes is not None,

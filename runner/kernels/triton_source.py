@@ -37,6 +37,8 @@ def _header(heuristic: re.Match[str] | None, meta: str, types: Sequence[str]) ->
         aligned = {int(at) for at in re.findall(r"\((\d+),\): \[\['tt.divisibility'", meta)}
         loose = [str(at) for at, dtype in enumerate(types) if aligned and dtype.startswith("*") and at not in aligned]
         header.append(f"# types: {', '.join(pointers)}" + (f"; unaligned: {', '.join(loose)}" if loose else ""))
+    if floats := [dtype for dtype in types if re.match(r"[bf][fp]\d", dtype)]:  # one in fp64 takes the kernel with it
+        header.append(f"# numbers: {', '.join(floats)}")
     if (constants := re.search(r"'constants': (\{[^}]+\})", meta)) and "custom_kernel" in meta:
         header.append(f"# constants: {constants[1]}")
     return header

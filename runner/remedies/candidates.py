@@ -1,8 +1,9 @@
 """Turn the switches that a run read into settings to try, the likeliest first."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from runner.kernels.capture import Switch
 from runner.runs.request import Setting
@@ -35,13 +36,15 @@ _BACKENDS = (
     (r"einsum", "torch.backends.opt_einsum.enabled = False", False),
     (r"aten::", "torch.set_flush_denormal(True)", False),
 )
-_FIRST, _NEAR, _ANY = 0, 1, 2
+# What points at a candidate: the culprit, a word of the account, its being read, the file that reads it, or nothing.
+_FIRST, _ECHOED, _READ, _NEAR, _ANY = range(5)
+_RARE = 3  # a word that more switches than this have in their names points at none of them
 
 
 @dataclass(frozen=True)
 class Candidate:
     setting: Setting
-    rank: int = _FIRST
+    rank: int
 
     @property
     def is_screened(self) -> bool:
@@ -66,40 +69,56 @@ class Candidate:
 class Clues:
     """What the job knows of where the time went."""
 
-    entries: str = ""  # the names of the account's largest
+    entries: str = ""  # the names and the changed facts of the account's largest
+    earlier: Mapping[str, object] = field(default_factory=dict)  # what the fast side had, by the name of a switch
     changed_text: str = ""  # around the culprit's lines
     files: Collection[str] = ()  # that the culprit edits
     on_gpu: bool = False
 
 
-def _of_a_config(switch: Switch, clues: Clues) -> Iterator[Candidate]:
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[a-z][a-z0-9]+", text.lower()))
+
+
+def _echoed(switches: Sequence[Switch], clues: Clues) -> set[str]:
+    """The switches whose names share a rare word with the account, such as `fp64` or `cat`."""
+    words = {switch.name: _words(switch.name) & _words(clues.entries) for switch in switches}
+    counts = Counter(word for own in words.values() for word in own)
+    return {name for name, own in words.items() if any(counts[word] <= _RARE for word in own)}
+
+
+def _of_a_config(switch: Switch, clues: Clues, *, is_echoed: bool) -> Iterator[Candidate]:
     is_named = re.search(rf"\b{re.escape(switch.name.rpartition('.')[2])}\b", clues.changed_text)
     is_undone = switch.is_changed and switch.value != switch.default
     if (is_undone and not isinstance(switch.default, str)) or (isinstance(switch.value, bool) and not is_undone):
         value = switch.default if is_undone else not switch.value
-        rank = _FIRST if is_undone or is_named else _NEAR if {*switch.files} & {*clues.files} else _ANY
+        by_its_files = _NEAR if {*switch.files} & {*clues.files} else _ANY
+        rank = _FIRST if is_undone or is_named else _ECHOED if is_echoed else by_its_files
         yield Candidate(Setting("config", switch.name, value, f"{switch.name} = {value!r}"), rank)
 
 
-def _of_a_switch(switch: Switch, clues: Clues) -> Iterator[Candidate]:
+def _of_a_switch(switch: Switch, clues: Clues, *, is_echoed: bool) -> Iterator[Candidate]:
     if switch.kind == "config":
-        yield from _of_a_config(switch, clues)
+        yield from _of_a_config(switch, clues, is_echoed=is_echoed)
     elif (
         switch.kind == "variable"
         and re.fullmatch(r"[A-Za-z_]\w*", switch.name)
         and not _NOT_A_SWITCH.search(switch.name)
     ):
         now = str(switch.value or "").lower()
+        rank = _FIRST if switch.name in clues.changed_text else _READ
         for value in [_OPPOSITES[now]] if now in _OPPOSITES else ("1", "0"):
-            yield Candidate(Setting("variable", switch.name, value, f"{switch.name}={value}"))
+            yield Candidate(Setting("variable", switch.name, value, f"{switch.name}={value}"), rank)
     elif switch.kind == "threads" and not clues.on_gpu:
         for count in dict.fromkeys(n for n in (1, switch.default) if n != switch.value and isinstance(n, int)):
-            yield Candidate(Setting("call", "threads", count, f"torch.set_num_threads({count})"))
+            yield Candidate(Setting("call", "threads", count, f"torch.set_num_threads({count})"), _READ)
     elif switch.kind == "launch" and isinstance(switch.value, int):
         kernel, _, option = switch.name.rpartition(".")
-        for count in (n for n in ((4, 8, 2, 16, 1) if option == "num_warps" else (2, 3, 4, 1)) if n != switch.value):
+        usual, earlier = (4, 8, 2, 16, 1) if option == "num_warps" else (2, 3, 4, 1), clues.earlier.get(switch.name)
+        for count in dict.fromkeys(n for n in (earlier, *usual) if isinstance(n, int) and n != switch.value):
+            rank = _FIRST if count == earlier else _READ if kernel in clues.entries else _NEAR
             line = f"{kernel}[grid](..., {option}={count})"
-            yield Candidate(Setting("launch", switch.name, count, line), _FIRST if kernel in clues.entries else _NEAR)
+            yield Candidate(Setting("launch", switch.name, count, line), rank)
 
 
 def _of_the_libraries(switches: Sequence[Switch], clues: Clues) -> Iterator[Candidate]:
@@ -117,5 +136,6 @@ def candidates_of(switches: Sequence[Switch], clues: Clues) -> list[Candidate]:
         one for one in switches if one.kind in ("threads", "launch") or not _NOT_ABOUT_SPEED.search(one.name)
     ]
     plain = (one for one in about_speed if re.fullmatch(r"[\w.]+", one.name))  # each becomes code that a reader pastes
-    found = [candidate for switch in plain for candidate in _of_a_switch(switch, clues)]
+    echoed = _echoed(about_speed, clues)
+    found = [one for switch in plain for one in _of_a_switch(switch, clues, is_echoed=switch.name in echoed)]
     return sorted([*found, *_of_the_libraries(switches, clues)], key=lambda one: (one.rank, one.is_screened))

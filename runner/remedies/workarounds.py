@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from runner.compare.plan import Plan
 from runner.compare.recorded import Subject
 from runner.compare.series import Series, cost, settle
+from runner.compare.shortcuts import settle_quickly
 from runner.formats.events import Stage
 from runner.formats.message import Message
 from runner.formats.report import Workaround
@@ -17,6 +18,7 @@ from runner.kernels.fingerprint import fingerprint
 from runner.remedies import same_results
 from runner.remedies.candidates import Candidate, Clues, candidates_of
 from runner.runs.request import RunRequest, Side
+from runner.runs.run import Run
 from runner.runs.runs import RunFailed, Runs
 
 _GROUP = 12  # settings that one untimed run screens. Most change no code, so most groups are dropped at once
@@ -45,11 +47,19 @@ class Target:
     lost: float | None  # the share of its time that the fast side does without
 
 
+def _divided(candidates: list[Candidate], cores: int) -> list[list[Candidate]]:
+    """Into two groups at the least, and into more where there are cores to screen them at once."""
+    size = min(math.ceil(len(candidates) / max(cores, 2)), _GROUP)
+    return [candidates[at : at + size] for at in range(0, len(candidates), size)]
+
+
 class WorkaroundSearch:
     def __init__(self, runs: Runs, target: Target, note: Callable[[Trial], None]) -> None:
         self._runs, self._target, self._note = runs, target, note
         self._plan = replace(target.plan.only(target.subject.key), family=_FAMILY, purpose="main")
         self._side, self._graphs = target.subject.side, len(target.subject.first.capture.modules)
+        # A setting may bring in other threads, which cannot take turns.
+        self._shortcut = target.subject.shortcut and replace(target.subject.shortcut, way="forked")
 
     def _with(self, *candidates: Candidate) -> Side:
         return replace(self._side, settings=tuple(candidate.setting for candidate in candidates))
@@ -63,10 +73,11 @@ class WorkaroundSearch:
         best = 1.0
         with suppress(RunFailed):
             found = candidates_of(self._runs.once(RunRequest(self._side, "switches")).capture.switches, clues)
-            for (is_blind, is_screened), group in itertools.groupby(found, lambda one: (one.is_blind, one.is_screened)):
-                if is_blind and best <= _HALVED:
+            for _, (first, *others) in itertools.groupby(found, lambda one: (one.rank, one.is_screened)):
+                if first.is_blind and best <= _HALVED:
                     return
-                for batch in self._that_change_the_code(list(group)) if is_screened else self._batches(list(group)):
+                batches = self._that_change_the_code if first.is_screened and others else self._batches
+                for batch in batches([first, *others]):
                     for workaround in self._tried(batch):
                         best = min(best, workaround.ratio)
                         if not is_full and (workaround.share or 0) >= _ENOUGH:
@@ -76,46 +87,62 @@ class WorkaroundSearch:
         return (candidates[at : at + self._runs.width] for at in range(0, len(candidates), self._runs.width))
 
     def _that_change_the_code(self, candidates: list[Candidate]) -> Iterator[list[Candidate]]:
-        """A group whose code is the usual one is dropped whole. Any other is halved."""
+        """A group whose code is the usual one is dropped whole. Any other is divided."""
         usual = fingerprint(self._target.subject.first.capture, self._graphs)
-        groups = [candidates[at : at + _GROUP] for at in range(0, len(candidates), _GROUP)] * bool(self._graphs)
+        groups = _divided(candidates, self._runs.width) * bool(self._graphs)
         while batch := groups[: self._runs.width]:
             requests = [RunRequest(self._with(*group), "code", graphs=self._graphs) for group in batch]
-            halves, alone = list[list[Candidate]](), list[Candidate]()
+            changing, alone = list[list[Candidate]](), list[Candidate]()
             for group, run in zip(batch, self._runs.screen(requests), strict=True):
                 if run and fingerprint(run.capture, self._graphs) == usual:
                     for candidate in group:
                         self._note(Trial(candidate.setting.line))
                 elif group[1:]:
-                    halves += [group[: len(group) // 2], group[len(group) // 2 :]]
-                elif run and run.capture.modules:  # one that turns the compiler off is no advice
+                    changing.append(group)
+                elif run:
                     alone += group
-            groups = [*halves, *groups[len(batch) :]]
+            parts = (part for group in changing for part in _divided(group, self._runs.width // len(changing)))
+            groups = [*parts, *groups[len(batch) :]]
             yield alone
 
     def _tried(self, batch: Sequence[Candidate]) -> Iterator[Workaround]:
         """Their caches are filled side by side. Each timed run then has the machine to itself."""
         self._runs.tell(Stage(Message("trying_settings", lines=[one.setting.line for one in batch])))
-        firsts = self._runs.screen([RunRequest(self._with(candidate), "seeded") for candidate in batch])
+        firsts = self._runs.screen(
+            [RunRequest(self._with(candidate), "seeded", shortcut=self._shortcut) for candidate in batch]
+        )
         for candidate, first in zip(batch, firsts, strict=True):
-            tried = Trial(candidate.setting.line)
+            tried, side = Trial(candidate.setting.line), self._with(candidate)
+            still_compiles = first and (first.capture.modules or not self._graphs)  # else it is no advice
             with suppress(RunFailed):
-                if first and self._is_promising(self._with(candidate)):
-                    tried = self._confirmed(
-                        candidate, replace(self._target.subject, side=self._with(candidate), first=first)
-                    )
+                if first and still_compiles and (gain := self._promise(side, first)):
+                    tried = self._confirmed(candidate, replace(self._target.subject, side=side, first=first), gain)
             self._note(tried)
             yield from filter(None, [tried.workaround])
 
-    def _is_promising(self, side: Side) -> bool:
-        (run,) = self._runs.round([RunRequest(side, self._plan.mode, scope=self._plan.scope)])
+    def _gain_in(self, run: Run) -> float:
+        """In logs, or 0 if it is too little for pairs of its own."""
         found = cost(run, self._target.subject.key, self._plan.metrics[self._target.subject.key])
         least = max(_PROMISING, -math.log1p(-_LEAST_SHARE * (self._target.lost or 0)))
-        return found is not None and statistics.median(self._target.costs) - found > least
+        gain = 0 if found is None else statistics.median(self._target.costs) - found
+        return gain if gain > least else 0
 
-    def _confirmed(self, candidate: Candidate, subject: Subject) -> Trial:
+    def _promise(self, side: Side, first: Run) -> float:
+        """A first run can only be slower than a timed one, unless it is the compiling that is timed."""
+        timed = RunRequest(side, self._plan.mode, scope=self._plan.scope, shortcut=self._shortcut)
+        return (self._plan.mode == "timed" and self._gain_in(first)) or self._gain_in(self._runs.round([timed])[0])
+
+    def _confirmed(self, candidate: Candidate, subject: Subject, gain: float) -> Trial:
         line, lost, key = candidate.setting.line, self._target.lost, subject.key
-        series = settle(self._runs, Series((self._side, subject.side), self._plan), _MOST_PAIRS)
+        series = Series((self._side, subject.side), self._plan, expected=gain)
+        if self._shortcut:
+            series, firsts = (
+                replace(series, shortcuts=(self._shortcut,) * 2),
+                (self._target.subject.first, subject.first),
+            )
+            series = settle_quickly(self._runs, series, firsts, _MOST_PAIRS)
+        else:
+            series = settle(self._runs, series, _MOST_PAIRS)
         self._runs.budget.check_stopped()
         ratio = series.metrics[key].cost_ratio
         if series.verdict != "faster" or (lost and 1 - ratio < _LEAST_SHARE * lost):

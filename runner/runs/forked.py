@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.metrics.values import Value
+from runner.runs import gate
 from runner.runs.fresh import FreshProcesses, Prepared, cache_name
 from runner.runs.parent import Parent, ParentFailed
 from runner.runs.request import RunRequest
@@ -105,11 +106,15 @@ class ForkedProcesses:
             self._fresh.launcher.workspace.share_kernels(prepared.request.side.build, prepared.cache)
 
     def _at_once(self, parents: Sequence[Parent], requests: Sequence[RunRequest]) -> list[Run]:
-        before, runs = self._machine.read(), []
+        before, runs, is_gated = self._machine.read(), list[Run](), bool(self._machine.gpus and requests[1:])
         for parent, request in zip(parents, requests, strict=True):
             self._fresh.announce(request)
-            parent.start_run(request, self._fresh.timeout_s(request), takes_turns=False)
+            parent.start_run(replace(request, is_gated=is_gated), self._fresh.timeout_s(request), takes_turns=False)
+        if is_gated:
+            ended = {parent.prepared.slot.out: parent.has_answered for parent in parents}
+            gate.wait_for_all(ended, self._fresh.launcher.budget.check, self._fresh.timeout_s(requests[0]))
         for parent, request in zip(parents, requests, strict=True):
+            gate.let_through(parent.prepared.slot.out, runs)
             parent.wait()
             while not parent.ended:
                 parent.give_turn()

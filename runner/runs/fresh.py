@@ -15,6 +15,7 @@ from runner.formats.events import RunStarted, Tell
 from runner.formats.message import Message
 from runner.repros.shell import failing_fast
 from runner.repros.work_tree import WorkTree
+from runner.runs import gate
 from runner.runs.launcher import Launcher
 from runner.runs.request import RunRequest
 from runner.runs.results import run_of
@@ -77,9 +78,8 @@ class FreshProcesses:
         return runs
 
     def can_overlap(self, requests: Sequence[RunRequest]) -> bool:
-        """An autotuner has the GPU to itself, so only runs that end before it starts overlap there."""
         are_several = len({request.side.key for request in requests}) == len(requests) > 1 and self.machine.width > 1
-        return are_several and all(r.is_untimed or (r.may_overlap and not self.machine.gpus) for r in requests)
+        return are_several and all(r.is_untimed or r.may_overlap for r in requests)
 
     def _side_by_side(self, requests: Sequence[RunRequest]) -> list[Run]:
         """One that fails is made again alone. When memory runs short, they all are."""
@@ -97,9 +97,13 @@ class FreshProcesses:
             for request in requests:
                 check()
                 self.announce(request)
-                prepared = self.prepare(request, among=len(requests))
+                prepared = self.prepare(replace(request, is_gated=bool(self.machine.gpus)), among=len(requests))
                 started.append((prepared, stack.enter_context(closing(self.launcher.sandbox.start(prepared.launch)))))
+            if self.machine.gpus:
+                ended = {prepared.slot.out: running.has_ended for prepared, running in started}
+                gate.wait_for_all(ended, check, self.timeout_s(requests[0]))
             for prepared, running in started:
+                gate.let_through(prepared.slot.out, runs)
                 runs.append(self.finish(prepared, running.wait(check)).model_copy(update={"conditions": (before,)}))
         return [
             _after(run, [warm_up]) if run and not run.failure else _after(self._run(request), [run, warm_up])
@@ -239,6 +243,7 @@ def probe_settings(request: RunRequest) -> dict[str, str]:
     settings = {
         "PB_MODE": _PROBE_MODES.get(mode, mode),
         "PB_FIRST": "1" if mode in ("first", "seeded") else "",
+        "PB_GATE": "1" if request.is_gated else "",
         "PB_SCOPE": scope,
         "PB_CASES": json.dumps(request.side.cases) if request.side.cases else "",
         "PB_RECORDER": json.dumps(asdict(request.recorder)) if request.recorder else "",

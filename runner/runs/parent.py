@@ -145,6 +145,9 @@ class Parent:
         }
         self._order(json.dumps(order))
 
+    def has_answered(self) -> bool:
+        return bool(select.select([self._answers], [], [], 0)[0])
+
     def give_turn(self) -> None:
         self._order("go")
         self.wait()

@@ -109,6 +109,7 @@ class RunRequest:
     parent: int | None = None  # runs with the same number are forked from one process; None takes any
     most_passes: int = 1  # in turns, a pair may be the median of several from the same parents
     may_overlap: bool = False  # with others of its round, though what it prints is read
+    is_gated: bool = False  # it overlaps with others on a GPU, so it waits for its turn before it times anything
     pins: Mapping[str, Choice] = field(default_factory=dict)  # the choices that its tuning has drawn so far
 
     @property

@@ -78,7 +78,7 @@ def _descend(original: Any, tuner: Any, launcher: Any, *args: Any, **kwargs: Any
 def read_pins() -> None:
     import json
 
-    if os.path.exists(path := f"{hooks.OUT}/pins"):
+    for path in filter(os.path.exists, (f"{hooks.OUT}/pins", f"{hooks.OUT}/run-pins")):
         with open(path) as file:
             _pins.update(json.load(file))
 

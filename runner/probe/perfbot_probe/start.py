@@ -71,6 +71,8 @@ def _start_run() -> None:
         return
     from perfbot_probe import script, usage
 
+    if os.environ.pop("PB_GATE", None):
+        _module("gate").install()
     if os.environ.get("PB_FIRST"):
         usage.install()
     hooks.attempt("profiles", _install_recorders, mode, os.environ.get("PB_SCOPE", ""))

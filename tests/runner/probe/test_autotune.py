@@ -1,6 +1,11 @@
 """Inductor's tuner needs a GPU, so a tiny project has one of the same shape, on a clock that it moves itself."""
 
+import itertools
+
+import pytest
+
 from runner.run_job import run_job
+from runner.sandboxes.machine import Machine
 
 TORCH = """from types import SimpleNamespace as Space
 clock = [0]
@@ -68,3 +73,28 @@ def test_the_copying_of_arguments_in_a_trial_has_no_part_in_the_choice(history, 
 
 def test_a_candidate_that_the_tuner_refuses_stays_refused(history, settings):
     assert verdict(history, settings, "new", trial_ms=10, spills=99) == "slower"
+
+
+STARTS_CUDA = """import sys, time, torch
+def note(word):
+    print(word, file=open({log!r}, "a"))
+note("compiles")
+time.sleep(0.3)
+sys.modules["torch.cuda"] = torch.Space(
+    _initialized=True, synchronize=int, is_current_stream_capturing=bool, max_memory_allocated=lambda: 2**20
+)
+"""
+TIMES = "note('times')\ntime.sleep(0.2)\nnote('ends')\n"
+
+
+@pytest.mark.slow
+def test_on_a_gpu_runs_compile_side_by_side_and_then_tune_one_by_one(history, settings, tmp_path, monkeypatch):
+    monkeypatch.setattr(Machine, "__init__", lambda self, _: vars(self).update(gpus=("0",), _handles=[]))
+    monkeypatch.setattr(Machine, "width", 2)
+    good = history.commit(FILES | {"bench.py": STARTS_CUDA.format(log=str(tmp_path / "log")) + BENCH + TIMES})
+    history.commit({"notes.txt": "nothing"})
+    bad = history.commit({"lib/__init__.py": "SOURCE, TRIAL = 'old', [30]"})
+    assert run_job(history.job(good, bad, search=True), settings).verdict == "no_change"  # it got the other's choice
+    words = (tmp_path / "log").read_text().split()
+    assert words[:6] == ["compiles", "compiles", "times", "ends", "times", "ends"]
+    assert ("times", "times") not in itertools.pairwise(words)

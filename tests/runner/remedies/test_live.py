@@ -98,6 +98,21 @@ def test_a_variable_that_may_act_or_cut_the_work_is_never_tried():
     assert {candidate.setting.name for candidate in found} == {"TOY_FUSE"}
 
 
+def test_what_the_account_points_at_is_tried_first():
+    names = ("split_reductions", "use_fp64_scalars", *(f"use_more_loads_{n}" for n in range(4)))
+    switches = [Switch(kind="config", name=f"torch._inductor.config.{name}", value=True) for name in names]
+    switches += [
+        Switch(kind="variable", name="TOY_FUSE", value="1"),
+        Switch(kind="launch", name="k.num_warps", value=1),
+    ]
+    clues = Clues(entries="k [('fp64 instructions', 833), ('loads', 9)]", earlier={"k.num_warps": 16}, on_gpu=True)
+    assert [one.setting.line for one in candidates_of(switches, clues)][:3] == [
+        "k[grid](..., num_warps=16)",
+        "torch._inductor.config.use_fp64_scalars = False",
+        "TOY_FUSE=0",
+    ]
+
+
 @pytest.mark.slow
 def test_a_setting_of_the_compiler_that_the_code_changed_is_the_first_to_be_undone(history, settings):
     script = (
