@@ -75,7 +75,7 @@ def shortcuts_for(first: Pair, plan: Plan, *, may_take_turns: bool = True) -> tu
     turns, shared = _turns_for(scripts), _shared_imports(scripts)
     # A stand-in for the clock cannot be put in later, so parents that serve every kind of run start with it.
     is_cheap = all(script.timed_s >= script.clock_reads * thresholds.LEAST_READ_GAP_S for script in scripts)
-    watches_clocks = way == "turns" or (is_cheap and bool(shared))
+    watches_clocks = way == "turns" or (is_cheap and bool(shared or plan.device_bound))
     compiles = any(run.capture.compile_s or run.capture.handwritten for run in first)
     before, after = (
         Shortcut(way, run.capture.script, turns, *_memory_of(run), watches_clocks, shared, compiles) for run in first

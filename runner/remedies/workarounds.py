@@ -26,7 +26,7 @@ _PROMISING = math.log(1.05)  # in one run, for a setting to get pairs of its own
 _LEAST_SHARE, _ENOUGH = 0.1, 0.9  # of the lost time: to be offered, and to end a brief search
 _HALVED = 0.5
 _MOST_ERROR = 0.05  # of a setting that costs precision
-_MOST_PAIRS, _FAMILY = 8, 4
+_MOST_PAIRS = 8
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,9 @@ def _divided(candidates: list[Candidate], cores: int) -> list[list[Candidate]]:
 class WorkaroundSearch:
     def __init__(self, runs: Runs, target: Target, note: Callable[[Trial], None]) -> None:
         self._runs, self._target, self._note = runs, target, note
-        self._plan = replace(target.plan.only(target.subject.key), family=_FAMILY, purpose="main")
+        self._plan = replace(target.plan.only(target.subject.key), purpose="main")
         self._side, self._graphs = target.subject.side, len(target.subject.first.capture.modules)
+        self._tested = 0  # settings that have had pairs of their own
         # A setting may bring in other threads, which cannot take turns.
         self._shortcut = target.subject.shortcut and replace(target.subject.shortcut, way="forked")
 
@@ -134,7 +135,10 @@ class WorkaroundSearch:
 
     def _confirmed(self, candidate: Candidate, subject: Subject, gain: float) -> Trial:
         line, lost, key = candidate.setting.line, self._target.lost, subject.key
-        series = Series((self._side, subject.side), self._plan, expected=gain)
+        self._tested += (
+            1  # each further one has to pass a stricter test, so that their chances of error add up to little
+        )
+        series = Series((self._side, subject.side), replace(self._plan, family=self._tested**2), expected=gain)
         if self._shortcut:
             series, firsts = (
                 replace(series, shortcuts=(self._shortcut,) * 2),

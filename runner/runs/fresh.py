@@ -4,6 +4,7 @@ import functools
 import itertools
 import json
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from runner.repros.shell import failing_fast
 from runner.repros.work_tree import WorkTree
 from runner.runs import gate
 from runner.runs.launcher import Launcher
-from runner.runs.request import RunRequest
+from runner.runs.request import RunRequest, Side
 from runner.runs.results import run_of
 from runner.runs.run import Run
 from runner.runs.workspace import Slot
@@ -82,7 +83,7 @@ class FreshProcesses:
         return are_several and all(r.is_untimed or r.may_overlap for r in requests)
 
     def _side_by_side(self, requests: Sequence[RunRequest]) -> list[Run]:
-        """One that fails is made again alone. When memory runs short, they all are."""
+        """One that fails is made again alone, unless that was likely. When memory runs short, they all are."""
 
         def check() -> None:
             self.launcher.budget.check()
@@ -91,7 +92,9 @@ class FreshProcesses:
 
         self.launcher.workspace.widen(len(requests))
         warm_ups = list(map(self.warm_up, requests))
-        runs: list[Run] = []
+        sides, runs = [request.side for request in requests], list[Run]()
+        with ThreadPoolExecutor(len(sides)) as pool:
+            list(pool.map(self._fill, [self._claim(side, len(sides)) for side in sides], sides))
         with suppress(MemoryError), ExitStack() as stack:
             started, before = [], self.machine.read()
             for request in requests:
@@ -106,7 +109,9 @@ class FreshProcesses:
                 gate.let_through(prepared.slot.out, runs)
                 runs.append(self.finish(prepared, running.wait(check)).model_copy(update={"conditions": (before,)}))
         return [
-            _after(run, [warm_up]) if run and not run.failure else _after(self._run(request), [run, warm_up])
+            _after(run, [warm_up])
+            if run and (request.side.build.is_a_guess or not run.failure)
+            else _after(self._run(request), [run, warm_up])
             for request, run, warm_up in itertools.zip_longest(requests, runs, warm_ups)
         ]
 
@@ -145,19 +150,26 @@ class FreshProcesses:
         self._started += 1
         self._tell(RunStarted(Message("running", number=self._started, mode=request.mode, side=request.side.label)))
 
-    def prepare(self, request: RunRequest, among: int = 2, into: Slot | None = None) -> Prepared:
-        """A caller that gives the slot sees to it that no process runs there. One may be paused."""
-        space, setup, side = self.launcher.workspace, self._setup, request.side
-        slot, build = into or space.slot_for(side.key, among), side.build
-        if not into:
-            slot.close_parent()  # no file of a slot may be touched while a process could be changing it
-            slot.empty_out()
+    def _claim(self, side: Side, among: int) -> Slot:
+        slot = self.launcher.workspace.slot_for(side.key, among)
+        slot.close_parent()  # no file of a slot may be touched while a process could be changing it
+        slot.empty_out()
+        slot.key = slot.key if slot.key == side.key else None
+        return slot
+
+    def _fill(self, slot: Slot, side: Side) -> None:
         if slot.key != side.key:
-            slot.key, slot.has_run = None, False
-            slot.files.sync(slot.tree, {**build.files, **(setup.extras if setup.held is None else {})})
+            setup, slot.key, slot.has_run = self._setup, None, False
+            slot.files.sync(slot.tree, {**side.build.files, **(setup.extras if setup.held is None else {})})
             if setup.held is not None:
                 slot.held_files.sync(slot.held, {**setup.held, **setup.extras})
             slot.key = side.key
+
+    def prepare(self, request: RunRequest, among: int = 2, into: Slot | None = None) -> Prepared:
+        """A caller that gives the slot sees to it that no process runs there. One may be paused."""
+        space, setup, side = self.launcher.workspace, self._setup, request.side
+        slot, build = into or self._claim(side, among), side.build
+        self._fill(slot, side)
         cache = space.cache(
             cache_name(request),
             empty=not request.needs_warm_caches,
@@ -248,6 +260,7 @@ def probe_settings(request: RunRequest) -> dict[str, str]:
         "PB_CASES": json.dumps(request.side.cases) if request.side.cases else "",
         "PB_RECORDER": json.dumps(asdict(request.recorder)) if request.recorder else "",
         "PB_STOP_AFTER": str(request.graphs or ""),
+        "TORCHINDUCTOR_COMPILE_THREADS": "1" if mode == "code" else "",  # its workers would each import torch in vain
         "PB_WHOLE_PROCESS": "1" if scope == "process" else "",
     }
     return {name: value for name, value in settings.items() if value}

@@ -107,7 +107,8 @@ class Parent:
         own = self.prepared.request
         has_the_cache = request.is_untimed or request.tuning == own.tuning
         is_numbered_alike = None in (request.parent, self.number) or request.parent == self.number
-        return self.is_open and request.shortcut == own.shortcut and has_the_cache and is_numbered_alike
+        is_started_alike = request.shortcut and replace(request.shortcut, way=self._shortcut.way) == self._shortcut
+        return bool(self.is_open and is_started_alike and has_the_cache and is_numbered_alike)
 
     def close(self) -> None:
         if self.is_open:

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,10 +31,12 @@ _PROGRAMS = {"python": "", "python3": "", "pytest": "-m pytest ", "torchrun": "-
 
 def _link_files(source: Path, target: Path, names: list[str]) -> None:
     """Hard links: Python and the compilers replace such files, and never write into them."""
+    for folder in sorted(
+        {parent for own in {*map(os.path.dirname, names)} for parent in (Path(own), *Path(own).parents)}
+    ):
+        if not (target / folder).exists():
+            open_folder(target / folder)
     for name in names:
-        for parent in reversed(Path(name).parents[:-1]):
-            if not (target / parent).exists():
-                open_folder(target / parent)
         with suppress(OSError):
             os.link(source / name, target / name, follow_symlinks=False)
 
@@ -108,6 +111,8 @@ class Workspace:
         """Remove all but the journal."""
         if not self.toolchain.is_relative_to(self.folder):
             remove(self._mirrored(self.folder))
+        with ThreadPoolExecutor() as pool:  # each slot may hold a tree of thousands of files
+            list(pool.map(remove, self.folder.glob("slots/*")))
         for path in self.folder.iterdir():
             if path.name != "journal":
                 remove(path)

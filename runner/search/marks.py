@@ -1,7 +1,7 @@
 """Marks: facts about a build that repeat exactly, so that one untimed run tells them, whatever the machine's noise."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -27,9 +27,9 @@ class CodeSignal:
         """`like` is a timed run of the bad end."""
         self._runs, self._ends, self.like = runs, ends, like
         self._graphs = max(len(run.capture.modules) for run in ends.first)
-        self._known = {side.build.key: self._of(run) for side, run in zip(ends.sides, ends.first, strict=True)}
+        self._known = {side.build.key: self.of(run) for side, run in zip(ends.sides, ends.first, strict=True)}
 
-    def _of(self, run: Run) -> str:
+    def of(self, run: Run) -> str:
         return fingerprint(run.capture, self._graphs)
 
     def request(self, build: Build, scope: str = "") -> RunRequest:
@@ -38,29 +38,33 @@ class CodeSignal:
         )
 
     def differs_in(self, comparison: Comparison) -> bool:
-        return self._of(comparison.first[0]) != self._of(comparison.first[1])
+        return self.of(comparison.first[0]) != self.of(comparison.first[1])
 
     def is_like_the_ends(self, other: Comparison) -> bool:
         """Whether two other builds differ in their code just as the ends do."""
-        return self.differs_in(other) and [*map(self._of, other.first)] == [*map(self._of, self._ends.first)]
+        return self.differs_in(other) and [*map(self.of, other.first)] == [*map(self.of, self._ends.first)]
 
     def lasts_to_the_end(self, step: Comparison) -> bool:
         """Whether a step changed the code into what the slow end still generates."""
-        return self.differs_in(step) and self._of(step.first[1]) == self._of(self._ends.first[1])
+        return self.differs_in(step) and self.of(step.first[1]) == self.of(self._ends.first[1])
 
     def functions_if_usable(self) -> tuple[Function, ...] | None:
         """What the compiler executes, if the ends' code differs and repeats. Some passes choose by benchmark."""
-        before, after = map(self._of, self._ends.first)
+        before, after = map(self.of, self._ends.first)
         try:
             again = self._runs.once(self.request(self._ends.sides[1].build, "compile")) if before != after else None
         except RunFailed:
             return None
-        return again.capture.functions if again and self._of(again) == after else None
+        return again.capture.functions if again and self.of(again) == after else None
 
     def mark(self, build: Build) -> str:
         if build.key not in self._known:
-            self._known[build.key] = self._of(self._runs.once(self.request(build)))
+            self._known[build.key] = self.of(self._runs.once(self.request(build)))
         return self._known[build.key]
+
+    def marks(self, builds: Sequence[Build]) -> list[str | None]:
+        """None for a build that does not run."""
+        return [self.of(run) if run else None for run in self._runs.screen(list(map(self.request, builds)))]
 
 
 def counts_of(capture: Capture) -> dict[str, float]:

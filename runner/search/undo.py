@@ -14,6 +14,8 @@ from runner.search.hunks import Edit
 from runner.search.levels import Levels, looks_bad
 from runner.search.timing import TimingSignal
 
+_MOST_ALONE = 3  # hunks that are timed one by one
+
 
 def can_undo(culprit: Confirmed) -> bool:
     """Whether hunks can be undone without compiling."""
@@ -34,6 +36,19 @@ def _guesses(change: Change, hints: Hints) -> list[list[Edit]]:
     return [
         guess for at, guess in enumerate(guesses) if 0 < len(guess) < len(change.edits) and guess not in guesses[:at]
     ]
+
+
+def _by_their_code(culprit: Confirmed, guesses: Sequence[Sequence[Edit]], timing: TimingSignal) -> list[list[Edit]]:
+    """Undo each hunk by itself, side by side and untimed. One that leaves the generated code as it is has no part."""
+    edits = max((guess for guess in guesses if len(guess) <= timing.runs.width), key=len, default=())
+    if len(edits) <= _MOST_ALONE or not timing.code.differs_in(culprit.comparison):
+        return []
+    good, bad = map(timing.code.of, culprit.comparison.first)
+    builds = [culprit.change.only([edit]).undone_in(culprit.comparison.sides[1].build) for edit in edits]
+    marks = dict(zip(edits, timing.code.marks(builds), strict=True))
+    working = sorted((edit for edit in edits if marks[edit] not in (bad, None)), key=lambda edit: marks[edit] != good)
+    changing = [edit for edit in edits if marks[edit] != bad]
+    return [*([edit] for edit in working[:_MOST_ALONE]), *([changing] if 1 < len(changing) < len(edits) else [])]
 
 
 def narrow_to_hunks(culprit: Confirmed, timing: TimingSignal, hints: Hints, log: SearchLog) -> None:
@@ -59,7 +74,8 @@ def narrow_to_hunks(culprit: Confirmed, timing: TimingSignal, hints: Hints, log:
         amended(log, culprit, change=whole.only(edits), hunk_share=share if levels.is_clear else None)
         return True
 
-    kept = next(filter(restores, _guesses(whole, hints)), whole.edits)
+    guesses = _guesses(whole, hints)
+    kept = next(filter(restores, [*_by_their_code(culprit, [*guesses, whole.edits], timing), *guesses]), whole.edits)
     files = hunks.fewest(
         list(dict.fromkeys(edit.file for edit in kept)), lambda some: restores([e for e in kept if e.file in some])
     )

@@ -24,6 +24,7 @@ from perfbot_probe import (
     clock,
     fork_point,
     generated,
+    gpu_count,
     hooks,
     savings,
     shared_imports,
@@ -82,6 +83,7 @@ def _use_an_empty_cache() -> None:
 def _serve(preload: list[str], start_run: Callable[[], None]) -> None:
     """It returns only in a forked run, which then goes on with the script."""
     savings.do_what_every_run_would(preload)
+    gpu_count.stop()
     sys.stdout.flush()
     sys.stderr.flush()
     own_events = os.path.getsize(f"{hooks.OUT}/events")
@@ -124,6 +126,7 @@ def install(start_run: Callable[[], None]) -> None:
 
     hooks.after_import("random", "shortcuts", lambda random: hooks.wrap(random, "seed", note_seed))
     generated.install_early()
+    gpu_count.start()
     if plan["stops_clocks"]:
         clock.install()
         timers.install()

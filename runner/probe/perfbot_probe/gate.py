@@ -38,15 +38,12 @@ def _after_passing(original: Any, *args: Any, **kwargs: Any) -> Any:
     return original(*args, **kwargs)
 
 
-def _before_tuning(heuristics: Any) -> None:
-    """Inductor's tuner has to wait before it looks for a pinned choice."""
-    for name in ("benchmark_all_configs", "coordinate_descent_tuning"):
-        hooks.wrap(heuristics.CachingAutotuner, name, _after_passing)
-
-
 def install() -> None:
     """Every tuner, and every pass that chooses by benchmark, times with CUDA's events."""
     clock.on_read.insert(0, _pass)
     hooks.hide_from_dynamo(_pass)
-    hooks.after_import("torch.cuda.streams", "gate", lambda m: hooks.wrap(m.Event, "__new__", _after_passing))
-    hooks.after_import("torch._inductor.runtime.triton_heuristics", "gate", _before_tuning)
+    hooks.wrap_on_import("torch.cuda.streams.Event.__new__", "gate", _after_passing)
+    for name in ("benchmark_all_configs", "coordinate_descent_tuning"):  # before they look for a pinned choice
+        hooks.wrap_on_import(
+            f"torch._inductor.runtime.triton_heuristics.CachingAutotuner.{name}", "gate", _after_passing
+        )

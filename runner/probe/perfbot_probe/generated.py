@@ -76,9 +76,5 @@ def install_early() -> None:
 
 def install() -> None:
     install_early()
-    hooks.after_import(
-        "torch._inductor.codecache",
-        "generated code",
-        lambda codecache: hooks.wrap(codecache.PyCodeCache, "load_by_key_path", _load),
-    )
+    hooks.wrap_on_import("torch._inductor.codecache.PyCodeCache.load_by_key_path", "generated code", _load)
     hooks.at_end("autotune choices", _choices)

@@ -120,6 +120,12 @@ def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
     setattr(owner, name, staticmethod(wrapper) if is_bound else wrapper)
 
 
+def wrap_on_import(method: str, feature: str, around: Callable[..., Any]) -> None:
+    """`method` is written as `module.Class.name`."""
+    module, owner, name = method.rsplit(".", 2)
+    after_import(module, feature, lambda loaded: wrap(getattr(loaded, owner), name, around))
+
+
 class Finder:
     """Finds nothing itself. It notes where the packages under test come from, and runs the waiting hooks."""
 

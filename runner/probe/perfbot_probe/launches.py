@@ -6,7 +6,6 @@ import ast
 import functools
 import inspect
 import re
-import sys
 import textwrap
 from typing import Any
 
@@ -18,10 +17,6 @@ _OF_RUN = ("grid", "warmup")  # the arguments of `run` that are not the kernel's
 
 def _is_jitted(value: Any) -> bool:
     return type(value).__name__ in ("JITFunction", "InterpretedFunction")
-
-
-def _scope_of(function: Any) -> dict[str, Any]:
-    return {**function.fn.__globals__, **inspect.getclosurevars(function.fn).nonlocals}
 
 
 def _expression(value: Any, definitions: dict[str, str]) -> str:
@@ -48,12 +43,13 @@ def _define(name: str, value: Any, definitions: dict[str, str]) -> None:
     elif is_a_librarys and hasattr(value, "__name__"):
         definitions[name] = f"import {origin}\n{name} = {origin}.{value.__name__}"
     elif _is_jitted(value) and name == value.__name__:
-        _define_function(value, _scope_of(value), definitions)
+        _define_function(value, definitions)
     else:
         definitions[name] = f"{name} = {_expression(value, definitions)}"
 
 
-def _define_function(function: Any, scope: dict[str, Any], definitions: dict[str, str]) -> None:
+def _define_function(function: Any, definitions: dict[str, str]) -> None:
+    scope = {**function.fn.__globals__, **inspect.getclosurevars(function.fn).nonlocals}
     text = getattr(function, "src", None) or textwrap.dedent(inspect.getsource(function.fn))
     text = re.sub(r"\A.*?^(?=def )", "", text, flags=re.DOTALL | re.MULTILINE).rstrip()
     nodes = list(ast.walk(ast.parse(text)))
@@ -89,10 +85,14 @@ def _input(name: str, tensor: Any, inputs: dict[Any, tuple[str, str]]) -> str:
     return inputs[key][0] + ("" if is_whole else view)
 
 
-def _described(function: Any, scope: dict[str, Any], grid: Any, given: dict[str, Any]) -> dict[str, Any]:
+def _described(function: Any, grid: Any, given: dict[str, Any], doubles: list[str]) -> dict[str, Any]:
+    """`doubles` are the numbers that arrived as fp64. In a launch by hand, they would arrive as fp32."""
     definitions: dict[str, str] = {}
     inputs: dict[Any, tuple[str, str]] = {}
-    _define_function(function, scope, definitions)
+    _define_function(function, definitions)
+    for name in doubles:
+        text, typed = definitions[function.__name__], f"{name}: triton.language.float64"
+        definitions[function.__name__] = re.sub(rf"(?<=[(,\s]){name}\b(: *[\w.]+)?", typed, text, count=1)
     arguments = {
         name: _input(name, value, inputs) if digests.is_tensor(value) else _expression(value, definitions)
         for name, value in given.items()
@@ -107,6 +107,12 @@ def _described(function: Any, scope: dict[str, Any], grid: Any, given: dict[str,
     }
 
 
+@functools.cache
+def _function_of(tuner: Any) -> Any:
+    """A kernel from Inductor's cache, or from one of its worker processes, comes without its Python function."""
+    return tuner.fn if tuner.fn.fn else tuner._reload_kernel().fn
+
+
 class _Launches:
     """The latest of each kind, since an autotuner's choice is launched after its candidates."""
 
@@ -114,9 +120,9 @@ class _Launches:
         self._name = name
         self._seen: dict[str, dict[str, Any]] = {}
 
-    def _note(self, function: Any, scope: dict[str, Any], grid: Any, given: dict[str, Any]) -> None:
+    def _note(self, function: Any, grid: Any, given: dict[str, Any], doubles: list[str]) -> None:
         key = repr([grid, *((one.shape, one.stride()) if digests.is_tensor(one) else one for one in given.values())])
-        self._seen[key] = self._seen.pop(key, {}) or _described(function, scope, grid, given)
+        self._seen[key] = self._seen.pop(key, {}) or _described(function, grid, given, doubles)
         self._seen = dict(list(self._seen.items())[-_MOST_LAUNCHES:])
         hooks.facts["launches"] = list(self._seen.values())
 
@@ -124,16 +130,15 @@ class _Launches:
         given = dict(zip(function.arg_names, args)) | {k: v for k, v in kwargs.items() if k not in _OF_RUN}  # noqa: B905
         defaults = {name: one.default for name, one in inspect.signature(function.fn).parameters.items()}
         grid = kwargs["grid"](defaults | given) if callable(kwargs["grid"]) else kwargs["grid"]
-        self._note(function, _scope_of(function), grid, given)
+        self._note(function, grid, given, [])
 
     def _note_generated(self, tuner: Any, args: Any) -> None:
-        """A kernel from one of Inductor's worker processes comes without its module's names."""
-        config, helpers = tuner.launchers[0].config, sys.modules["torch._inductor.runtime.triton_helpers"]
+        config, meta = tuner.launchers[0].config, tuner.triton_meta
         args, grid = tuner._interpret_args_grid(args, config)
         names = [one.name for one in tuner.fn.params if not one.is_constexpr]
-        constants = {name: value for name, value in tuner.triton_meta.get("constants", {}).items() if name not in names}
-        scope = tuner.fn.__globals__ or {**vars(helpers), "triton_helpers": helpers, "tl_math": helpers.math}
-        self._note(tuner.fn, scope, grid, dict(zip(names, args)) | constants | autotune.choice_of(config))  # noqa: B905
+        constants = {name: value for name, value in meta.get("constants", {}).items() if name not in names}
+        given = dict(zip(names, args)) | constants | autotune.choice_of(config)  # noqa: B905
+        self._note(_function_of(tuner), grid, given, [name for name in names if meta["signature"].get(name) == "fp64"])
 
     def on_handwritten(self, original: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
         if function.__name__ == self._name and not kwargs.get("warmup"):
@@ -147,10 +152,6 @@ class _Launches:
         return result
 
 
-def _wrap_run(owner: str, around: Any, module: Any) -> None:
-    hooks.wrap(getattr(module, owner), "run", around)
-
-
 def install(name: str) -> None:
     launches = _Launches(name)
     for module, owner, around in (
@@ -158,4 +159,4 @@ def install(name: str) -> None:
         ("triton.runtime.interpreter", "InterpretedFunction", launches.on_handwritten),
         ("torch._inductor.runtime.triton_heuristics", "CachingAutotuner", launches.on_generated),
     ):
-        hooks.after_import(module, "launches", functools.partial(_wrap_run, owner, around))
+        hooks.wrap_on_import(f"{module}.{owner}.run", "launches", around)

@@ -211,7 +211,7 @@ def install(starts: list[list[list[Any]]]) -> None:
     random.seed(0)
     hooks.after_import("numpy.random", "results", lambda numpy: numpy.seed(0))
     hooks.after_import("torch", "results", lambda torch: torch.manual_seed(0))
-    hooks.after_import("triton.runtime.jit", "results", lambda jit: hooks.wrap(jit.JITFunction, "run", watch.on_launch))
+    hooks.wrap_on_import("triton.runtime.jit.JITFunction.run", "results", watch.on_launch)
     sys.stdout.write = functools.partial(watch.on_write, sys.stdout.write)  # type: ignore[method-assign]
     hooks.hide_from_dynamo(_Round.on_event, _RoundWatch.on_write)
     clock.install()

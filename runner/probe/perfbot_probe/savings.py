@@ -27,20 +27,15 @@ def _refuse(*_: Any) -> None:
 
 @contextmanager
 def _without_starting_cuda() -> Iterator[None]:
-    """Some of torch's modules count the GPUs while they load. NVML can tell them that, and a fork survives it."""
-    torch = sys.modules.get("torch")
-    stand_ins = {
-        "_cuda_getDeviceCount": lambda: max((torch and torch.cuda._device_count_nvml()) or 0, 0),
-        "_cuda_init": _refuse,
-    }
-    real = {name: getattr(torch._C, name) for name in stand_ins if torch and hasattr(torch._C, name)}
-    for name in real:
-        setattr(sys.modules["torch._C"], name, stand_ins[name])
+    """A module that would start it is left for the run to import."""
+    native: Any = sys.modules.get("torch._C")
+    if real := getattr(native, "_cuda_init", None):
+        native._cuda_init = _refuse
     try:
         yield
     finally:
-        for name, function in real.items():
-            setattr(sys.modules["torch._C"], name, function)
+        if real:
+            native._cuda_init = real
 
 
 def do_what_every_run_would(preload: Iterable[str]) -> None:

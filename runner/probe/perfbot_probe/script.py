@@ -6,7 +6,7 @@ import os
 import sys
 import time
 
-from perfbot_probe import clock, fork_point, hooks, places, reads, timers
+from perfbot_probe import clock, fork_point, gpu_count, hooks, places, reads, timers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,5 +77,6 @@ def install() -> None:
     hooks.on_audit(("os.putenv", "os.unsetenv"), watch.on_setting)
     hooks.at_end("shortcuts", watch.save)
     if os.environ.pop("PB_MAY_FORK", None):
-        watch.start = fork_point.Watch(watch.at_fork_point)
+        watch.start = fork_point.Watch(watch.at_fork_point, gpu_count.stop)
+        gpu_count.start()
         watch.start.start()

@@ -73,10 +73,6 @@ def _launch(original: Any, kernel: Any, *args: Any, **kwargs: Any) -> Any:
     return compiled
 
 
-def _around_launches(around: Any, jit: Any) -> None:
-    hooks.wrap(jit.JITFunction, "run", around)
-
-
 def _save() -> None:
     if (torch := sys.modules.get("torch")) and hasattr(torch, "get_num_threads"):
         _note("threads", "threads", torch.get_num_threads(), len(os.sched_getaffinity(0)), None)
@@ -86,7 +82,7 @@ def _save() -> None:
 def watch() -> None:
     hooks.at_end("switches", _save)
     hooks.after_import("torch.utils._config_module", "switches", _watch_configs)
-    hooks.after_import("triton.runtime.jit", "switches", functools.partial(_around_launches, _launch))
+    hooks.wrap_on_import("triton.runtime.jit.JITFunction.run", "switches", _launch)
     _watch_variables()
 
 
@@ -110,7 +106,7 @@ def apply(settings: list[dict[str, Any]]) -> None:
         if setting["kind"] == "launch":
             kernel, _, option = setting["name"].rpartition(".")
             around = functools.partial(_with_launch, kernel, {option: setting["value"]})
-            hooks.after_import("triton.runtime.jit", "setting", functools.partial(_around_launches, around))
+            hooks.wrap_on_import("triton.runtime.jit.JITFunction.run", "setting", around)
         elif setting["kind"] == "config":
             execute = functools.partial(
                 _execute, f"import {setting['name'].rpartition('.config.')[0]}.config\n{setting['line']}"

@@ -80,7 +80,7 @@ def watch_launches() -> None:
             _launched[kernel.name] = kernel
         return kernel
 
-    hooks.after_import("triton.runtime.jit", "hand-written Triton", lambda jit: hooks.wrap(jit.JITFunction, "run", run))
+    hooks.wrap_on_import("triton.runtime.jit.JITFunction.run", "hand-written Triton", run)
 
 
 def _note_if_handwritten(kernel: Any) -> None:
@@ -98,6 +98,4 @@ def watch_loading() -> None:
             hooks.attempt("hand-written Triton", _note_if_handwritten, kernel)
         return result
 
-    hooks.after_import(
-        "triton.compiler.compiler", "hand-written Triton", lambda m: hooks.wrap(m.CompiledKernel, "_init_handles", load)
-    )
+    hooks.wrap_on_import("triton.compiler.compiler.CompiledKernel._init_handles", "hand-written Triton", load)

@@ -58,8 +58,4 @@ def bench(original: Any, tuner: Any, launcher: Any, *args: Any, **kwargs: Any) -
 
 
 def install() -> None:
-    hooks.after_import(
-        "torch._inductor.runtime.triton_heuristics",
-        _FEATURE,
-        lambda heuristics: hooks.wrap(heuristics.CachingAutotuner, "bench", bench),
-    )
+    hooks.wrap_on_import("torch._inductor.runtime.triton_heuristics.CachingAutotuner.bench", _FEATURE, bench)

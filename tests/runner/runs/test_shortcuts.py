@@ -180,3 +180,51 @@ def test_commits_that_share_a_slow_library_import_it_once_and_each_runs_its_own_
     assert [culprit.commit for culprit in report.culprits] == [commits[11]] and report.method.way == "forked"
     assert all((tried.ratios[0] > 2) == (tried.place > 11) for tried in report.searches[0].tried if tried.ratios)
     assert len((tmp_path / "imports").read_text()) < report.runs / 2
+
+
+COUNTS_GPUS = """from types import SimpleNamespace as Space
+driver = []
+def count():
+    driver.append(open("/dev/zero"))  # as CUDA's does, which no fork survives
+    return 3
+_C, cuda = Space(_cuda_getDeviceCount=count), Space(_initialized=False, _device_count_nvml=count)
+"""
+
+
+def test_a_package_that_counts_the_gpus_while_it_loads_is_still_imported_before_the_fork(history, settings, tmp_path):
+    note = f"print(torch._C._cuda_getDeviceCount(), file=open('{tmp_path}/counts', 'a'))"
+    asks = f"import time, torch\ntime.sleep(0.6)\n{note}\n"
+    python = environment_with(tmp_path / "env", {"torch.py": COUNTS_GPUS, "asks.py": asks})
+    script = f"import asks, torch\n{BENCH}assert torch._C._cuda_getDeviceCount is torch.count\n"
+    job = history.job(history.commit({"bench.py": script}), history.commit(lib(20)))
+    report = run_job(job, settings.model_copy(update={"python": python}))
+    assert (report.verdict, report.method.way) == ("slower", "forked")
+    counts = (tmp_path / "counts").read_text().split()
+    assert {*counts} == {"3"} and len(counts) <= report.runs - 6
+
+
+GENERATES = """import tempfile
+class PyCodeCache:
+    @classmethod
+    def load_by_key_path(cls, key, path): pass
+def compile(kernel):
+    with tempfile.NamedTemporaryFile("w", buffering=1) as file:
+        file.write(f"k = async_compile.triton('k', '''{kernel}''')\\ndef call(): pass\\n")
+        PyCodeCache.load_by_key_path("key", file.name)
+"""
+
+
+def test_with_many_cores_the_generated_code_tells_which_hunk_to_time(history, settings, monkeypatch):
+    def library(kernel, name, step):
+        lines = [*(f"A{at} = {step}" for at in range(3)), f"{name} = 1", f"B = {name}", f"KERNEL = {kernel!r}"]
+        cost = "def cost():\n    codecache.compile(KERNEL)\n    return 10 * len(KERNEL)\n"
+        text = "".join(f"{line}\n# {at}\n" for at, line in enumerate(lines))
+        return {"lib/__init__.py": f"from torch._inductor import codecache\n{text}{cost}"}
+
+    monkeypatch.setattr("runner.sandboxes.machine.Machine.width", 8)
+    torch = {"torch/__init__.py": "", "torch/_inductor/__init__.py": "", "torch/_inductor/codecache.py": GENERATES}
+    good, bad, events = history.commit(torch | library("x", "OLD", 0)), history.commit(library("xx", "NEW", 1)), []
+    (culprit,) = run_job(history.job(good, bad, search=True), settings, events.append).culprits
+    assert [line for line in culprit.patch.split("\n") if line.startswith(("-K", "-A"))] == ["-KERNEL = 'xx'"]
+    modes = modes_in(events)
+    assert modes.count("code") == 6 and modes.count("seeded") == 1
