@@ -8,7 +8,7 @@ from typing import Literal
 from runner.compare import statistics, thresholds
 from runner.compare.series import Series
 from runner.metrics.roles import is_about_compiling
-from runner.metrics.values import BUILT_IN
+from runner.metrics.values import BUILT_IN, DEVICE_TIME
 
 Agreement = Literal["agrees", "open", "differs"]
 
@@ -21,7 +21,8 @@ def agreement_of(quick: Series, fresh: Series) -> Agreement:
     for side in (0, 1):
         if not shown & fresh.pairs[0][side].values.keys() <= {key for pair in quick.pairs for key in pair[side].values}:
             return "differs"
-    found = {one for key in quick.plan.deciding if key not in BUILT_IN for one in _of_a_metric(quick, fresh, key)}
+    compared = (key for key in quick.plan.deciding if key not in BUILT_IN or key == DEVICE_TIME)
+    found = {one for key in compared for one in _of_a_metric(quick, fresh, key)}
     return "differs" if "differs" in found else "open" if "open" in found else "agrees"
 
 

@@ -101,7 +101,7 @@ def _measured(runs: Runs, found: Comparison, asked: Asked) -> Comparison:
     )
     for aside in asides:
         found = _with_aside(runs, found, replace(aside, family=plan.family))
-    if found.verdict_before_objections != "slower" and not found.series[0].shares_parents:
+    if found.verdict_before_objections != "slower":
         found = replace(found, series=(settle_further(runs, found.series[0]), *found.series[1:]))
     if found.process_moved_alone and found.series[0].way != "fresh":
         whole = Series(found.sides, replace(plan.only(PROCESS_TIME), purpose="info"), pairs=found.series[0].fresh_pairs)
@@ -139,7 +139,7 @@ def _worth_a_series(found: Comparison, plan: Plan) -> list[Plan]:
 
     plans = []
     if moved(DEVICE_TIME, math.log1p(plan.rule.worthwhile)):
-        plans.append(replace(plan.only(DEVICE_TIME), mode="kernels", purpose="alarm"))
+        plans.append(replace(plan.only(DEVICE_TIME), mode="kernels", purpose="alarm", device_bound=True))
     if plan.mode == "timed" and moved(COMPILE_TIME, thresholds.COMPILE_ALARM):
         is_printed = any(is_about_compiling(value) for key, value in plan.metrics.items() if key != COMPILE_TIME)
         plans.append(replace(plan.only(COMPILE_TIME), mode="cold", purpose="alarm" if is_printed else "info"))

@@ -95,7 +95,7 @@ def settle_quickly(runs: Runs, series: Series, first: Pair, most: int | None = N
         return settle(runs, series, most)
     quick, is_new = replace(series, shortcuts=shortcuts), not series.shortcuts
     if series.plan.device_bound:
-        return checked(runs, quick, is_new, most, first)
+        return checked(runs, quick, is_new, most, first if series.plan.mode == "timed" else None)
     sharing = [count for count, (least, _) in thresholds.SHARED_PARENTS.items() if abs(series.expected) >= least]
     if min(shortcut.script.start_up_s for shortcut in shortcuts) < thresholds.WORTH_FORKING_S and is_new:
         fresh = settle(runs, series, _few(most))  # a few fresh pairs cost little, and are often enough
@@ -104,22 +104,28 @@ def settle_quickly(runs: Runs, series: Series, first: Pair, most: int | None = N
         quick = replace(quick, fresh_pairs=fresh.pairs)
     elif sharing:
         shared = checked(runs, replace(quick, pairs_per_parent=max(sharing)), is_new, most)
-        if not shared.shares_parents or shared.is_cut_short or is_clear(shared):
+        if not shared.shares_parents or shared.is_cut_short or is_clear(shared) or _is_paused(shared, most):
             return shared
-        runs.tell(Stage(Message("unshared_parents")))
-        one_of_each_parent = shared.pairs[:: shared.pairs_per_parent]
-        quick = replace(quick, pairs=one_of_each_parent, fresh_pairs=shared.fresh_pairs)
+        quick = _unshared(runs, shared)
     return checked(runs, quick, is_new, most)
+
+
+def _is_paused(series: Series, most: int | None) -> bool:
+    """It claims nothing yet, so there is nothing to check."""
+    return bool(most) and series.verdict == "inconclusive" and not series.is_settled
+
+
+def _unshared(runs: Runs, shared: Series) -> Series:
+    runs.tell(Stage(Message("unshared_parents")))
+    return replace(shared, pairs=shared.pairs[:: shared.pairs_per_parent], pairs_per_parent=1)
 
 
 def settle_further(runs: Runs, series: Series) -> Series:
     """Go on with a series that was paused. Its claim may change, so it is checked again."""
-    is_quick = series.shortcuts and not series.is_settled and not series.is_cut_short
-    return (
-        checked(runs, series, series.is_borne_out or bool(series.fresh_pairs), None)
-        if is_quick
-        else settle(runs, series)
-    )
+    if series.is_cut_short or (series.shares_parents and is_clear(series)):
+        return series
+    series = _unshared(runs, series) if series.shares_parents else series
+    return checked(runs, series, True, None) if series.shortcuts and not series.is_settled else settle(runs, series)
 
 
 def _without_shortcuts(runs: Runs, series: Series, most: int | None) -> Series:
@@ -158,7 +164,7 @@ def checked(runs: Runs, quick: Series, is_new: bool, most: int | None, first: Pa
         if failed.message.key == "run_timeout":
             raise
         return _without_shortcuts(runs, given_up, most)
-    if not is_new or quick.way == "fresh":
+    if not is_new or quick.way == "fresh" or _is_paused(quick, most):
         return quick
     if first and quick.pairs and agreement_of(quick, replace(fresh, pairs=(first,))) == "agrees":
         return replace(quick, is_borne_out=True)

@@ -14,7 +14,7 @@ from runner.search.hunks import Edit
 from runner.search.levels import Levels, looks_bad
 from runner.search.timing import TimingSignal
 
-_MOST_ALONE = 3  # hunks that are timed one by one
+_MOST_ROUNDS, _MOST_ALONE = 2, 3  # of untimed runs side by side, and of hunks that are then timed one by one
 
 
 def can_undo(culprit: Confirmed) -> bool:
@@ -40,8 +40,8 @@ def _guesses(change: Change, hints: Hints) -> list[list[Edit]]:
 
 def _by_their_code(culprit: Confirmed, guesses: Sequence[Sequence[Edit]], timing: TimingSignal) -> list[list[Edit]]:
     """Undo each hunk by itself, side by side and untimed. One that leaves the generated code as it is has no part."""
-    edits = max((guess for guess in guesses if len(guess) <= timing.runs.width), key=len, default=())
-    if len(edits) <= _MOST_ALONE or not timing.code.differs_in(culprit.comparison):
+    edits = max((guess for guess in guesses if len(guess) <= _MOST_ROUNDS * timing.runs.width), key=len, default=())
+    if min(len(edits), timing.runs.width) <= _MOST_ALONE or not timing.code.differs_in(culprit.comparison):
         return []
     good, bad = map(timing.code.of, culprit.comparison.first)
     builds = [culprit.change.only([edit]).undone_in(culprit.comparison.sides[1].build) for edit in edits]

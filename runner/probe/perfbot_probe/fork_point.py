@@ -59,7 +59,8 @@ def _shared_with_a_fork() -> set[str]:
     with open("/proc/self/maps") as maps:
         mapped = {line for line in maps if " rw-s " in line or "/dev/nvidia" in line}
     opened = {os.path.realpath(f"/proc/self/fd/{name}") for name in os.listdir("/proc/self/fd") if int(name) > 2}
-    return mapped | {path for path in opened if not path.startswith(("/proc/self/", f"/proc/{os.getpid()}/fd/"))}
+    harmless = ("/proc/self/", f"/proc/{os.getpid()}/fd/", "/dev/urandom", "/dev/null")  # the last two keep no place
+    return mapped | {path for path in opened if not path.startswith(harmless)}
 
 
 def _is_our_own_work(frame: Any) -> bool:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import warnings
 
 from perfbot_probe import hooks
@@ -22,6 +23,8 @@ _is_wanted = False
 
 @functools.cache
 def _in_a_child(count: Any, _visible: str | None) -> int:
+    watching = sys.getprofile()
+    sys.setprofile(None)  # what libraries do at a fork is not the script's doing
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of threads that libraries started while they loaded
         pid = os.fork()
@@ -31,6 +34,7 @@ def _in_a_child(count: Any, _visible: str | None) -> int:
             found = count()
         finally:
             os._exit(found)
+    sys.setprofile(watching)
     found = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     return found if 0 <= found < _FAILED else int(count())
 

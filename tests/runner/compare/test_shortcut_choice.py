@@ -8,7 +8,8 @@ import pytest
 
 from benchmarks.simulation import RecordedPairs, SimulatedHistory
 from runner.compare.shortcuts import shortcuts_for
-from runner.kernels.capture import Capture, Script
+from runner.kernels.capture import Capture, KernelTime, Module, Profile, Script
+from runner.metrics.values import DEVICE_TIME, Value
 from runner.runs.request import Turns
 from runner.runs.run import Run
 from runner.sandboxes.machine import Conditions
@@ -91,3 +92,34 @@ def test_a_time_that_may_hold_the_compilers_is_not_taken_from_a_fork():
     assert shortcuts_with(compiles, compiles)
     assert not shortcuts_with(compiles, compiles, seconds=20)
     assert not shortcuts_with({}, {**compiles, "clock_reads": 2})
+
+
+class OnAGpu(Logged):
+    """It prints about a millisecond, of which its compiled kernels take `kernels_us` on each side."""
+
+    def __init__(self, ratio, kernels_us, noise):
+        super().__init__(ratio, [0, 0])
+        self._kernels_us, self._printed_noise, self.fresh = kernels_us, noise, []
+
+    def _run(self, request, noise, conditions):
+        self.fresh += [request.mode] * (not request.shortcut)
+        run = super()._run(request, self._rng.gauss(0, self._printed_noise) * (request.mode != "first"), conditions)
+        us = self._kernels_us[int(request.side.build.key, 16)] * self._rng.gauss(1, 0.001)
+        profile = Profile(kernels=[KernelTime(name="k", us=us, launches=1)]) if request.mode == "kernels" else None
+        facts = {"peak_device_bytes": 1, "modules": (Module(key="graph", text=""),), "profile": profile}
+        values = {DEVICE_TIME: Value(name=DEVICE_TIME, value=us, unit="us", better="lower")} if profile else {}
+        return run.model_copy(update={"capture": run.capture.model_copy(update=facts), "values": run.values | values})
+
+
+def test_where_the_gpu_sets_the_pace_one_parent_serves_all_pairs_and_the_first_runs_bear_them_out():
+    history = OnAGpu(1.12, (1000, 1120), noise=0.003)
+    found = history.compare()
+    assert (found.verdict, found.series[0].way, found.series[0].is_borne_out) == ("slower", "forked", True)
+    assert {parent for _, parent in history.timed} == {0} and history.fresh == ["first", "first"]
+
+
+def test_where_the_host_hides_slower_kernels_no_fresh_runs_are_spent_on_the_printed_time():
+    history = OnAGpu(1, (500, 650), noise=0.15)
+    found = history.compare()
+    assert (found.verdict, found.lead) == ("slower", DEVICE_TIME)
+    assert history.fresh == ["first", "first", "kernels", "kernels"]

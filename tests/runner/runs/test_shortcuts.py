@@ -182,8 +182,10 @@ def test_commits_that_share_a_slow_library_import_it_once_and_each_runs_its_own_
     assert len((tmp_path / "imports").read_text()) < report.runs / 2
 
 
-COUNTS_GPUS = """from types import SimpleNamespace as Space
-driver = []
+COUNTS_GPUS = """import os
+from types import SimpleNamespace as Space
+os.register_at_fork(before=lambda: os.getpid())  # as filelock does
+driver, entropy = [], open("/dev/urandom")
 def count():
     driver.append(open("/dev/zero"))  # as CUDA's does, which no fork survives
     return 3
@@ -192,15 +194,17 @@ _C, cuda = Space(_cuda_getDeviceCount=count), Space(_initialized=False, _device_
 
 
 def test_a_package_that_counts_the_gpus_while_it_loads_is_still_imported_before_the_fork(history, settings, tmp_path):
-    note = f"print(torch._C._cuda_getDeviceCount(), file=open('{tmp_path}/counts', 'a'))"
-    asks = f"import time, torch\ntime.sleep(0.6)\n{note}\n"
-    python = environment_with(tmp_path / "env", {"torch.py": COUNTS_GPUS, "asks.py": asks})
-    script = f"import asks, torch\n{BENCH}assert torch._C._cuda_getDeviceCount is torch.count\n"
-    job = history.job(history.commit({"bench.py": script}), history.commit(lib(20)))
+    python = environment_with(
+        tmp_path / "env", {"torch.py": COUNTS_GPUS, "later.py": START.format(log=str(tmp_path / "starts"))}
+    )
+    script = (
+        f"import asks, later, torch\n{BENCH}assert asks.COUNT == 3 and torch._C._cuda_getDeviceCount is torch.count\n"
+    )
+    files = {"bench.py": script, "asks.py": "import torch\nCOUNT = torch._C._cuda_getDeviceCount()\n"}
+    job = history.job(history.commit(files), history.commit(lib(20)))
     report = run_job(job, settings.model_copy(update={"python": python}))
     assert (report.verdict, report.method.way) == ("slower", "forked")
-    counts = (tmp_path / "counts").read_text().split()
-    assert {*counts} == {"3"} and len(counts) <= report.runs - 6
+    assert len((tmp_path / "starts").read_text().split()) <= report.runs - 6
 
 
 GENERATES = """import tempfile
