@@ -19,7 +19,7 @@ from runner.remedies.workarounds import Target, WorkaroundSearch
 from runner.results.difference import of_a_suite
 from runner.runs.runs import RunFailed
 
-_LINES_AROUND, _MOST_ENTRIES = 15, 5
+_LINES_AROUND, _MOST_ENTRIES, _MOST_FACTS = 15, 5, 3
 _MOST_CASES_CHECKED, _MOST_FOR_A_SCRIPT_S = 20, 120
 
 
@@ -68,7 +68,9 @@ def _clues(found: Results, target: Target, explanation: Explanation | None) -> C
         for change, edit in edits
     )
     return Clues(
-        entries=" ".join(f"{entry.name} {[(fact.name, fact.after) for fact in entry.facts]}" for entry in entries),
+        entries=" ".join(
+            f"{entry.name} {[(fact.name, fact.after) for fact in entry.facts[:_MOST_FACTS]]}" for entry in entries
+        ),
         earlier={f"{entry.name}.num_{fact.name}": fact.before for entry in entries for fact in entry.facts},
         changed_text=b"\n".join(around).decode(errors="replace"),
         files={edit.file for _, edit in edits},

@@ -69,7 +69,7 @@ class Candidate:
 class Clues:
     """What the job knows of where the time went."""
 
-    entries: str = ""  # the names and the changed facts of the account's largest
+    entries: str = ""  # the names and the leading facts of the account's largest
     earlier: Mapping[str, object] = field(default_factory=dict)  # what the fast side had, by the name of a switch
     changed_text: str = ""  # around the culprit's lines
     files: Collection[str] = ()  # that the culprit edits
