@@ -110,7 +110,8 @@ def _facts_to_tell(item: Item) -> list[Fact]:
     lost_an_argument = any(fact.name.startswith("argument") and fact.after is None for fact in facts)
     told = (*_TOLD_ALONE, *["argument"] * (is_paired and not lost_an_argument))
     facts = [f for f in facts if f.name.startswith(told) or (is_paired and None not in (f.before, f.after))]
-    return facts[:_MOST_FACTS]
+    launch = [fact for fact in item.entry.facts if is_paired and fact.name in ("grid", "block")]
+    return (facts or launch)[:_MOST_FACTS]
 
 
 def _about(item: Item, telling: Telling, *, is_first: bool) -> Message:

@@ -98,7 +98,8 @@ class Comparison:
         if is_about_compiling(plan.metrics[key]) and plan.mode != "cold":
             return first
         if key == PROCESS_TIME and plan.mode != "kernels":
-            return self._metrics_of(main.fresh_pairs if main.way != "fresh" else main.pairs)
+            fresh = main.fresh_pairs if main.way != "fresh" else main.pairs
+            return self._metrics_of([pair for pair in fresh if pair != self.first])  # those may have shared the machine
         if key == DEVICE_TIME and self.on_gpu:
             return profiled
         return self._printed(key, first) if plan.mode == "timed" else {}

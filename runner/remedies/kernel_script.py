@@ -22,10 +22,10 @@ _ALIKE = 2  # the script's slowdown, in logs, may be this many times as large or
 
 def _launches_like(runs: Runs, subject: Subject, name: str, grid: Sequence[int], warps: int) -> list[KernelLaunch]:
     """Those that fit what the account saw, the latest first. A repro may go on to other sizes."""
-    made = runs.once(RunRequest(subject.side, "launches", subject.tuning, scope=name)).capture.launches
+    request = RunRequest(subject.side, "launches", subject.tuning, scope=name, shortcut=subject.shortcut)
     return [
         one
-        for one in reversed(made)
+        for one in reversed(runs.once(request).capture.launches)
         if (*one.grid, 1, 1)[:3] == tuple(grid) and one.arguments.get("num_warps", _USUAL_WARPS) == str(warps)
     ]
 

@@ -109,9 +109,10 @@ class WorkaroundSearch:
     def _tried(self, batch: Sequence[Candidate]) -> Iterator[Workaround]:
         """Their caches are filled side by side. Each timed run then has the machine to itself."""
         self._runs.tell(Stage(Message("trying_settings", lines=[one.setting.line for one in batch])))
-        firsts = self._runs.screen(
-            [RunRequest(self._with(candidate), "seeded", shortcut=self._shortcut) for candidate in batch]
-        )
+        seeded = [RunRequest(self._with(candidate), "seeded", shortcut=self._shortcut) for candidate in batch]
+        if self._shortcut and len(batch) == 1:  # so that the parents of both sides start at the same time
+            self._runs.prefetch([self._timed(self._side), *seeded])
+        firsts = self._runs.screen(seeded)
         for candidate, first in zip(batch, firsts, strict=True):
             tried, side = Trial(candidate.setting.line), self._with(candidate)
             still_compiles = first and (first.capture.modules or not self._graphs)  # else it is no advice
@@ -120,6 +121,9 @@ class WorkaroundSearch:
                     tried = self._confirmed(candidate, replace(self._target.subject, side=side, first=first), gain)
             self._note(tried)
             yield from filter(None, [tried.workaround])
+
+    def _timed(self, side: Side) -> RunRequest:
+        return RunRequest(side, self._plan.mode, scope=self._plan.scope, shortcut=self._shortcut)
 
     def _gain_in(self, run: Run) -> float:
         """In logs, or 0 if it is too little for pairs of its own."""
@@ -130,8 +134,9 @@ class WorkaroundSearch:
 
     def _promise(self, side: Side, first: Run) -> float:
         """A first run can only be slower than a timed one, unless it is the compiling that is timed."""
-        timed = RunRequest(side, self._plan.mode, scope=self._plan.scope, shortcut=self._shortcut)
-        return (self._plan.mode == "timed" and self._gain_in(first)) or self._gain_in(self._runs.round([timed])[0])
+        return (self._plan.mode == "timed" and self._gain_in(first)) or self._gain_in(
+            self._runs.round([self._timed(side)])[0]
+        )
 
     def _confirmed(self, candidate: Candidate, subject: Subject, gain: float) -> Trial:
         line, lost, key = candidate.setting.line, self._target.lost, subject.key

@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from runner.formats.message import Message
 from runner.metrics.values import Value
 from runner.runs import gate
 from runner.runs.fresh import FreshProcesses, Prepared, cache_name
@@ -18,48 +19,71 @@ from runner.runs.run import Run
 
 _ENOUGH_TURNS = 150  # of both sides; more would not remove the bias that each process has of its own
 _ALIGNED_READS = 32  # beyond these, the clock is read in a loop, whose pace must not decide whose turn it is
-_HEADROOM = 1.25  # on the memory that two runs need
+_HEADROOM = 1.25  # on the memory that the runs need
 
 
 class ForkedProcesses:
     def __init__(self, fresh: FreshProcesses) -> None:
         self._fresh, self._machine = fresh, fresh.machine
         self._parents: dict[str, Parent] = {}  # by side
-        self._has_failed, self._can_take_turns = False, True
+        self._has_failed, self._can_take_turns, self._is_wide = False, True, False
 
     def close(self) -> None:
         while self._parents:
             self._retire(self._parents.popitem()[1])
 
     def run(self, requests: Sequence[RunRequest]) -> list[Run]:
-        shortcuts = [request.shortcut for request in requests if request.shortcut]
-        can_fork = not (self._has_failed or self._fresh.probe_fault) and len(shortcuts) == len(requests) <= 2
-        if not can_fork or len({request.side.key for request in requests}) < len(requests):
+        self._is_wide = len(requests) > 2
+        if not self._can_fork(requests):
             return self._fresh.run(requests)
-        needs = [
-            _HEADROOM * sum(need) for need in zip(*((s.host_bytes, s.device_bytes) for s in shortcuts), strict=True)
-        ]
         warm_ups = [run for run in map(self._fresh.warm_up, requests) if run]
         try:
-            if any(run.failure for run in warm_ups) or not self._machine.has_room_for(*needs):
+            if any(run.failure for run in warm_ups) or not self._has_room_for(requests):
                 raise ParentFailed
+            self._fresh.launcher.workspace.widen(among := max(len(requests), 2))
             # Those that are there come first, so that a new one does not take their slot.
             in_order = sorted(requests, key=lambda request: not self._has_parent(request))
-            by_side = {request.side.key: self._parent_for(request) for request in in_order}
+            by_side = {request.side.key: self._parent_for(request, among) for request in in_order}
             parents = [by_side[request.side.key] for request in requests]
-            for parent in parents:
-                parent.wait_until_ready()
-            runs = self._from(parents, requests)
+            runs = self._of_those_that_start(parents, requests)
         except ParentFailed:
             self.close()
             runs = self._fresh.run(requests)
-            self._has_failed = not any(run.failure for run in runs)  # else the build is at fault
+            self._has_failed = not (self._is_wide or any(run.failure for run in runs))  # else the cause may lie there
             return runs
         return [runs[0].model_copy(update={"processes": runs[0].processes + len(warm_ups)}), *runs[1:]]
 
+    def _can_fork(self, requests: Sequence[RunRequest]) -> bool:
+        """More than two parents pay only if each can go on to other commits with the libraries that it has loaded."""
+        fit = all(request.shortcut and (request.shortcut.shared or not self._is_wide) for request in requests)
+        are_apart = len({request.side.key for request in requests}) == len(requests)
+        return fit and are_apart and not (self._has_failed or self._fresh.probe_fault)
+
+    def _has_room_for(self, requests: Sequence[RunRequest]) -> bool:
+        needs = ((one.shortcut.host_bytes, one.shortcut.device_bytes) for one in requests if one.shortcut)
+        return self._machine.has_room_for(*(_HEADROOM * sum(need) for need in zip(*needs, strict=True)))
+
+    def _check(self) -> None:
+        self._fresh.launcher.budget.check()
+        if self._is_wide and self._machine.is_short_of_memory:
+            raise ParentFailed
+
+    def _of_those_that_start(self, parents: Sequence[Parent], requests: Sequence[RunRequest]) -> list[Run]:
+        """Among many guesses, some will not even import. That is no reason to give up the others' parents."""
+        for parent, request in zip(parents, requests, strict=True):
+            try:
+                parent.wait_until_ready()
+            except ParentFailed:
+                if not (self._is_wide and request.side.build.is_a_guess):
+                    raise
+                self._retire(parent)
+        ready = [(parent, request) for parent, request in zip(parents, requests, strict=True) if parent.is_open]
+        made = iter(self._from(*zip(*ready, strict=True)) if ready else ())
+        return [next(made) if parent.is_open else Run(failure=Message("run_lost")) for parent in parents]
+
     def _from(self, parents: Sequence[Parent], requests: Sequence[RunRequest]) -> list[Run]:
         wants_turns = all(r.shortcut and r.shortcut.way == "turns" and r.mode in ("timed", "sampled") for r in requests)
-        if wants_turns and requests[1:] and self._can_take_turns:
+        if wants_turns and len(requests) == 2 and self._can_take_turns:
             if runs := self._in_turns(parents, requests):
                 return runs
             self._can_take_turns = False
@@ -70,8 +94,8 @@ class ForkedProcesses:
     def _has_parent(self, request: RunRequest) -> bool:
         return request.side.key in self._parents and self._parents[request.side.key].is_open
 
-    def _parent_for(self, request: RunRequest) -> Parent:
-        slot = self._fresh.launcher.workspace.slot_for(request.side.key)
+    def _parent_for(self, request: RunRequest, among: int) -> Parent:
+        slot = self._fresh.launcher.workspace.slot_for(request.side.key, among)
         parent = next((one for one in self._parents.values() if one.is_open and one.prepared.slot is slot), None)
         if not (parent and slot.key == request.side.key and parent.can_make(request)):
             timed = replace(request, mode="timed", recorder=None)
@@ -79,10 +103,9 @@ class ForkedProcesses:
             if parent and parent.can_move_to(request):
                 parent.move(functools.partial(self._in_place_of, parent.prepared, timed))
             else:
-                launcher = self._fresh.launcher
                 slot.close_parent()
                 slot.empty_out()
-                parent = Parent(self._fresh.prepare(timed, into=slot), launcher.sandbox, launcher.budget.check)
+                parent = Parent(self._fresh.prepare(timed, into=slot), self._fresh.launcher.sandbox, self._check)
                 slot.close_parent = functools.partial(self._retire, parent)
             self._parents = {k: one for k, one in self._parents.items() if one is not parent} | {
                 request.side.key: parent
@@ -112,7 +135,7 @@ class ForkedProcesses:
             parent.start_run(replace(request, is_gated=is_gated), self._fresh.timeout_s(request), takes_turns=False)
         if is_gated:
             ended = {parent.prepared.slot.out: parent.has_answered for parent in parents}
-            gate.wait_for_all(ended, self._fresh.launcher.budget.check, self._fresh.timeout_s(requests[0]))
+            gate.wait_for_all(ended, self._check, self._fresh.timeout_s(requests[0]))
         for parent, request in zip(parents, requests, strict=True):
             gate.let_through(parent.prepared.slot.out, runs)
             parent.wait()

@@ -182,6 +182,15 @@ def test_a_suite_shows_what_moved_and_folds_the_rest(site, page):
     assert (rows.count(), rows.filter(visible=True).count()) == (50, 2)
 
 
+def test_the_labels_of_a_charts_axis_can_be_seen(site, page):
+    tried = [{"place": at, "label": f"c{at}", "ratios": (ratio,)} for at, ratio in enumerate((1, 2))]
+    search = Searched(metric="latency", unit="commit", tried=tried)
+    page.set_content(report_page(report("slower", culprits=(CULPRIT,), searches=(search,)), Place()))
+    (label := page.locator("figure.tall text.quiet", has_text="2.00×")).scroll_into_view_if_needed()
+    on_top = "e => { const b = e.getBoundingClientRect(); return document.elementFromPoint(b.x + 9, b.y + 6) === e }"
+    assert label.evaluate(on_top)
+
+
 def test_a_report_reads_as_verdict_reason_culprit_workaround_and_evidence(site, page):
     found = Workaround(setting="FAST=1", ratio=0.7, share=0.9, results=Checked(outcome="same", summary=""))
     page.goto(site.ask(recorded("register_spills").model_copy(update={"workarounds": (found,)})).url)

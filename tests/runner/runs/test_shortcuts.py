@@ -218,17 +218,21 @@ def compile(kernel):
 """
 
 
-def test_with_many_cores_the_generated_code_tells_which_hunk_to_time(history, settings, monkeypatch):
+def test_with_many_cores_the_code_tells_which_commit_and_hunk_to_time(history, settings, tmp_path, monkeypatch):
     def library(kernel, name, step):
         lines = [*(f"A{at} = {step}" for at in range(3)), f"{name} = 1", f"B = {name}", f"KERNEL = {kernel!r}"]
         cost = "def cost():\n    codecache.compile(KERNEL)\n    return 10 * len(KERNEL)\n"
         text = "".join(f"{line}\n# {at}\n" for at, line in enumerate(lines))
         return {"lib/__init__.py": f"from torch._inductor import codecache\n{text}{cost}"}
 
-    monkeypatch.setattr("runner.sandboxes.machine.Machine.width", 8)
-    torch = {"torch/__init__.py": "", "torch/_inductor/__init__.py": "", "torch/_inductor/codecache.py": GENERATES}
-    good, bad, events = history.commit(torch | library("x", "OLD", 0)), history.commit(library("xx", "NEW", 1)), []
-    (culprit,) = run_job(history.job(good, bad, search=True), settings, events.append).culprits
+    monkeypatch.setattr("runner.sandboxes.machine.Machine.width", 6)
+    torch = {"torch/__init__.py": START.format(log=str(tmp_path / "starts")), "torch/_inductor/codecache.py": GENERATES}
+    python = environment_with(tmp_path / "env", torch)
+    commits = [history.commit(library(*(("xx", "NEW") if at > 12 else ("x", "OLD")), at)) for at in range(30)]
+    events, job = [], history.job(commits[0], commits[-1], search=True)
+    report = run_job(job, settings.model_copy(update={"python": python}), events.append)
+    (culprit,), modes = report.culprits, modes_in(events)
+    assert culprit.commit == commits[13]
     assert [line for line in culprit.patch.split("\n") if line.startswith(("-K", "-A"))] == ["-KERNEL = 'xx'"]
-    modes = modes_in(events)
-    assert modes.count("code") == 6 and modes.count("seeded") == 1
+    assert modes.count("code") > 12 and modes.count("timed") < 24
+    assert len((tmp_path / "starts").read_text().split()) < modes.count("code")  # its parents go from commit to commit
