@@ -98,8 +98,7 @@ class Comparison:
         if is_about_compiling(plan.metrics[key]) and plan.mode != "cold":
             return first
         if key == PROCESS_TIME and plan.mode != "kernels":
-            fresh = main.fresh_pairs if main.way != "fresh" else main.pairs
-            return self._metrics_of([pair for pair in fresh if pair != self.first])  # those may have shared the machine
+            return self._metrics_of(main.fresh_pairs if main.way != "fresh" else main.pairs)
         if key == DEVICE_TIME and self.on_gpu:
             return profiled
         return self._printed(key, first) if plan.mode == "timed" else {}

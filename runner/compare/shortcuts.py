@@ -12,7 +12,7 @@ from runner.formats.events import Stage
 from runner.formats.message import Message
 from runner.formats.units import in_us
 from runner.kernels.capture import Script
-from runner.metrics.values import BUILT_IN, DEVICE_TIME, PEAK_MEMORY
+from runner.metrics.values import BUILT_IN, DEVICE_TIME, PEAK_MEMORY, PROCESS_TIME
 from runner.runs.request import Shortcut, Turns
 from runner.runs.run import Run
 from runner.runs.runs import RunFailed, Runs
@@ -112,7 +112,7 @@ def settle_quickly(runs: Runs, series: Series, first: Pair, most: int | None = N
 
 def _is_paused(series: Series, most: int | None) -> bool:
     """It claims nothing yet, so there is nothing to check."""
-    return bool(most) and series.verdict == "inconclusive" and not series.is_settled
+    return most == thresholds.FEW_PAIRS and series.verdict == "inconclusive" and not series.is_settled
 
 
 def _unshared(runs: Runs, shared: Series) -> Series:
@@ -151,6 +151,12 @@ def is_clear(shared: Series) -> bool:
     return shared.verdict != "inconclusive" and any(abs(math.log(metric.cost_ratio)) >= least for metric in decided)
 
 
+def _bears_out(first: Series, quick: Series) -> bool:
+    """One side's first run may have paid for bytecode, and the whole process would then seem to have changed."""
+    whole = first.ratios(PROCESS_TIME) if PROCESS_TIME in first.plan.metrics else ()
+    return agreement_of(quick, first) == "agrees" and all(abs(ratio) < thresholds.PROCESS_ALARM for ratio in whole)
+
+
 def checked(runs: Runs, quick: Series, is_new: bool, most: int | None, first: Pair | None = None) -> Series:
     """The series that counts: this one, or else one of fresh processes, if those give something else.
 
@@ -166,8 +172,8 @@ def checked(runs: Runs, quick: Series, is_new: bool, most: int | None, first: Pa
         return _without_shortcuts(runs, given_up, most)
     if not is_new or quick.way == "fresh" or _is_paused(quick, most):
         return quick
-    if first and quick.pairs and agreement_of(quick, replace(fresh, pairs=(first,))) == "agrees":
-        return replace(quick, is_borne_out=True)
+    if first and quick.pairs and _bears_out(replace(fresh, pairs=(first,)), quick):
+        return replace(quick, fresh_pairs=(first,), is_borne_out=True)
     while (agreement := agreement_of(quick, fresh)) == "open" and len(fresh.pairs) < thresholds.MOST_CHECKS:
         if (fresh := with_pair(runs, fresh)).is_cut_short:
             return replace(quick, pairs=(), is_cut_short=True)

@@ -147,6 +147,7 @@ class Capture(Frozen):
     operators: Operators = Operators()
     script: Script = Script()
     others_worked: bool = False  # other threads or child processes, while a run in turns was timing
+    waited_s: float = 0  # for its turn on the GPU
     peak_device_bytes: int | None = None
     pins: dict[str, Choice] = Field(default_factory=dict)
     missing: dict[str, str] = Field(default_factory=dict)  # features whose hook did not fit, and why

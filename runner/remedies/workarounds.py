@@ -17,7 +17,7 @@ from runner.formats.report import Workaround
 from runner.kernels.fingerprint import fingerprint
 from runner.remedies import same_results
 from runner.remedies.candidates import Candidate, Clues, candidates_of
-from runner.runs.request import RunRequest, Side
+from runner.runs.request import RunRequest, Shortcut, Side
 from runner.runs.run import Run
 from runner.runs.runs import RunFailed, Runs
 
@@ -59,11 +59,15 @@ class WorkaroundSearch:
         self._plan = replace(target.plan.only(target.subject.key), purpose="main")
         self._side, self._graphs = target.subject.side, len(target.subject.first.capture.modules)
         self._tested = 0  # settings that have had pairs of their own
-        # A setting may bring in other threads, which cannot take turns.
-        self._shortcut = target.subject.shortcut and replace(target.subject.shortcut, way="forked")
 
     def _with(self, *candidates: Candidate) -> Side:
         return replace(self._side, settings=tuple(candidate.setting for candidate in candidates))
+
+    def _shortcut(self, side: Side) -> Shortcut | None:
+        """A setting that changes only the kernels is like another commit. Any other might act otherwise in a fork."""
+        is_of_kernels = all(setting.kind in ("config", "launch") for setting in side.settings)
+        own = self._target.subject.shortcut
+        return replace(own, way="forked") if own and is_of_kernels else None
 
     def run(self, clues: Clues, *, is_full: bool) -> None:
         """A brief search ends at a setting that wins nearly all the time back.
@@ -109,8 +113,8 @@ class WorkaroundSearch:
     def _tried(self, batch: Sequence[Candidate]) -> Iterator[Workaround]:
         """Their caches are filled side by side. Each timed run then has the machine to itself."""
         self._runs.tell(Stage(Message("trying_settings", lines=[one.setting.line for one in batch])))
-        seeded = [RunRequest(self._with(candidate), "seeded", shortcut=self._shortcut) for candidate in batch]
-        if self._shortcut and len(batch) == 1:  # so that the parents of both sides start at the same time
+        seeded = [RunRequest(side, "seeded", shortcut=self._shortcut(side)) for side in map(self._with, batch)]
+        if len(batch) == 1 and seeded[0].shortcut:  # so that the parents of both sides start at the same time
             self._runs.prefetch([self._timed(self._side), *seeded])
         firsts = self._runs.screen(seeded)
         for candidate, first in zip(batch, firsts, strict=True):
@@ -123,7 +127,7 @@ class WorkaroundSearch:
             yield from filter(None, [tried.workaround])
 
     def _timed(self, side: Side) -> RunRequest:
-        return RunRequest(side, self._plan.mode, scope=self._plan.scope, shortcut=self._shortcut)
+        return RunRequest(side, self._plan.mode, scope=self._plan.scope, shortcut=self._shortcut(side))
 
     def _gain_in(self, run: Run) -> float:
         """In logs, or 0 if it is too little for pairs of its own."""
@@ -144,9 +148,9 @@ class WorkaroundSearch:
             1  # each further one has to pass a stricter test, so that their chances of error add up to little
         )
         series = Series((self._side, subject.side), replace(self._plan, family=self._tested**2), expected=gain)
-        if self._shortcut:
+        if shortcut := self._shortcut(subject.side):
             series, firsts = (
-                replace(series, shortcuts=(self._shortcut,) * 2),
+                replace(series, shortcuts=(shortcut, shortcut)),
                 (self._target.subject.first, subject.first),
             )
             series = settle_quickly(self._runs, series, firsts, _MOST_PAIRS)

@@ -106,7 +106,7 @@ class ForkedProcesses:
                 slot.close_parent()
                 slot.empty_out()
                 parent = Parent(self._fresh.prepare(timed, into=slot), self._fresh.launcher.sandbox, self._check)
-                slot.close_parent = functools.partial(self._retire, parent)
+                slot.close_parent, slot.paused = functools.partial(self._retire, parent), parent.paused
             self._parents = {k: one for k, one in self._parents.items() if one is not parent} | {
                 request.side.key: parent
             }
@@ -137,7 +137,8 @@ class ForkedProcesses:
             ended = {parent.prepared.slot.out: parent.has_answered for parent in parents}
             gate.wait_for_all(ended, self._check, self._fresh.timeout_s(requests[0]))
         for parent, request in zip(parents, requests, strict=True):
-            gate.let_through(parent.prepared.slot.out, runs)
+            if is_gated:
+                gate.let_through(parent.prepared.slot.out, runs)
             parent.wait()
             while not parent.ended:
                 parent.give_turn()

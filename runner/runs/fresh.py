@@ -80,7 +80,8 @@ class FreshProcesses:
 
     def can_overlap(self, requests: Sequence[RunRequest]) -> bool:
         are_several = len({request.side.key for request in requests}) == len(requests) > 1 and self.machine.width > 1
-        return are_several and all(r.is_untimed or r.may_overlap for r in requests)
+        lacks_the_gate = self.machine.gpus and self.probe_fault
+        return are_several and not lacks_the_gate and all(r.is_untimed or r.may_overlap for r in requests)
 
     def _side_by_side(self, requests: Sequence[RunRequest]) -> list[Run]:
         """One that fails is made again alone, unless that was likely. When memory runs short, they all are."""
@@ -90,8 +91,8 @@ class FreshProcesses:
             if self.machine.is_short_of_memory:
                 raise MemoryError
 
-        self.launcher.workspace.widen(len(requests))
         warm_ups = list(map(self.warm_up, requests))
+        self.launcher.workspace.widen(len(requests))
         sides, runs = [request.side for request in requests], list[Run]()
         with ThreadPoolExecutor(len(sides)) as pool:
             list(pool.map(self._fill, [self._claim(side, len(sides)) for side in sides], sides))
@@ -106,7 +107,8 @@ class FreshProcesses:
                 ended = {prepared.slot.out: running.has_ended for prepared, running in started}
                 gate.wait_for_all(ended, check, self.timeout_s(requests[0]))
             for prepared, running in started:
-                gate.let_through(prepared.slot.out, runs)
+                if prepared.request.is_gated:
+                    gate.let_through(prepared.slot.out, runs)
                 runs.append(self.finish(prepared, running.wait(check)).model_copy(update={"conditions": (before,)}))
         return [
             _after(run, [warm_up])
@@ -141,6 +143,7 @@ class FreshProcesses:
 
     def _once(self, request: RunRequest) -> Run:
         self.announce(request)
+        self.launcher.workspace.widen(2)
         prepared, before = self.prepare(request), self.machine.read()
         ended = run_to_end(self.launcher.sandbox, prepared.launch, self.launcher.budget.check)
         return self.finish(prepared, ended).model_copy(update={"conditions": (before, self.machine.read())})
@@ -199,7 +202,8 @@ class FreshProcesses:
         }
         moved = functools.partial(setup.work_tree.moved, copy=cwd) if setup.work_tree else str
         command = failing_fast(moved(side.variant.command or setup.command))
-        launch = replace(self.launcher.launch(slot, command, self.timeout_s(request), env, build.layers), inherit=moved)
+        timeout_s = self.timeout_s(request) * (among if request.is_gated else 1)  # it waits for the others' turns
+        launch = replace(self.launcher.launch(slot, command, timeout_s, env, build.layers), inherit=moved)
         if request.pins and not into:
             (slot.out / "pins").write_text(json.dumps(request.pins))
         launch = replace(

@@ -13,6 +13,7 @@ from pathlib import Path
 from runner.formats.problem import Check
 from runner.kernels.capture import Choice
 from runner.runs.run import Run
+from runner.sandboxes.sandbox import is_disk_full
 
 _LOOK_EVERY_S = 0.02
 
@@ -20,7 +21,9 @@ _LOOK_EVERY_S = 0.02
 def wait_for_all(ended: Mapping[Path, Callable[[], bool]], check: Check, timeout_s: float) -> None:
     """Until each run, given by its folder for output, stands at the gate or has ended."""
     deadline = time.monotonic() + timeout_s
-    while time.monotonic() < deadline and not all(os.path.lexists(out / "run-waits") or ended[out]() for out in ended):
+    while time.monotonic() < deadline and not any(map(is_disk_full, ended)):
+        if not [out for out, has_ended in ended.items() if not (has_ended() or os.path.lexists(out / "run-waits"))]:
+            return
         check()
         time.sleep(_LOOK_EVERY_S)
 

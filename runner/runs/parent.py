@@ -8,6 +8,7 @@ import os
 import select
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 
 from runner.formats.problem import Check, Problem
@@ -147,7 +148,10 @@ class Parent:
         self._order(json.dumps(order))
 
     def has_answered(self) -> bool:
-        return bool(select.select([self._answers], [], [], 0)[0])
+        return self._has_an_answer(wait_s=0)
+
+    def paused(self) -> AbstractContextManager[None]:
+        return self._running.paused() if self.is_open else nullcontext()
 
     def give_turn(self) -> None:
         self._order("go")
@@ -186,16 +190,20 @@ class Parent:
         except BlockingIOError as error:
             raise ParentFailed from error
 
+    def _has_an_answer(self, wait_s: float) -> bool:
+        is_there = bool(select.select([self._answers], [], [], wait_s)[0])
+        if (now_s := time.monotonic()) - self._checked_s > _CHECK_EVERY_S:
+            self._checked_s = now_s
+            self._check()
+            if self._has_flooded() or is_disk_full(self._out) or (not is_there and self._running.has_ended()):
+                raise ParentFailed
+        return is_there
+
     def _answer(self) -> list[bytes]:
         """Only the time spent waiting here counts against the run's limit, and not the other side's turns."""
         began_s = time.monotonic()
         while True:
-            is_there = select.select([self._answers], [], [], _CHECK_EVERY_S)[0]
-            if (now_s := time.monotonic()) - self._checked_s > _CHECK_EVERY_S:
-                self._checked_s = now_s
-                self._check()
-                if self._has_flooded() or is_disk_full(self._out) or (not is_there and self._running.has_ended()):
-                    raise ParentFailed
+            is_there, now_s = self._has_an_answer(_CHECK_EVERY_S), time.monotonic()
             if now_s - began_s > self._left_s:
                 raise ParentFailed
             if is_there:

@@ -91,7 +91,7 @@ def _own(ended: Exit, evidence: Evidence) -> dict[str, Value]:
     """The metrics that perfbot adds to those that are printed."""
     capture = evidence.capture
     own = {
-        values.PROCESS_TIME: (ended.wall_s, "s"),
+        values.PROCESS_TIME: (max(ended.wall_s - capture.waited_s, 0), "s"),
         values.PEAK_MEMORY: ((capture.peak_device_bytes or ended.peak_rss) / 2**20, "MiB"),
         values.COMPILE_TIME: (capture.compile_s, "s"),
         values.DEVICE_TIME: (capture.profile and capture.profile.total_us, "us"),

@@ -6,13 +6,14 @@ import re
 import shutil
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from runner.builds.build import Build
 from runner.builds.git import Repository
 from runner.builds.tree import Tree
 from runner.formats.digest import digest
+from runner.formats.problem import Problem
 from runner.sandboxes.files import read, regular_files
 from runner.sandboxes.folders import open_folder, remove
 
@@ -60,6 +61,8 @@ class Slot:
         self.files, self.held_files = Tree(repository), Tree(held)
         self.key: str | None = None  # of the side that it holds
         self.close_parent: Callable[[], None] = lambda: None  # ends the process that waits in it, if there is one
+        self.paused: Callable[[], AbstractContextManager[None]] = nullcontext  # holds that process still
+        self.is_new = True  # it has had neither a side nor bytecode
         self.has_run = False  # since its files last changed, so its bytecode is whole
         folder.mkdir(parents=True)
         for path in self.writable:
@@ -93,7 +96,7 @@ class Workspace:
         self.widen(2)
 
     def widen(self, count: int) -> None:
-        """Make room for this many sides at once. A tree's bytecode stays in its slot. The environment's serves all."""
+        """Make room for this many sides at once, before any of them starts. New slots get the latest one's bytecode."""
         while len(self._slots) < count:
             slot = Slot(self.folder / "slots" / chr(ord("a") + len(self._slots)), *self._repositories)
             self._slots.insert(0, slot)
@@ -103,8 +106,15 @@ class Workspace:
             for path in link.parents:
                 if path.is_relative_to(self.folder):
                     path.chmod(0o777)
+        if not (latest := self._slots[-1]).is_new and (new := [slot for slot in self._slots[-count:] if slot.is_new]):
+            with suppress(Problem), latest.paused():
+                names = list(regular_files(latest.bytecode))
+                for slot in new:
+                    _link_files(latest.bytecode, slot.bytecode, names)
+                    slot.is_new = False
 
     def _mirrored(self, path: Path) -> Path:
+        """A tree's bytecode stays in its slot. The environment's serves all."""
         return self.bytecode_prefix / path.relative_to("/")
 
     def clear(self) -> None:
@@ -118,11 +128,10 @@ class Workspace:
                 remove(path)
 
     def slot_for(self, key: str, among: int = 2) -> Slot:
-        """The slot that holds this side, else the least recent of the last few. So only those few hold parents."""
+        """The slot that holds this side, else the least recent of the last few."""
         slot = next((slot for slot in self._slots if slot.key == key), self._slots[-among])
         self._slots.sort(key=lambda other: other is slot)
-        if slot.key is None:
-            _link_files(self._slots[-2].bytecode, slot.bytecode, list(regular_files(self._slots[-2].bytecode)))
+        slot.is_new = False
         return slot
 
     def has_bytecode(self, key: str) -> bool:

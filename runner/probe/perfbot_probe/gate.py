@@ -23,14 +23,15 @@ def _wait() -> None:
 
 
 def _pass(*_: Any) -> None:
-    """The wait counts neither as compile time, nor on the script's clocks."""
+    """The wait counts on none of the script's clocks, and neither as compile time nor as the process's."""
     global _has_passed
     if not _has_passed and (cuda := hooks.cuda_if_started()) and not cuda.is_current_stream_capturing():
         _has_passed = True
         cuda.synchronize()
         began_s = clock.now_s()
         toolchain.as_set_up(_wait)
-        clock.hidden_s += clock.now_s() - began_s
+        hooks.facts["waited_s"] = clock.now_s() - began_s
+        clock.hidden_s += hooks.facts["waited_s"]
 
 
 def _after_passing(original: Any, *args: Any, **kwargs: Any) -> Any:

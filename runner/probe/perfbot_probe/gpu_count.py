@@ -36,7 +36,7 @@ def _in_a_child(count: Any, _visible: str | None) -> int:
             os._exit(found)
     sys.setprofile(watching)
     found = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    return found if 0 <= found < _FAILED else int(count())
+    return found if 0 < found < _FAILED else int(count())  # a child sees none if the driver has been started
 
 
 def _stand_in(torch: Any) -> None:

@@ -71,7 +71,7 @@ def _start_run() -> None:
         return
     from perfbot_probe import script, usage
 
-    if os.environ.pop("PB_GATE", None):
+    if os.environ.get("PB_GATE"):  # a launcher's children wait too
         _module("gate").install()
     if os.environ.get("PB_FIRST"):
         usage.install()

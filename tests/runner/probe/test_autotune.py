@@ -94,7 +94,9 @@ def test_on_a_gpu_runs_compile_side_by_side_and_then_tune_one_by_one(history, se
     good = history.commit(FILES | {"bench.py": STARTS_CUDA.format(log=str(tmp_path / "log")) + BENCH + TIMES})
     history.commit({"notes.txt": "nothing"})
     bad = history.commit({"lib/__init__.py": "SOURCE, TRIAL = 'old', [30]"})
-    assert run_job(history.job(good, bad, search=True), settings).verdict == "no_change"  # it got the other's choice
+    launcher = """python -c 'import subprocess; subprocess.run(["python", "bench.py"])'"""
+    report = run_job(history.job(good, bad, launcher, search=True), settings)
+    assert report.verdict == "no_change"  # the second side got the first one's choice
     words = (tmp_path / "log").read_text().split()
     assert words[:6] == ["compiles", "compiles", "times", "ends", "times", "ends"]
     assert ("times", "times") not in itertools.pairwise(words)
