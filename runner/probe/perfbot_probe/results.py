@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import linecache
 import random
 import sys
 import zlib
@@ -74,7 +75,7 @@ class _Round:
     """It ends where the script reads a clock, or makes one of its calls for the second time."""
 
     def __init__(self, frames: list[Any], facts: dict[str, Any]) -> None:
-        self.frames, self.facts = frames, facts
+        self.frames, self.facts, self._line = frames, facts, frames[0].f_lineno
         self._before = {name: (value, _version(value)) for name, value in _variables(frames).items()}
         self._calls: set[tuple[int, int]] = set()
         self._returned: list[dict[str, Any]] = []
@@ -82,6 +83,12 @@ class _Round:
         self.launched: dict[str, Any] = {}  # the tensors that Triton's kernels were given
         self.last: Any = None  # of an operator that the timing code called itself
         self.is_over = False
+
+    def is_yet_to_begin(self, reading: Any) -> bool:
+        """A loop that runs for a time reads the clock once more before its first turn."""
+        last, self._line = self._line, reading.f_lineno
+        is_a_test = linecache.getline(reading.f_code.co_filename, self._line).lstrip().startswith("while ")
+        return is_a_test and last != self._line and not (self._calls or self.is_over)
 
     def is_outermost(self, frame: Any) -> bool:
         return any(frame.f_back is own for own in self.frames) and not places.is_probe(frame.f_code.co_filename)
@@ -169,8 +176,11 @@ class _RoundWatch:
             frames, frame = [*frames, frame], frame.f_back
         own = [one for one in reversed(frames[:12]) if clock.kind_of(one.f_code.co_filename) == "own"]
         lines = [[one.f_code.co_filename.removeprefix(f"{places.TREE}/"), one.f_lineno] for one in own]
-        self.end_round()
         self._reads += 1
+        if self._round and self._round.is_yet_to_begin(frames[0]):
+            self._round.facts["reads"] = self._reads
+            return
+        self.end_round()
         is_a_start = lines in self._starts and not _times_an_empty_loop(frames)
         is_new = is_a_start and (self._starts.index(lines), self._printed) not in self._seen
         has_drawn = self._reads < _MOST_RESEEDS and (states := _generators()) != self._fresh

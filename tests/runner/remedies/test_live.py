@@ -50,6 +50,25 @@ def test_the_results_are_not_taken_from_the_empty_loop_that_torchs_timer_starts_
     assert report["results"]["outcome"] == "differ"
 
 
+@pytest.mark.parametrize("line", [2, 3])
+def test_a_loop_that_runs_for_a_time_has_the_results_of_its_first_turn(history, settings, monkeypatch, line):
+    monkeypatch.setattr("runner.remedies.same_results._starts_of", lambda *_: ((("bench.py", line),),))  # both may fit
+    bench = """import time, toy
+start, steps = time.perf_counter(), 0
+while time.perf_counter() - start < 0.1:
+    toy.step()
+    steps += 1
+print(f"{steps / (time.perf_counter() - start):.1f} it/s")
+"""
+    report = changed(
+        {"bench.py": bench},
+        "import time\ndef step():\n    @",
+        "time.sleep(0.002); return 1",
+        "time.sleep(0.06); return 2",
+    )
+    assert report["results"]["outcome"] == "differ"
+
+
 def test_a_steady_line_that_changed_leads_the_reply_and_can_fail_the_command():
     toy = "import random\nprint('checksum', {})\nprint(f'step: {{{} * random.gauss(1, 0.003):.4f}} ms')\n"
     history = project({"bench.py": "import toy\n", "toy.py": toy.format(1234, 20)})
