@@ -60,13 +60,9 @@ while time.perf_counter() - start < 0.1:
     steps += 1
 print(f"{steps / (time.perf_counter() - start):.1f} it/s")
 """
-    report = changed(
-        {"bench.py": bench},
-        "import time\ndef step():\n    @",
-        "time.sleep(0.002); return 1",
-        "time.sleep(0.06); return 2",
-    )
-    assert report["results"]["outcome"] == "differ"
+    toys = ({"toy.py": f"import time\ndef step():\n    time.sleep({s})\n    return {s}\n"} for s in (0.002, 0.06))
+    before, after = (history.commit({"bench.py": bench, **toy}) for toy in toys)
+    assert run_job(history.job(before, after), settings).results.outcome == "differ"
 
 
 def test_a_steady_line_that_changed_leads_the_reply_and_can_fail_the_command():
