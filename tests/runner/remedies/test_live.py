@@ -6,6 +6,7 @@ from runner.formats.job import Measure, Revision
 from runner.kernels.capture import Switch
 from runner.remedies.candidates import Clues, candidates_of
 from runner.results.computed import result_lines
+from runner.run_job import run_job
 from tests.support.projects import perfbot, perfbot_json, run_until
 from tests.support.traps import changed, project
 
