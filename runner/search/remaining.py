@@ -9,7 +9,8 @@ from runner.builds.git import Repository
 from runner.formats.events import Stage
 from runner.formats.message import Message
 from runner.runs.runs import RunFailed
-from runner.search.bisect import Stretch
+from runner.search import thresholds
+from runner.search.bisect import Broken, Stretch
 from runner.search.change import Change
 from runner.search.found import Confirmed
 from runner.search.levels import Levels, Step, looks_bad
@@ -101,14 +102,30 @@ class SlowEndCheck:
         }
         return sorted({later[first], *(at for at in later if line.commit(at) in reverts)})
 
+    def _can_be_all(self, drop: Recovery, found: Stretch, own: Step) -> bool:
+        """A drop of a much smaller ratio is the whole fix only if a later slowdown had added to the time."""
+        came_with_others = found.step is not own  # in one merge
+        if (
+            came_with_others
+            or drop.slow == found.bad
+            or drop.step.size.mean > (1 - thresholds.LEAST_LEFT) * own.size.mean
+        ):
+            return True
+        try:
+            return self._line.compare(found.bad, drop.slow, drop.step.size.mean, is_hunch=True).verdict == "slower"
+        except Broken:
+            return False
+
     def _won_back(
         self, label: str, found: Stretch, own: Step, rewrites: Sequence[int] = ()
     ) -> RemainingSlowdown | None:
         """`own` is the culprit against its parent."""
         if not (drop := recovery_of(self._line, found, rewrites, self._line.last)) or drop.fast in self._credited:
             return None
+        left, ratio = drop.share_left(own, self._ends), math.exp(own.size.mean)
+        if not (left or self._can_be_all(drop, found, own)):
+            return None
         if not drop.is_more_than(own):
             self._credited.add(drop.fast)
-        left, ratio = drop.share_left(own, self._ends), math.exp(own.size.mean)
         where = {"by": self._line.label(drop.fast), "is_exact": drop.fast - drop.slow == 1}
         return RemainingSlowdown(Message("won_back", culprit=label, ratio=ratio, left=left, **where), drop, left)

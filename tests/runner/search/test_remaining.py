@@ -99,6 +99,17 @@ def test_each_culprit_of_a_merge_is_followed_by_its_own_size(history, settings, 
     assert named(report) == [large] and not any(innocent[:7] in note for note in report.notes)
 
 
+def test_a_drop_from_a_level_that_does_not_repeat_is_no_fix(history, settings, start, tmp_path):
+    """One commit is twice as slow for a while, and is as slow as the others once the culprit has run again."""
+    log = f"open({str(tmp_path / 'log')!r}, 'a+')"
+    guilty = history.commit({"lib/a.py": f"{log}.write('a')\nX = 70\n"})
+    history.fill(12)
+    seen = f"{log}.write('b')\nruns = open({str(tmp_path / 'log')!r}).read()\n"
+    history.commit({"lib/b.py": seen + "X = 0 if 'aa' in runs.partition('abab')[2] else 70\n"})
+    history.commit(part("a", "70 + 0") | part("b", 0))
+    assert named(bisect(history, start, settings)) == [guilty]
+
+
 def test_a_merge_that_was_reverted_is_not_named(history, settings, start):
     history.git("checkout", "-qb", "topic")
     history.commit(part("a", 10))
