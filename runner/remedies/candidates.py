@@ -82,7 +82,8 @@ def _words(text: str) -> set[str]:
 
 def _echoed(switches: Sequence[Switch], clues: Clues) -> set[str]:
     """The switches whose names share a rare word with the account, such as `fp64` or `cat`."""
-    words = {switch.name: _words(switch.name) & _words(clues.entries) for switch in switches}
+    told = _words(clues.entries)
+    words = {switch.name: _words(switch.name) & told for switch in switches}
     counts = Counter(word for own in words.values() for word in own)
     return {name for name, own in words.items() if any(counts[word] <= _RARE for word in own)}
 

@@ -138,22 +138,18 @@ class WorkaroundSearch:
 
     def _promise(self, side: Side, first: Run) -> float:
         """A first run can only be slower than a timed one, unless it is the compiling that is timed."""
-        return (self._plan.mode == "timed" and self._gain_in(first)) or self._gain_in(
-            self._runs.round([self._timed(side)])[0]
-        )
+        if self._plan.mode == "timed" and (gain := self._gain_in(first)):
+            return gain
+        return self._gain_in(self._runs.round([self._timed(side)])[0])
 
     def _confirmed(self, candidate: Candidate, subject: Subject, gain: float) -> Trial:
         line, lost, key = candidate.setting.line, self._target.lost, subject.key
-        self._tested += (
-            1  # each further one has to pass a stricter test, so that their chances of error add up to little
-        )
+        # Each further one has to pass a stricter test, so that their chances of error add up to little.
+        self._tested += 1
         series = Series((self._side, subject.side), replace(self._plan, family=self._tested**2), expected=gain)
         if shortcut := self._shortcut(subject.side):
-            series, firsts = (
-                replace(series, shortcuts=(shortcut, shortcut)),
-                (self._target.subject.first, subject.first),
-            )
-            series = settle_quickly(self._runs, series, firsts, _MOST_PAIRS)
+            firsts = self._target.subject.first, subject.first
+            series = settle_quickly(self._runs, replace(series, shortcuts=(shortcut, shortcut)), firsts, _MOST_PAIRS)
         else:
             series = settle(self._runs, series, _MOST_PAIRS)
         self._runs.budget.check_stopped()

@@ -16,7 +16,6 @@ import mmap
 import os
 import signal
 import sys
-import warnings
 from contextlib import suppress
 
 from perfbot_probe import (
@@ -45,9 +44,7 @@ def _fork() -> int:
     """Python reseeds `random` in a child. That is right unless the script has seeded it."""
     random = sys.modules.get("random")
     state = random.getstate() if random and _seeded else None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of threads that libraries started while they loaded
-        pid = os.fork()
+    pid = hooks.fork()
     if random and state and not pid:
         random.setstate(state)
     return pid

@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import os
 import sys
-import warnings
 
 from perfbot_probe import hooks
 
@@ -25,9 +24,7 @@ _is_wanted = False
 def _in_a_child(count: Any, _visible: str | None) -> int:
     watching = sys.getprofile()
     sys.setprofile(None)  # what libraries do at a fork is not the script's doing
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of threads that libraries started while they loaded
-        pid = os.fork()
+    pid = hooks.fork()
     if not pid:
         found = _FAILED
         try:

@@ -87,6 +87,14 @@ def has_generated_code() -> bool:
     return any("GraphLowering." in name for name in phases)
 
 
+def fork() -> int:
+    import warnings  # only a process that forks pays for it
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of threads that libraries started while they loaded
+        return os.fork()
+
+
 def adopt() -> None:
     """Let a forked process speak for its run."""
     global _PID

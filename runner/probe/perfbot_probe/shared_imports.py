@@ -12,7 +12,6 @@ import importlib
 import json
 import os
 import sys
-import warnings
 from contextlib import suppress
 
 from perfbot_probe import hooks, places, savings
@@ -54,9 +53,7 @@ def serve(plan: dict[str, Any]) -> None:
     with open(f"{hooks.OUT}/orders") as orders, open(f"{hooks.OUT}/answers", "w", buffering=1) as answers:
         while True:
             os.truncate(f"{hooks.OUT}/events", own_events)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # of threads that libraries started while they loaded
-                pid = os.fork()
+            pid = hooks.fork()
             if not pid:
                 break
             os.waitpid(pid, 0)
