@@ -23,7 +23,7 @@ def is_far_below(report: Report) -> bool:
 
 
 def standing_of(report: Report) -> Literal["holds", "fails", "open"]:
-    if report.question != "regression" or not report.metrics:
+    if report.question != "regression" or not report.metrics or report.times_a_first_call:
         return "open"
     if report.verdict == "inconclusive":
         return "fails" if is_far_below(report) and set(report.objections) <= _ONLY_IMPRECISE else "open"

@@ -46,7 +46,7 @@ def _of_revisions(report: Report, place: Place) -> str:
 def headline_of(report: Report, place: Place) -> str:
     is_open, claim_fails = report.verdict == "inconclusive", standing_of(report) == "fails"
     if report.metrics and report.compares_variants and (claim_fails or not is_open):
-        return _of_variants(report)
+        return " ".join([_of_variants(report), *[say("headline_first_use")] * report.times_a_first_call])
     if is_open and claim_fails and not report.host_bound:
         return say("headline_far_below_the_claim", lead=report.metrics[0])
     return " ".join([*_warnings(report), _of_revisions(report, place)]).strip()

@@ -15,6 +15,7 @@ _LONGEST = 80
 class RegionText(NamedTuple):
     comment: str = ""
     statement: str = ""
+    setting: str = ""  # the last plain value that a name was given above it, such as `n = 256`
 
 
 def _comment_at(lines: Sequence[str], first: int, last: int) -> str:
@@ -44,8 +45,14 @@ def _simple_statements(nodes: Sequence[ast.AST]) -> Iterator[ast.stmt]:
             yield from _simple_statements(list(ast.iter_child_nodes(node)))
 
 
-def _timed_by(call: ast.stmt) -> str:
+def _assignments(earlier: Sequence[ast.stmt]) -> Iterator[ast.Assign]:
+    return (node for node in reversed(earlier) if isinstance(node, ast.Assign))
+
+
+def _timed_by(call: ast.stmt, earlier: Sequence[ast.stmt]) -> str:
     """What a statement hands to a timer: a lambda's body, else the arguments of its innermost timing call."""
+    if timer := re.search(r"(?<![\w.])(\w+)\.(?:\w*autorange|timeit|repeat)\(", ast.unparse(call)):
+        call = next((one for one in _assignments(earlier) if ast.unparse(one.targets[0]) == timer[1]), call)
     calls = [node for node in ast.walk(call) if isinstance(node, ast.Call) and (node.args or node.keywords)]
     if found := next((node for node in ast.walk(call) if isinstance(node, ast.Lambda)), None):
         return ast.unparse(found.body)
@@ -86,10 +93,12 @@ def source_of(start: Lines, end: Lines, depth: int, files: Mapping[str, str]) ->
     ):
         return RegionText()
     every = list(_simple_statements(tree.body))
+    earlier = [node for node in every if (node.end_lineno or 0) < first]
     if first == last:
         around = [node for node in every if node.lineno <= first <= (node.end_lineno or 0)]
-        statement = _timed_by(around[0]) if around else ""
+        statement = _timed_by(around[0], earlier) if around else ""
     else:
         statement = work_in([node for node in every if first <= node.lineno <= last])
     comment = _comment_at(text.split("\n"), first, max(first, last - 1))
-    return RegionText(comment[:_LONGEST], " ".join(statement.split())[:_LONGEST])
+    setting = next((ast.unparse(one) for one in _assignments(earlier) if isinstance(one.value, ast.Constant)), "")
+    return RegionText(comment[:_LONGEST], " ".join(statement.split())[:_LONGEST], setting[:_LONGEST])

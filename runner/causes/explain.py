@@ -190,11 +190,9 @@ def _explain(runs: Runs, comparison: Comparison) -> Explanation:
 
 def _with_remarks(comparison: Comparison, found: Explanation, slow: int) -> Explanation:
     quick_run, slow_run = comparison.first[1 - slow].capture, comparison.first[slow].capture
-    if comparison.compares_variants:
-        for side, flaw in flaws_of(comparison):
-            # Compiling adds time, and a missing synchronize hides some. Either way, the times mean something else.
-            if (side == slow) == (flaw.kind == "compile"):
-                return replace(found, finding=flaw)
+    for flaw in flaws_of(comparison, found.account) if comparison.compares_variants else ():
+        if flaw.is_the_reason:
+            return replace(found, finding=flaw.finding)
     kind = found.finding.kind if found.finding else None
     new = None if comparison.plan.is_one_process else dynamo.new_graphs(quick_run, slow_run, slower=bool(slow))
     phase = dynamo.grown_phase(quick_run, slow_run) if kind == "compile" and not new else None

@@ -25,6 +25,7 @@ class Comparison:
     profiled: Pair | None = None  # with the kernels of each call of a graph timed
     device_work: tuple[DeviceWork, ...] = ()  # of each side, where one printed metric decides
     about_builds: tuple[Objection, ...] = ()  # objections that the runs themselves cannot show
+    rehearsed: Pair | None = None  # after the script had run once in the same process
     suite: Suite | None = None
     is_a_glance: bool = False  # it has too few pairs for a verdict, and enough to start a search
 
@@ -43,8 +44,8 @@ class Comparison:
     @property
     def swapped(self) -> "Comparison":
         series = tuple(one.swapped for one in self.series)
-        profiled = self.profiled and self.profiled[::-1]
-        return Comparison(self.first[::-1], series, profiled, self.device_work[::-1], self.about_builds)
+        profiled, rehearsed = (pair and pair[::-1] for pair in (self.profiled, self.rehearsed))
+        return Comparison(self.first[::-1], series, profiled, self.device_work[::-1], self.about_builds, rehearsed)
 
     def of_a_case(self, key: str) -> "Comparison":
         return replace(self, series=(replace(self.series[0], plan=self.plan.only(key)),))

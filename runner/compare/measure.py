@@ -19,7 +19,8 @@ from runner.formats.message import Message
 from runner.formats.problem import SideName, Stopped
 from runner.formats.report import Role
 from runner.formats.units import in_us
-from runner.metrics.roles import is_about_compiling
+from runner.metrics.labels import Pick
+from runner.metrics.roles import is_about_compiling, roles
 from runner.metrics.values import BUILT_IN, COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCESS_TIME
 from runner.runs.request import RunRequest, Side
 from runner.runs.runs import RunFailed, Runs
@@ -43,13 +44,15 @@ class Failed(Exception):
 def compare(runs: Runs, sides: tuple[Side, Side], asked: Asked) -> Comparison:
     """A job that is stopped once both first runs are made still gets the comparison so far."""
     first = _first_runs(runs, sides, side_by_side=asked.is_for_a_search and not asked.about_compile_time)
+    if not (sides[0].picks or asked.metric) and (picked := _with_their_only_timings(sides, first)):
+        return compare(runs, picked, asked)
     try:
         asked = replace(asked, about_compile_time=False, metric=None, better=None) if sides[0].picks else asked
         if all(run.capture.suite.times_s for run in first) and not is_built_in(asked.metric):
             found = compare_suite(runs, sides, first, asked)
             return found if asked.metric else _with_memory(runs, found, decides=asked.memory_decides)
         plan = plan_for(first, asked)
-        found = Comparison(first, (Series(sides, _for_one_process(plan) if sides[0].picks else plan),))
+        found = Comparison(first, (Series(sides, _for_picks(plan, sides) if sides[0].picks else plan),))
         return (at_a_glance(runs, found) if asked.is_for_a_search else None) or _measured(runs, found, asked)
     except MissingMetric as missing:
         raise Failed(sides, [RunFailed(sides[missing.side], missing.message, first[missing.side].log)]) from missing
@@ -57,11 +60,27 @@ def compare(runs: Runs, sides: tuple[Side, Side], asked: Asked) -> Comparison:
         raise Failed(sides, [failed]) from failed
 
 
-def _for_one_process(plan: Plan) -> Plan:
+def _with_their_only_timings(sides: tuple[Side, Side], first: Pair) -> tuple[Side, Side] | None:
+    """Where two variants print one timing each, under two names, those are what they are compared by."""
+    printed = [{key: value for key, value in run.values.items() if key not in BUILT_IN} for run in first]
+    own = [[(key, values[key]) for key, role in roles(values).items() if role == "decides"] for values in printed]
+    if sides[0].variant == sides[1].variant or any(len(timings) != 1 for timings in own):
+        return None
+    (key, one), (other_key, other) = own[0][0], own[1][0]
+    if key in printed[1] or other_key in printed[0] or not (one.sure and other.sure and one.is_comparable_with(other)):
+        return None
+    pick = Pick("time" if one.better == "lower" else "speed", one.better)
+    return replace(sides[0], picks={key: pick}), replace(sides[1], picks={other_key: pick})
+
+
+def _for_picks(plan: Plan, sides: tuple[Side, Side]) -> Plan:
     """The device time of all the graphs in a process belongs to neither of its labelled timings."""
     metrics = {key: value for key, value in plan.metrics.items() if key != DEVICE_TIME}
-    roles: dict[str, Role] = dict.fromkeys(metrics, "decides")
-    return replace(plan, metrics=metrics, roles=roles, family=len(roles), guarded=(), is_one_process=True)
+    deciding: dict[str, Role] = dict.fromkeys(metrics, "decides")
+    is_one_process = sides[0].key == sides[1].key
+    return replace(
+        plan, metrics=metrics, roles=deciding, family=len(metrics), guarded=(), is_one_process=is_one_process
+    )
 
 
 def _first_runs(runs: Runs, sides: tuple[Side, Side], *, side_by_side: bool) -> Pair:

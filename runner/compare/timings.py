@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,7 @@ from runner.account.names import RegionText, source_of
 from runner.account.regions import Reads, Tie, tie
 from runner.formats.units import dimension, in_us, plain
 from runner.metrics import roles
-from runner.metrics.labels import Timing, own_words
+from runner.metrics.labels import BETWEEN_PARTS, Timing, own_words
 from runner.metrics.values import BUILT_IN, Value
 from runner.runs.run import Run
 
@@ -20,7 +20,8 @@ _SAYS_NOTHING = re.compile(
     r"(?:(?:time|timing|elapsed|took|taken|total|it|in|is|run|runtime|execution|duration|cost|used|value|seconds?|secs?"
     r"|number \d+|timeit \d+|[mun]?s) ?)*"
 )
-_TOOK = re.compile(r"(?i)^(?:time (?:taken |elapsed )?(?:for|of|by|with|using)) | (?:took|takes)$")
+_TOOK = re.compile(r"(?i)^(?:time (?:taken |elapsed )?(?:for|of|by|with|using)) | (?:took|takes|per)$")
+_PROFILER_TOTAL = re.compile(r"Self \w+ time total")
 _STATISTICS = {
     "total", "mean", "avg", "average", "median", "min", "max", "minimum", "maximum", "best", "worst", "per", "iter",
     "iteration", "call", "loop", "run", "runs", "step", "each", "elapsed", "overall", "sum", "p50", "p90", "p95", "p99",
@@ -62,7 +63,8 @@ def _behind(number: _Number, own: Sequence[_Number], *, is_alone: bool) -> list[
     """The timings that a metric stands for. `own` are the loose numbers that it is made of."""
     amounts = number.value.repeats or (number.value.value,)
     by_sites = {one.sites: one for one in own if one.tie}
-    are_unlike = is_alone and 1 < len(own) <= 4 and max(amounts) > _UNLIKE * min(amounts)
+    may_be_cases = is_alone or not (number.tie or by_sites)  # else the clock shows them to be turns of one loop
+    are_unlike = may_be_cases and 1 < len(own) <= 4 and max(amounts) > _UNLIKE * min(amounts)
     if len(by_sites) > 1 or are_unlike:
         parts = by_sites.values() if len(by_sites) > 1 else own
         return [replace(one, value=one.value.model_copy(update={"name": number.value.name})) for one in parts]
@@ -104,29 +106,51 @@ def _holds_another(number: _Number, others: Sequence[_Number], reads: Reads) -> 
     return any(own and own.start <= s.start and s.end <= own.end and own[:2] != s[:2] for s in spans.values())
 
 
-def _sources(numbers: Sequence[_Number], reads: Reads, files: Mapping[str, str]) -> dict[str, RegionText]:
-    """From the outermost call at which the regions part ways."""
+def _sources(numbers: Sequence[_Number], reads: Reads, files: Mapping[str, str]) -> dict[str, list[RegionText]]:
+    """The text of each region at every call at which the regions part ways, the outermost first."""
     lines = {
         n.key: [reads.lines[site] for site in n.sites] for n in numbers if n.sites and max(n.sites) < len(reads.lines)
     }
-    depths = range(max((len(start) for start, _ in lines.values()), default=0))
-    depth = next((at for at in depths if len({start[at : at + 1] for start, _ in lines.values()}) > 1), 0)
-    return {key: source_of(start, end, depth, files) for key, (start, end) in lines.items()}
+    deepest = max((len(start) for start, _ in lines.values()), default=0)
+    depths = [at for at in range(deepest) if len({start[at : at + 1] for start, _ in lines.values()}) > 1] or [0]
+    return {key: [source_of(start, end, at, files) for at in depths] for key, (start, end) in lines.items()}
 
 
-def _names(numbers: Sequence[_Number], sources: Mapping[str, RegionText]) -> Iterator[str]:
-    """What was printed with each, else its region's comment or its statement: the first that tells it apart."""
-    printed = ["" if _SAYS_NOTHING.fullmatch(plain(n.value.name)) else _TOOK.sub("", n.value.name) for n in numbers]
-    own = [sources.get(number.key, RegionText()) for number in numbers]
-    comments = [source.comment for source in own]
-    choices = [printed, comments if all(comments) else [""] * len(own), [source.statement for source in own]]
-    uses, seen = [Counter(names) for names in choices], defaultdict[str, int](int)
-    for at, number in enumerate(numbers):
-        found = next(
-            (names[at] for names, use in zip(choices, uses, strict=True) if names[at] and use[names[at]] == 1), ""
-        )
-        seen[name := number.value.name or "timing"] += 1
-        yield found or (name if [n.value.name for n in numbers].count(name) == 1 else f"{name} #{seen[name]}")
+def _telling_apart(traits: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
+    """Each trait has a text for every timing. The first that tells all apart serves alone, and else several do."""
+    for trait in traits:
+        if all(trait) and len(set(trait)) == len(trait):
+            return [(text,) for text in trait]
+    names: list[tuple[str, ...]] = [()] * len(traits[0])
+    for trait in traits:
+        longer = [(*name, text) if text else name for name, text in zip(names, trait, strict=True)]
+        names = longer if len(set(longer)) > len(set(names)) else names
+    return names
+
+
+def _own_parts(numbers: Sequence[_Number], sources: Mapping[str, Sequence[RegionText]]) -> list[tuple[str, ...]]:
+    """For timings that were printed alike: their regions' comments, statements or settings, and last a count."""
+    depths = max(len(sources.get(number.key, ())) for number in numbers) or 1
+    texts = [sources.get(number.key) or [RegionText()] * depths for number in numbers]
+    by_depth = [list(zip(*own, strict=True)) for own in zip(*texts, strict=True)]
+    parts = _telling_apart([trait for traits in by_depth for trait in traits if all(trait)] or [("",) * len(numbers)])
+    return [(*own, f"#{parts[: at + 1].count(own)}") if parts.count(own) > 1 else own for at, own in enumerate(parts)]
+
+
+def _names(numbers: Sequence[_Number], sources: Mapping[str, Sequence[RegionText]]) -> dict[str, str]:
+    """What was printed with each, and as much of its source as it takes to tell it from those printed alike."""
+    alike: dict[str, list[_Number]] = defaultdict(list)
+    for one in numbers:
+        alike["" if _SAYS_NOTHING.fullmatch(plain(one.value.name)) else _TOOK.sub("", one.value.name)].append(one)
+    names = {}
+    for printed, group in alike.items():
+        for one, own in zip(group, _own_parts(group, sources) if group[1:] or not printed else [()], strict=True):
+            if not own or re.fullmatch(r"#\d+", own[0]):
+                is_unique = [number.value.name for number in group].count(one.value.name) == 1
+                names[one.key] = " ".join([printed or one.value.name or "timing", *(() if is_unique else own)])
+            else:
+                names[one.key] = BETWEEN_PARTS.join([printed, *own] if printed and len(alike) > 1 else own)
+    return names
 
 
 def timings_of(runs: Sequence[Run], files: Mapping[str, str]) -> list[Timing]:
@@ -137,12 +161,17 @@ def timings_of(runs: Sequence[Run], files: Mapping[str, str]) -> list[Timing]:
         kept += [] if any(_is_a_repeat(number, earlier) for earlier in kept[-_MOST_TIED:]) else [number]
     kept.sort(key=every.index)
     sources = _sources(kept, reads, files)
-    return [_timing(one, name, sources, kept, reads) for one, name in zip(kept, _names(kept, sources), strict=True)]
+    names = _names(kept, sources)
+    return [_timing(one, names[one.key], sources.get(one.key, ()), kept, reads) for one in kept]
 
 
-def _timing(
-    number: _Number, name: str, sources: Mapping[str, RegionText], every: Sequence[_Number], reads: Reads
-) -> Timing:
+def _is_the_hosts_total(number: _Number, every: Sequence[_Number]) -> bool:
+    """torch's profiler gives it beside the GPU's, and it holds the profiler's own work."""
+    totals = {one.value.name for one in every if _PROFILER_TOTAL.fullmatch(one.value.name)}
+    return len(totals) > 1 and number.value.name == "Self CPU time total"
+
+
+def _timing(number: _Number, name: str, source: Sequence[RegionText], every: Sequence[_Number], reads: Reads) -> Timing:
     value = number.value
     is_rate = number.tie.is_rate if number.tie and not value.sure else value.better == "higher"
     amount = in_us(value.value, value.unit) or value.value * dimension(value.unit)[1]
@@ -152,7 +181,9 @@ def _timing(
         key=number.key,
         kind=f"{dimension(value.unit)[0]}{'/s' * is_rate}",
         better="higher" if is_rate else "lower",
-        source=" ".join(sources.get(number.key, ())),
-        is_aside=bool(_ASIDE.search(name)) or _holds_another(number, every[:_MOST_TIED], reads),
+        source=" ".join(f"{one.comment} {one.statement}" for one in source),
+        is_aside=bool(_ASIDE.search(name))
+        or _holds_another(number, every[:_MOST_TIED], reads)
+        or _is_the_hosts_total(number, every[:_MOST_TIED]),
         is_printed=number.is_printed and name == value.name,
     )

@@ -259,6 +259,16 @@ class Claimed(Frozen):
     metric: str | None = None  # that those are of
 
 
+class FirstUse(Frozen):
+    """A metric that mostly times a first call, and what it was when the script ran a second time in one process."""
+
+    metric: str
+    variants: tuple[str, ...]  # those that paid for a first call
+    unit: str | None
+    before: float
+    after: float
+
+
 class OtherReading(Frozen):
     title: str
     options: str  # that choose it in a command
@@ -341,6 +351,7 @@ class Report(Frozen):
     host_bound: bool = False  # no change was seen, and the GPU works for under half of the printed time
     question: Expectation = "regression"
     claim: Claimed | None = None
+    first_uses: tuple[FirstUse, ...] = ()
     reading: int = 0  # which of its job's readings ran
     other_readings: tuple[OtherReading, ...] = ()
     repo: str | None = None
@@ -371,6 +382,10 @@ class Report(Frozen):
     @property
     def compares_variants(self) -> bool:
         return any(build.variant for build in self.builds)
+
+    @property
+    def times_a_first_call(self) -> bool:
+        return any(use.metric == lead.name for use in self.first_uses for lead in self.metrics[:1])
 
     @property
     def results_differ(self) -> bool:

@@ -12,6 +12,7 @@ from runner.builds.layout import is_native
 from runner.builds.nearest_wheel import Fit, NearestWheel
 from runner.builds.wheel import Wheels
 from runner.compare.comparison import Comparison
+from runner.compare.first_use import with_a_rehearsal
 from runner.compare.measure import Failed, compare
 from runner.compare.plan import MissingMetric
 from runner.formats.events import Stage
@@ -93,13 +94,17 @@ def _alone_by(bench: Bench, recipe: WithPackages, span: Span) -> OneSide | tuple
     side = Side(recipe.make(span.after), Variant())
     try:
         if bench.job.search and (chosen := choose(bench, side)):
-            found = compare(bench.runs, chosen.sides, bench.asked)
+            found = _compared(bench, chosen.sides)
             return chosen, ComparedSpan(span, recipe, found if chosen.claimed.is_sure else _faster_first(found), ())
         return measure_alone(bench.runs, side, bench.asked, bench.job)
     except MissingMetric as missing:
         raise Failed((replace(side), side), [RunFailed(side, missing.message, "")]) from missing
     except RunFailed as failed:
         raise Failed((replace(side), side), [failed]) from failed
+
+
+def _compared(bench: Bench, sides: tuple[Side, Side]) -> Comparison:
+    return with_a_rehearsal(bench.runs, compare(bench.runs, sides, bench.asked), bench.project.repro.files)
 
 
 def _faster_first(found: Comparison) -> Comparison:
@@ -157,7 +162,7 @@ def _by_recipe(bench: Bench, span: Span, recipe: WithPackages) -> ComparedSpan:
 
     def attempt() -> ComparedSpan:
         sides = Side(recipe.make(span.before), variants[0]), Side(recipe.make(span.after), variants[1])
-        found, question = compare(bench.runs, sides, bench.asked), bench.job.question
+        found, question = _compared(bench, sides), bench.job.question
         is_open = isinstance(question, Versus) and not question.is_ordered
         return _with_objections(bench, span, recipe, _faster_first(found) if is_open else found)
 

@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 
 from runner.causes.finding import Explanation
+from runner.compare.first_use import first_uses
 from runner.compare.measure import subjects_of
 from runner.compare.recorded import Subject
 from runner.formats.events import Stage
@@ -47,6 +48,8 @@ def _target(found: Results) -> tuple[Target, Explanation | None] | None:
         return Target(Subject(alone.side, alone.first, key, lead.unit), alone.plan, costs, None), alone.explanation
     if not (found.headline and (comparison := found.comparison) and comparison.verdict == "slower"):
         return None
+    if any(use.metric == comparison.metrics[comparison.lead].name for use in first_uses(comparison)):
+        return None  # the remedy is a warm-up
     series, lost = comparison.deciding[comparison.lead], -math.expm1(-comparison.size)
     subject = subjects_of(comparison, comparison.lead)[1]
     target = Target(subject, series.plan, [after for _, after in series.costs(comparison.lead)], lost)

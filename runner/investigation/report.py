@@ -10,6 +10,7 @@ from runner.causes.finding import Explanation
 from runner.causes.flaws import flaws_of
 from runner.compare import evidence
 from runner.compare.comparison import Comparison
+from runner.compare.first_use import first_uses
 from runner.compare.measure import Failed
 from runner.compare.objections import NotAllTested
 from runner.compare.series import Series
@@ -113,6 +114,8 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
     ranges, chosen = _ranges(found, comparison, stopped), found.of(Chosen)
     explanation, explained = _explanation(found, found.headline, comparison)
     reasons = comparison.reasons if comparison.verdict == "inconclusive" else []
+    cause = _cause(explanation, explained, comparison)
+    notes = [*_about_the_first_run(comparison.first[1], job), *_notes(found, comparison, ranges, stopped)]
     facts = {
         "pairs": len(series.pairs),
         "repeated_pairs": series.repeated,
@@ -124,7 +127,7 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
         verdict=comparison.verdict,
         metrics=_metrics(comparison),
         **_parts_of(explanation if comparison.verdict != "inconclusive" else Explanation(explanation.kernels)),
-        cause=_cause(explanation, explained, comparison),
+        cause=cause,
         culprits=tuple(map(_culprit, culprits)),
         dependencies=tuple(found.of(Dependency)),
         first_slow_version=next((first.version for first in found.of(FirstSlow)), None),
@@ -135,14 +138,13 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
         suite=comparison.suite
         and comparison.suite.model_copy(update={"reasons": _reasons(found, comparison, explanation)}),
         claim=_claim(chosen, comparison, job),
+        first_uses=tuple(first_uses(comparison)),
         other_readings=chosen[-1].others if chosen else (),
         reason=" ".join(_sentences([objection.message for objection in reasons])) or None,
         objections=tuple(dict.fromkeys(objection.kind for objection in reasons)),
         host_bound=comparison.is_host_bound,
         suspects=tuple(found.of(SuspectOutcome)),
-        notes=_sentences(
-            [*_about_the_first_run(comparison.first[1], job), *_notes(found, comparison, ranges, stopped)]
-        ),
+        notes=tuple(note for note in _sentences(notes) if not cause or note != cause.summary),
         logs={side: run.log for side, run in zip(SIDES, comparison.first, strict=True)},
         method=method.model_copy(update=facts),
         **common,
@@ -299,7 +301,7 @@ def _about_the_runs(comparison: Comparison) -> Iterator[Message]:
         yield Message("device_share", share=comparison.device_share)
     if comparison.process_moved_alone and (whole := comparison.metrics[PROCESS_TIME]).verdict in ("slower", "faster"):
         yield Message("process_moved", metric=whole)
-    yield from (flaw.message for _, flaw in flaws_of(comparison))
+    yield from (flaw.finding.message for flaw in flaws_of(comparison))
     runs = [run for pair in (comparison.first, *comparison.series[0].pairs, comparison.profiled or ()) for run in pair]
     reasons = comparison.reasons if comparison.verdict == "inconclusive" else []
     told = [objection.message for objection in reasons]

@@ -16,37 +16,11 @@ from runner.metrics.values import Values
 _MOST_COMPARED, _MOST_CASES = 80, 20
 _STEM = 5  # letters; `compile` is the same word as `compiled`
 _TOKEN = re.compile(r"[^\W_]+|[^\w\s]")
-_FILLER = frozenset(
-    [
-        "the",
-        "a",
-        "an",
-        "is",
-        "are",
-        "and",
-        "or",
-        "of",
-        "in",
-        "on",
-        "for",
-        "with",
-        "than",
-        "to",
-        "it",
-        "as",
-        "code",
-        "case",
-        "time",
-        "took",
-        "py",
-        "python",
-        "mode",
-        "much",
-        "x",
-        "y",
-        "s",
-    ]
-)
+_FILLER = {
+    "the", "a", "an", "is", "are", "and", "or", "of", "in", "on", "for", "with", "than", "to", "it", "as", "code",
+    "case", "time", "took", "py", "python", "mode", "much", "x", "y", "s",
+}  # fmt: skip
+BETWEEN_PARTS = " / "  # of a name, such as a cell's row and column
 _CLEAR_GAP = 1.2  # between two of the reporter's figures, for them to make a claim
 
 
@@ -90,7 +64,7 @@ def overlap(words: Iterable[str], text: str) -> int:
 
 
 def _stem(word: str) -> str:
-    return {"np": "numpy", "pytorch": "torch"}.get(word) or (word[:_STEM] if word.isalpha() else word)
+    return {"np": "numpy", "pytorch": "torch", "gpu": "cuda"}.get(word) or (word[:_STEM] if word.isalpha() else word)
 
 
 def own_words(one: str, other: str) -> tuple[set[str], set[str]]:
@@ -105,6 +79,25 @@ def leanings(one: str, other: str, claim: Claim) -> list[int]:
 
 def _own_tokens(one: str, other: str) -> tuple[str, ...]:
     return tuple((Counter(_TOKEN.findall(one)) - Counter(_TOKEN.findall(other))).elements())
+
+
+def _own_part(one: str, other: str) -> slice:
+    """The only part of a name that the other name lacks, or else all of it."""
+    own = [part for part in one.split(BETWEEN_PARTS) if part not in other.split(BETWEEN_PARTS)]
+    start = f"{BETWEEN_PARTS}{one}{BETWEEN_PARTS}".find(f"{BETWEEN_PARTS}{own[0]}{BETWEEN_PARTS}") if own else 0
+    return slice(start, start + len(own[0] if len(own) == 1 else one[start:]))
+
+
+def _own_span(one: str, other: str) -> slice:
+    """From the first to the last of the words that the other name lacks, unless that would cut through brackets."""
+    part, own = _own_part(one, other), _own_tokens(one, other)
+    found = [token for token in _TOKEN.finditer(one, part.start, part.stop) if token[0] in own]
+    span = slice(found[0].start(), found[-1].end()) if found else slice(0, 0)
+    return span if one[span].count("(") == one[span].count(")") else part
+
+
+def _without(name: str, span: slice) -> str:
+    return " ".join(f"{name[: span.start]} {name[span.stop :]}".replace("/   /", "/").split()).strip(" /:,-")
 
 
 @dataclass(frozen=True)
@@ -126,26 +119,24 @@ class Pairing:
         one, other = (f"{timing.name} {timing.source}" for timing in self.pairs[0])
         return one, other
 
-    def _own_span(self, pair: tuple[Timing, Timing]) -> slice:
-        own = _own_tokens(pair[0].name, pair[1].name)
-        found = [token for token in _TOKEN.finditer(pair[0].name) if token[0] in own]
-        return slice(found[0].start(), found[-1].end()) if found else slice(0, 0)
-
     @property
     def labels(self) -> tuple[str, str]:
-        one, other = pair = self.pairs[0]
+        one, other = self.pairs[0]
         if not self.pairs[1:]:
             return one.name, other.name
-        mine, theirs = one.name[self._own_span(pair)], other.name[self._own_span((other, one))]
+        mine, theirs = one.name[_own_span(one.name, other.name)], other.name[_own_span(other.name, one.name)]
         return mine or f"without {theirs}", theirs or f"without {mine}"
 
     @property
     def picks(self) -> tuple[Picks, Picks]:
         names = ["time" if self.pairs[0][0].better == "lower" else "speed"]
         if self.pairs[1:]:
-            spans = ((one.name, self._own_span((one, other))) for one, other in self.pairs)
-            names = [" ".join(f"{name[: own.start]} {name[own.stop :]}".split()).strip(" /:,-") for name, own in spans]
-            names = names if len({*names} - {""}) == len(names) else [one.name for one, _ in self.pairs]
+            cases = (
+                [_without(one.name, span(one.name, other.name)) for one, other in self.pairs]
+                for span in (_own_part, _own_span)
+            )
+            whole = [one.name for one, _ in self.pairs]
+            names = next((names for names in cases if len({*names} - {""}) == len(names)), whole)
         before, after = (
             {timing.key: Pick(name, timing.better) for timing, name in zip(side, names, strict=True)}
             for side in zip(*self.pairs, strict=True)
@@ -155,18 +146,20 @@ class Pairing:
 
 def pairings(timings: Sequence[Timing], claim: Claim) -> list[Pairing]:
     """The likeliest comes first. Names that differ in the same words form one pairing, with a case for each."""
-    groups: dict[tuple[tuple[str, ...], tuple[str, ...], str], list[tuple[Timing, Timing]]] = defaultdict(list)
+    groups: dict[tuple[tuple[str, ...], tuple[str, ...], object], list[tuple[Timing, Timing]]] = defaultdict(list)
     for one, other in itertools.permutations(timings[:_MOST_COMPARED], 2):
         own = _own_tokens(one.name, other.name), _own_tokens(other.name, one.name)
         own = own if any(own) else ((one.name,), (other.name,))
         if one.kind == other.kind and own[0] < own[1]:
-            groups[*own, one.kind].append((one, other))
+            groups[*own, (one.kind, one.is_aside or other.is_aside)].append((one, other))
     differences = {frozenset((*one, *other)) for one, other, _ in groups}
     smallest = sorted(differences, key=len)[:_MOST_COMPARED]
 
     def likelihood(item: tuple[frozenset[str], Pairing]) -> tuple[float, ...]:
         tokens, pairing = item
-        own, (one, other) = own_words(*pairing.texts), pairing.widest
+        one, other = pairing.widest
+        # A name that lies wholly within the other, as `max` does in `max over dim`, is known by all its words.
+        own = [words or set(words_of(t.name)) for words, t in zip(own_words(*pairing.texts), (one, other), strict=True)]
         fits = [[overlap(a, claim.slow), overlap(b, claim.fast or claim.slow)] for a, b in (own, own[::-1])]
         differs_in_one_way = not any(other < tokens for other in smallest)
         is_of_ways = any(re.search(r"[^\W\d]", token) for token in tokens)  # as against sizes

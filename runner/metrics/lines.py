@@ -37,6 +37,7 @@ _CONNECTOR = re.compile(r"(?i)(?:[\s:=~≈'\"(\[{*,;|-]|\b(?:is|was|of|at|in|tak
 _IS_NO_TIMING = re.compile(
     r"\b(result|sum|output|value|score|checksum|norm|python|cuda|scale|eps|tol\w*|prob\w*)s?\b|^(py)?torch$"
 )
+_SETTING_BEHIND = re.compile(r"[A-Za-z] ?[:=] ?([A-Za-z][\w.:-]{0,30})(?=[)\]]? *(?:$|[,;|]))")
 _LONGEST_HEADING = 100
 _MOST_NUMBERS = 64
 
@@ -56,6 +57,7 @@ class Study:
     heading: Spans | None = None
     bare: slice | None = None  # a line that is one number, with at most a label that says nothing about it
     is_cut: bool = False  # it has more numbers than are read
+    settings: Spans = ()  # that follow its last metric, as in `time: 2 ms, device: cuda`
 
 
 def text_of(line: str, spans: Spans) -> str:
@@ -160,7 +162,8 @@ def study(masked: str) -> Study:
     if places:
         starts = {number.start() for _, number, _, _ in places}
         finds = _named(_without_changing_parts(text, counter is not None, starts), places)
-        return Study(finds, counter, is_cut=len(numbers) > _MOST_NUMBERS and len(finds) > 1)
+        settings = () if counter else tuple(slice(*one.span(1)) for one in _SETTING_BEHIND.finditer(masked, since))
+        return Study(finds, counter, is_cut=len(numbers) > _MOST_NUMBERS and len(finds) > 1, settings=settings)
     if re.fullmatch(r"0+\.0+(?:e-0+)?", masked.strip()):
         return Study(bare=slice(start, len(masked.rstrip())))
     labelled = re.fullmatch(r"([A-Za-z][\w .()+/-]{0,60}?)(?: ?[:=] *| +)(0+\.0+(?:e-0+)?) *", masked[start:])

@@ -113,7 +113,7 @@ class _Reader:
     def _is_special(self, line: str, masked: str) -> bool:
         """perfbot's own clocks, and the parts of torch's reports that span lines."""
         if timed := _STATEMENT.fullmatch(line):
-            self.found.add(timed[1], "", timed[2], Meaning("us", "lower"))
+            self.found.add(timed[1], self._section, timed[2], Meaning("us", "lower"))
         elif self._timer is not None:
             if _TIMER_VALUE.fullmatch(masked):
                 *_, number, unit = line.split()
@@ -205,7 +205,9 @@ class _Reader:
         count = int(line[study.counter].replace(",", "")) if study.counter else None
         for find in study.finds:
             name = lines.text_of(line, find.name) if find.fixed_name is None else find.fixed_name
-            section = self._section
+            section = (
+                f"{self._section} {lines.text_of(line, study.settings)}".strip() if study.settings else self._section
+            )
             if name == "per loop":  # each %timeit is a statement of its own
                 self._timeits += 1
                 name = f"timeit {self._timeits}"

@@ -10,9 +10,10 @@ HELPERS = {
     "_timeit": """def _timeit(label, statement):  # added by perfbot, to time a statement as IPython does
     import timeit
     timer, loops = timeit.Timer(statement), 1
+    statement()  # a first call may load libraries or compile
     while (seconds := timer.timeit(loops)) < 0.02:
         loops *= 4
-    print(f"`{label}`: {min(timer.repeat(5 if seconds < 0.3 else 1, loops)) / loops * 1e6:.4f} us")
+    print(f"`{label}`: {min([seconds, *timer.repeat(4 * (seconds < 0.3), loops)]) / loops * 1e6:.4f} us")
 """,
     "_clock": """def _clock(label=None, began=0):  # added by perfbot, to time statements that run once
     import sys, time

@@ -17,6 +17,7 @@ Mode = Literal[
     "seeded",  # the same, but it may reuse kernels that other builds compiled, so its compile time does not count
     "cold",  # timed with empty caches
     "timed",  # timed with warm caches
+    "rehearsed",  # the same, after the script has run once in that process
     "kernels",  # with the kernels of each call of a graph timed
     "sampled",  # with its stack sampled
     "traced",  # with the lines, operators and kernels of one region traced
@@ -141,7 +142,9 @@ class RunRequest:
         """A fork of a repro that compiles nothing has none to fill."""
         if self.shortcut and self.shortcut.shared and not self.shortcut.compiles:
             return False
-        return not self.recorder.is_cold if self.recorder else self.mode in ("timed", "kernels", "launches")
+        return (
+            not self.recorder.is_cold if self.recorder else self.mode in ("timed", "rehearsed", "kernels", "launches")
+        )
 
 
 class Executor(Protocol):

@@ -57,3 +57,114 @@ def test_a_command_that_would_publish_is_left_out_with_a_word():
     Path("thread.md").write_text("Slow.\n\n```sh\npython -c \"print('step: 1.5 ms')\"\ngit push origin main\n```\n")
     report = perfbot_json("repro", "thread.md", "--sandbox", "local")
     assert report["verdict"] == "measured" and "git push" in str(report["notes"])
+
+
+# A library that loads on its first use, and has a setting.
+LIBRARY = """import os, time
+def work(ms):
+    if not os.environ.get("LOADED"):
+        os.environ.update(LOADED="1"), time.sleep(LOAD_S)
+    time.sleep(ms / 1000)
+def timed(name, ms):
+    start = time.perf_counter()
+    work(ms)
+    print(f"{name}: {(time.perf_counter() - start) * 1e3:.2f} ms")
+"""
+
+
+def test_the_cost_of_a_first_call_is_not_passed_off_as_the_claim():
+    script = LIBRARY.replace("LOAD_S", "0.4") + "timed('det', 20)\ntimed('product', 60)"
+    asked = thread(script, text="det is much slower than product")
+    report = perfbot_json("repro", *asked)
+    (use,) = report["first_uses"]
+    assert use["variants"] == ["det"] and use["after"] < use["before"] and "only once" in report["cause"]["summary"]
+    headline = perfbot("repro", *asked).stdout.partition("\n")[0]
+    assert "first call" in headline and "eproduced" not in headline
+
+
+def test_a_way_that_is_slow_in_every_call_is_reproduced():
+    script = LIBRARY.replace("LOAD_S", "0") + "timed('det', 200)\ntimed('product', 40)"
+    reply = perfbot("repro", *thread(script, text="det is much slower than product")).stdout
+    assert reply.startswith("**Reproduced") and "first call" not in reply
+
+
+def test_a_setting_that_is_made_between_two_timings_is_not_taken_for_a_first_call():
+    step = "timed('{}', 20 if os.environ.get('QUICK') else 200)\n"
+    script = (
+        LIBRARY.replace("LOAD_S", "0") + step.format("default") + "os.environ['QUICK'] = '1'\n" + step.format("tuned")
+    )
+    report = perfbot_json("repro", *thread(script, text="default is much slower than tuned"))
+    assert (report["verdict"], report["first_uses"]) == ("slower", [])
+
+
+def test_two_scripts_are_compared_though_each_names_its_timing_in_its_own_way():
+    one, other = (f"{SHOW}show('{name} time', {ms})  # timed" for name, ms in (("einsum", 80), ("bmm", 10)))
+    Path("thread.md").write_text(f"# einsum is slower than bmm\n\n```python\n{one}\n```\n\n```python\n{other}\n```\n")
+    report = perfbot_json("repro", "thread.md", "--sandbox", "local")
+    assert report["verdict"] == "slower" and report["metrics"][0]["ratio"] == pytest.approx(8, rel=0.05)
+
+
+CLOCKED = """import random, time, timeit
+def nap(ms):
+    time.sleep(ms / 1000)
+def clocked(ms):
+    start = time.perf_counter()
+    nap(ms)
+    return time.perf_counter() - start
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "title", "ways", "cases"),
+    [
+        (
+            "for device, scale in (('cpu', 1), ('cuda', 4)):\n"
+            "    print('QR time:', clocked(20 * scale), 'Device:', device)\n"
+            "    print('SVD time:', clocked(30 * scale), 'Device:', device)",
+            "Slower on GPU than on CPU",
+            ["cpu", "cuda"],
+            {"QR time", "SVD time"},
+        ),
+        (
+            "def run():\n    print('avg_time:', clocked(n))\nn = 20\nrun()\nn = 90\nrun()",
+            "Odd timings",
+            ["n = 20", "n = 90"],
+            {"time"},
+        ),
+        (
+            "def both(n):\n"
+            "    t = timeit.Timer('nap(n)', globals={'nap': nap, 'n': n})\n    print('Time', t.timeit(1))\n"
+            "    t = timeit.Timer('doze(4 * n)', globals={'doze': nap, 'n': n})\n    print('Time', t.timeit(1))\n"
+            "both(15)\nboth(25)",
+            "doze is slower than nap",
+            ["nap", "doze(4 * n)"],
+            {"both(15)", "both(25)"},
+        ),
+        (
+            "for name, ms in (('max', 20), ('max-over-dim', 50), ('sort-over-dim', 110)):\n"
+            "    print(f'{name}: {clocked(ms):.5f} s')",
+            "max-over-dim is slower than max",
+            ["max", "max-over-dim"],
+            {"time"},
+        ),
+        (
+            "for layout, ms in (('contiguous', 6), ('channels_last', 25)):\n    print(layout)\n    %timeit nap(ms)",
+            "Odd timings",
+            ["contiguous: nap(ms)", "channels_last: nap(ms)"],
+            {"time"},
+        ),
+        (
+            "for host, device in ((2.1, 2.2), (77.5, 22.0)):\n"
+            "    print(f'Self CPU time total: {host + random.random() / 100:.4f}ms')\n"
+            "    print(f'Self CUDA time total: {device + random.random() / 100:.5f}ms')",
+            "Odd timings",
+            ["Self CUDA time total #1", "Self CUDA time total #2"],
+            {"time"},
+        ),
+    ],
+    ids=["words behind", "a value above", "a timer's statement", "a name within another", "a heading", "two profiles"],
+)
+@pytest.mark.slow
+def test_timings_that_are_printed_alike_are_told_apart_and_paired(script, title, ways, cases):
+    report = perfbot_json("repro", *thread(CLOCKED + script, text=title))
+    assert names(report) == ways and {metric["name"] for metric in report["metrics"]} == cases

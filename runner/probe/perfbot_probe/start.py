@@ -67,7 +67,9 @@ def _install_recorders(mode: str, scope: str) -> None:
 def _start_run() -> None:
     mode = os.environ["PB_MODE"]
     hooks.at_end("peak memory", _peak_device_memory)
-    if mode == "timed":
+    if mode == "rehearsed":
+        _module("rehearsal").rehearse()
+    if mode in ("timed", "rehearsed"):
         return
     from perfbot_probe import script, usage
 
