@@ -69,6 +69,7 @@ def _verdict(report: Report) -> Iterator[Paragraph]:
         yield from _about_results(report)
     if (claim := report.claim) and claim.ratio and (metric := claimed_metric(report)):
         facts = {"measured": metric.cost_ratio, "is_far_below": is_far_below(report) and report.verdict == "slower"}
+        facts["is_reversed"] = metric.verdict == ("slower" if claim.ratio < 1 else "faster") and claim.ratio != 1
         yield Paragraph(say("claim", claim=claim, **facts), say("label_claim"))
 
 

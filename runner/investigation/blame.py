@@ -83,9 +83,9 @@ class Blame:
         with self.bench.runs.budget.stage("ends"):
             return replace(ends, comparison=with_second_tuning(self.bench.runs, ends.comparison))
 
-    def retuned_by_a_search(self, ends: ComparedSpan, explanation: Explanation) -> ComparedSpan:
+    def retuned_by_a_search(self, ends: ComparedSpan) -> ComparedSpan:
         """The runs that confirm a change of generated code can be the ends' second tuning, which saves a series."""
-        search = replace(self._search(ends, ends.comparison.lead, explanation), only_by_marks=True)
+        search = replace(self._search(ends, ends.comparison.lead, Explanation()), only_by_marks=True)
         self._among_commits(search, ends.recipe, ends.span, search.timing.ends_step)
         for culprit in self.log.results.culprits:
             if search.timing.code.is_like_the_ends(culprit.comparison):

@@ -192,7 +192,7 @@ class Investigation:
         spans_several_commits = self._job.search and not (ends.are_versions or ends.are_on_two_wheels or is_one_commit)
         may_be_luck = ends.comparison.awaits_second_tuning and ends.comparison.verdict_before_objections == "slower"
         if spans_several_commits and may_be_luck:
-            ends = self._publish(span, self._blame.retuned_by_a_search(ends, self._explanation(span)))
+            ends = self._publish(span, self._blame.retuned_by_a_search(ends))
         ends = self._publish(span, self._blame.retuned(ends))
         if (verdict := ends.comparison.verdict) != "slower":
             self._log.add(Refuted(frozenset(one.commit.sha for one in self._found.everyone) - others))

@@ -1,12 +1,12 @@
 """Make the seeded runs that tell whether two sides compute the same: one a side, and one more where they differ."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from runner.compare.recorded import Subject
 from runner.formats.message import Message
 from runner.formats.report import Checked
-from runner.results.difference import Computed, gaps_between, results_of
+from runner.results.difference import Computed, Gap, gaps_between, results_of
 from runner.runs.request import Recorder, RunRequest, Starts
 from runner.runs.run import Run
 from runner.runs.runs import RunFailed, Runs
@@ -30,6 +30,18 @@ def _own_rounds(run: Run, subject: Subject, starts: Starts, own: Starts) -> Comp
     return Computed(rounds, run.result_lines)
 
 
+def _any_is_wide(gaps: Mapping[str, Gap | None]) -> bool:
+    return any(gap and gap.is_wide for gap in gaps.values())
+
+
+def _forked(runs: Runs, requests: Sequence[RunRequest], subjects: Sequence[Subject]) -> list[Run] | None:
+    """A fork is seeded only after the imports, so forks can show that two sides agree, but not that they differ."""
+    if not all(shortcuts := [subject.request("results").shortcut for subject in subjects]):
+        return None
+    made = runs.screen([replace(one, shortcut=shortcut) for one, shortcut in zip(requests, shortcuts, strict=True)])
+    return list(filter(None, made)) if all(made) else None
+
+
 def check(
     runs: Runs, subjects: Sequence[Subject], keys: Sequence[str], timed: Sequence[Sequence[Run]] = ()
 ) -> Checked | None:
@@ -48,10 +60,14 @@ def check(
     try:
         if not (all(own) or (timed[1:] and timed[0][0].result_lines and not is_one_process)):
             return None
+        if all(own) and (forked := _forked(runs, requests, subjects)):
+            gaps = gaps_between(*computed(forked), is_one_process=is_one_process)
+            if not _any_is_wide(gaps) and (found := results_of(gaps)).outcome == "same":
+                return found
         runs.prefetch(requests if all(own) else ())
         first = computed([runs.once(request) for request in requests] if all(own) else timed[0])
         gaps = gaps_between(*first, is_one_process=is_one_process)
-        if not any(gap and gap.is_wide for gap in gaps.values()):
+        if not _any_is_wide(gaps):
             return results_of(gaps)
         again = computed(runs.round(requests) if all(own) else timed[1])
     except RunFailed as failed:

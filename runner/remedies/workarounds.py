@@ -122,7 +122,8 @@ class WorkaroundSearch:
             still_compiles = first and (first.capture.modules or not self._graphs)  # else it is no advice
             with suppress(RunFailed):
                 if first and still_compiles and (gain := self._promise(side, first)):
-                    tried = self._confirmed(candidate, replace(self._target.subject, side=side, first=first), gain)
+                    subject = replace(self._target.subject, side=side, first=first, shortcut=self._shortcut(side))
+                    tried = self._confirmed(candidate, subject, gain)
             self._note(tried)
             yield from filter(None, [tried.workaround])
 
@@ -147,7 +148,7 @@ class WorkaroundSearch:
         # Each further one has to pass a stricter test, so that their chances of error add up to little.
         self._tested += 1
         series = Series((self._side, subject.side), replace(self._plan, family=self._tested**2), expected=gain)
-        if shortcut := self._shortcut(subject.side):
+        if shortcut := subject.shortcut:
             firsts = self._target.subject.first, subject.first
             series = settle_quickly(self._runs, replace(series, shortcuts=(shortcut, shortcut)), firsts, _MOST_PAIRS)
         else:

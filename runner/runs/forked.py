@@ -36,6 +36,8 @@ class ForkedProcesses:
         self._is_wide = len(requests) > 2
         if not self._can_fork(requests):
             return self._fresh.run(requests)
+        if 2 < (ready := sum(parent.is_open for parent in self._parents.values())) < len(requests) <= 2 * ready:
+            return [*self.run(requests[:ready]), *self.run(requests[ready:])]  # sooner than new parents would start
         warm_ups = [run for run in map(self._fresh.warm_up, requests) if run]
         try:
             if any(run.failure for run in warm_ups) or not self._has_room_for(requests):

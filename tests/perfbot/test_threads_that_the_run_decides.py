@@ -53,6 +53,13 @@ def test_a_large_claim_that_the_runs_rule_out_is_not_reproduced():
     assert reply.startswith("**Not reproduced") and "60" in reply
 
 
+def test_the_reply_says_when_the_reporters_figures_are_the_other_way_round():
+    asked = thread(
+        SHOW + "show('topk', 10)\nshow('sort', 30)", text="Odd timings\n\n```\ntopk: 80 ms\nsort: 10 ms\n```"
+    )
+    assert "the other way round" in perfbot("repro", *asked).stdout
+
+
 def test_a_command_that_would_publish_is_left_out_with_a_word():
     Path("thread.md").write_text("Slow.\n\n```sh\npython -c \"print('step: 1.5 ms')\"\ngit push origin main\n```\n")
     report = perfbot_json("repro", "thread.md", "--sandbox", "local")

@@ -236,3 +236,22 @@ def test_with_many_cores_the_code_tells_which_commit_and_hunk_to_time(history, s
     assert [line for line in culprit.patch.split("\n") if line.startswith(("-K", "-A"))] == ["-KERNEL = 'xx'"]
     assert modes.count("code") > 12 and modes.count("timed") < 24
     assert len((tmp_path / "starts").read_text().split()) < modes.count("code")  # its parents go from commit to commit
+
+
+@pytest.mark.parametrize(
+    ("base", "added", "outcome", "runs"),
+    [("1.0", 0, "same", 2), ("random.random()", 0, "same", 4), ("random.random()", 1, "differ", 6)],
+    ids=["alike", "drawn before the fork", "changed"],
+)
+def test_forks_can_show_the_same_results_and_fresh_processes_decide_the_rest(
+    history, settings, tmp_path, base, added, outcome, runs
+):
+    bench = (
+        "import time, toy\nstart = time.perf_counter()\ntoy.step()\nprint('step:', time.perf_counter() - start, 's')\n"
+    )
+    toy = "import heavy, random, time\nBASE = {}\ndef step():\n    time.sleep({})\n    return BASE + {}\n"
+    python = environment_with(tmp_path / "env", {"heavy.py": START.format(log=str(tmp_path / "starts"))})
+    before = history.commit({"bench.py": bench, "toy.py": toy.format(base, 0.02, 0)})
+    events, job = [], history.job(before, history.commit({"toy.py": toy.format(base, 0.08, added)}))
+    report = run_job(job, settings.model_copy(update={"python": python}), events.append)
+    assert (report.results.outcome, modes_in(events).count("results")) == (outcome, runs)
