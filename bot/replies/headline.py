@@ -3,7 +3,7 @@
 import math
 
 from bot.replies import safety
-from bot.replies.claims import standing_of
+from bot.replies.claims import standing_of, times_a_first_call
 from bot.replies.many import counts_of
 from bot.replies.place import Place, is_hosted
 from runner.formats.report import Metric, Report
@@ -46,7 +46,7 @@ def _of_revisions(report: Report, place: Place) -> str:
 def headline_of(report: Report, place: Place) -> str:
     is_open, claim_fails = report.verdict == "inconclusive", standing_of(report) == "fails"
     if report.metrics and report.compares_variants and (claim_fails or not is_open):
-        return " ".join([_of_variants(report), *[say("headline_first_use")] * report.times_a_first_call])
+        return " ".join([_of_variants(report), *[say("headline_first_use")] * times_a_first_call(report)])
     if is_open and claim_fails and not report.host_bound:
         return say("headline_far_below_the_claim", lead=report.metrics[0])
     return " ".join([*_warnings(report), _of_revisions(report, place)]).strip()

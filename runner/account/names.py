@@ -3,19 +3,21 @@
 import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from runner.repros.python import parsed
 
 Lines = Sequence[tuple[str, int]]  # of a clock read, from the outermost call inwards
 _ONLY_TIMES = re.compile(r"print\(|synchronize\(|\btime\(|perf_counter|\.record\(|\.append\(|\.now\(")
+_SETTER = re.compile(r"([\w.]+\.(?:set|use|enable|disable)_\w+)\(")
 _LONGEST = 80
 
 
 class RegionText(NamedTuple):
     comment: str = ""
     statement: str = ""
-    setting: str = ""  # the last plain value that a name was given above it, such as `n = 256`
+    state: Mapping[str, str] = MappingProxyType({})  # the last statement above it that assigns or sets each name
 
 
 def _comment_at(lines: Sequence[str], first: int, last: int) -> str:
@@ -45,14 +47,18 @@ def _simple_statements(nodes: Sequence[ast.AST]) -> Iterator[ast.stmt]:
             yield from _simple_statements(list(ast.iter_child_nodes(node)))
 
 
-def _assignments(earlier: Sequence[ast.stmt]) -> Iterator[ast.Assign]:
-    return (node for node in reversed(earlier) if isinstance(node, ast.Assign))
+def _what_it_sets(node: ast.stmt) -> tuple[str, str] | None:
+    """A name, and the statement."""
+    text = ast.unparse(node)
+    if isinstance(node, ast.Assign):
+        return ast.unparse(node.targets[0]), text
+    return (setter[1], text) if (setter := _SETTER.match(text)) else None
 
 
 def _timed_by(call: ast.stmt, earlier: Sequence[ast.stmt]) -> str:
     """What a statement hands to a timer: a lambda's body, else the arguments of its innermost timing call."""
     if timer := re.search(r"(?<![\w.])(\w+)\.(?:\w*autorange|timeit|repeat)\(", ast.unparse(call)):
-        call = next((one for one in _assignments(earlier) if ast.unparse(one.targets[0]) == timer[1]), call)
+        call = next((one for one in reversed(earlier) if ast.unparse(one).startswith(f"{timer[1]} = ")), call)
     calls = [node for node in ast.walk(call) if isinstance(node, ast.Call) and (node.args or node.keywords)]
     if found := next((node for node in ast.walk(call) if isinstance(node, ast.Lambda)), None):
         return ast.unparse(found.body)
@@ -100,5 +106,15 @@ def source_of(start: Lines, end: Lines, depth: int, files: Mapping[str, str]) ->
     else:
         statement = work_in([node for node in every if first <= node.lineno <= last])
     comment = _comment_at(text.split("\n"), first, max(first, last - 1))
-    setting = next((ast.unparse(one) for one in _assignments(earlier) if isinstance(one.value, ast.Constant)), "")
-    return RegionText(comment[:_LONGEST], " ".join(statement.split())[:_LONGEST], setting[:_LONGEST])
+    indent = min((node.col_offset for node in every if node.lineno == first), default=0)
+    state = dict(filter(None, (_what_it_sets(node) for node in earlier if node.col_offset <= indent)))
+    return RegionText(comment[:_LONGEST], " ".join(statement.split())[:_LONGEST], state)
+
+
+def settings_apart(regions: Sequence[RegionText]) -> list[str]:
+    """For each region, what the script has set otherwise than for the others. A new variable is no setting."""
+    names = dict.fromkeys(name for region in regions for name in region.state)
+    shared = (name for name in names if "." in name or all(name in region.state for region in regions))
+    apart = [name for name in shared if len({region.state.get(name) for region in regions}) > 1]
+    found = ("; ".join(region.state[name] for name in apart if name in region.state) for region in regions)
+    return [text[:_LONGEST] or "at first" * bool(apart) for text in found]

@@ -16,6 +16,7 @@ from runner.kernels.fingerprint import run_the_same_kernels, tuned_kernels_diffe
 from runner.metrics.roles import is_about_compiling
 from runner.metrics.values import COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCESS_TIME
 from runner.runs.request import Side
+from runner.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,9 @@ class Comparison:
     profiled: Pair | None = None  # with the kernels of each call of a graph timed
     device_work: tuple[DeviceWork, ...] = ()  # of each side, where one printed metric decides
     about_builds: tuple[Objection, ...] = ()  # objections that the runs themselves cannot show
-    rehearsed: Pair | None = None  # after the script had run once in the same process
+    rehearsed: tuple[Run, ...] | None = (
+        None  # each side on a second pass of its script. Empty if that could not be made
+    )
     suite: Suite | None = None
     is_a_glance: bool = False  # it has too few pairs for a verdict, and enough to start a search
 
@@ -44,7 +47,7 @@ class Comparison:
     @property
     def swapped(self) -> "Comparison":
         series = tuple(one.swapped for one in self.series)
-        profiled, rehearsed = (pair and pair[::-1] for pair in (self.profiled, self.rehearsed))
+        profiled, rehearsed = self.profiled and self.profiled[::-1], self.rehearsed and self.rehearsed[::-1]
         return Comparison(self.first[::-1], series, profiled, self.device_work[::-1], self.about_builds, rehearsed)
 
     def of_a_case(self, key: str) -> "Comparison":

@@ -13,11 +13,13 @@ from runner.formats.problem import Stopped
 from runner.formats.report import FirstUse
 from runner.repros.settings import changes_a_setting_midway
 from runner.runs.request import RunRequest
+from runner.runs.run import Run
 from runner.runs.runs import RunFailed, Runs
 
 _LONGEST_S = 5  # of a region that a first call's cost could dominate. Starting cuSOLVER takes a second or two
 # How many times as quick as the quickest timed run. Processes on a busy CPU differ twofold by chance.
 _DROP, _DROP_ON_A_GPU = 3, 1.5
+_OTHER_GAP = 1 / 3  # of the larger of two gaps between the sides, in logs
 
 
 def _may_hold_a_first_call(subject: Subject) -> bool:
@@ -28,36 +30,44 @@ def _may_hold_a_first_call(subject: Subject) -> bool:
     )
 
 
-def _can_run_twice(subject: Subject, files: Mapping[str, str]) -> bool:
-    """A second pass would inherit the first one's settings. Compiling is told of as a flaw of its own."""
-    first = subject.first
-    lines = first.reads.lines[0] if first.reads.lines else ()
-    if not lines or (script := lines[0][0]) not in files or first.wrote_files or first.capture.script.timed_compile_s:
-        return False
-    return not changes_a_setting_midway(files[script], [line for file, line in lines if file == script])
+def _script_of(first: Run, files: Mapping[str, str]) -> str | None:
+    """The file that leads to its first clock read, if that is the repro's own."""
+    return next((file for lines in first.reads.lines[:1] for file, _ in lines[:1] if file in files), None)
+
+
+def _can_run_twice(first: Run, files: Mapping[str, str]) -> bool:
+    """A second pass would find the first one's files and settings."""
+    script = _script_of(first, files) or ""
+    lines = [line for file, line in first.reads.lines[0] if file == script]
+    return not (first.wrote_files or changes_a_setting_midway(files[script], lines))
 
 
 def with_a_rehearsal(runs: Runs, found: Comparison, files: Mapping[str, str]) -> Comparison:
-    """`files` are the repro's. The timings stand without this run."""
-    subjects = [one for key in found.deciding for one in subjects_of(found, key)]
-    if found.plan.mode != "timed" or not (found.compares_variants and any(map(_may_hold_a_first_call, subjects))):
+    """`files` are the repro's. The timings stand without this run. Compiling is told of as a flaw of its own."""
+    if not (found.compares_variants and found.plan.mode == "timed" and all(_script_of(r, files) for r in found.first)):
+        return found
+    subjects = (subject for key in found.deciding for subject in subjects_of(found, key))
+    if any(run.capture.script.timed_compile_s for run in found.first) or not any(map(_may_hold_a_first_call, subjects)):
         return found
     with suppress(RunFailed, Stopped):
-        if all(_can_run_twice(subject, files) for subject in subjects[:2]):
-            before, after = runs.round([RunRequest(side, "rehearsed") for side in found.sides])
-            return replace(found, rehearsed=(before, after))
-    return found
+        if all(_can_run_twice(run, files) for run in found.first):
+            made = runs.round([RunRequest(side, "rehearsed") for side in found.sides])
+            if all(key in run.values for run in made for key in found.plan.deciding):
+                return replace(found, rehearsed=tuple(made))
+    return replace(found, rehearsed=())
 
 
 def first_uses(found: Comparison) -> Iterator[FirstUse]:
-    """The deciding metrics in which a side became far quicker once the script had run."""
+    """The deciding metrics that tell another story once the script has run: of both sides, or of the gap."""
     least = math.log(_DROP_ON_A_GPU if found.on_gpu else _DROP)
-    for key, series in found.deciding.items() if found.rehearsed else ():
-        like, rehearsed = series.plan.metrics[key], found.rehearsed or ()
-        costs = [cost(run, key, like) for run in rehearsed]
-        quickest = map(min, zip(*series.costs(key), strict=True))
-        drops = [timed - again for timed, again in zip(quickest, costs, strict=False) if again is not None]
-        if drops[1:] and max(drops) > least:
+    for key in found.series[0].plan.deciding if found.rehearsed else ():
+        like, rehearsed = found.plan.metrics[key], found.rehearsed or ()
+        again = [one for run in rehearsed if (one := cost(run, key, like)) is not None]
+        quickest = [min(costs) for costs in zip(*found.series[0].costs(key), strict=True)]
+        if len(again) < 2 or not quickest:
+            continue
+        ways = tuple(side.label for side, a, b in zip(found.sides, quickest, again, strict=True) if a - b > least)
+        gaps = quickest[1] - quickest[0], again[1] - again[0]
+        if ways[1:] or (ways and abs(gaps[0] - gaps[1]) > _OTHER_GAP * max(map(abs, gaps))):
             before, after = (run.values[key].to(like.unit) for run in rehearsed)
-            ways = tuple(side.label for side, drop in zip(found.sides, drops, strict=True) if drop > least)
             yield FirstUse(metric=like.name, variants=ways, unit=like.unit, before=before, after=after)

@@ -2,15 +2,16 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from runner.account.names import RegionText, source_of
+from runner.account.names import RegionText, settings_apart, source_of
 from runner.account.regions import Reads, Tie, tie
 from runner.formats.units import dimension, in_us, plain
 from runner.metrics import roles
 from runner.metrics.labels import BETWEEN_PARTS, Timing, own_words
+from runner.metrics.readings import FEW_REPEATS
 from runner.metrics.values import BUILT_IN, Value
 from runner.runs.run import Run
 
@@ -59,16 +60,35 @@ def _untied(runs: Sequence[Run]) -> tuple[list[_Number], list[_Number]]:
     return metrics, [one for one in loose if one.value.unit or first is run or first.numbers.get(one.key) != one.value]
 
 
+def _by_sites(own: Sequence[_Number]) -> list[_Number]:
+    """One for each region. A few of a loop's numbers fit by chance the whole turn, or what lies between two timings."""
+    counts = Counter(one.sites for one in own if one.sites)
+    kept: list[tuple[int, int]] = []
+    for (start, end), _ in counts.most_common():
+        kept += (
+            []
+            if any(start == one or end == other or (end, start) == (one, other) for one, other in kept)
+            else [(start, end)]
+        )
+    return list({one.sites: one for one in own if one.sites in kept}.values())
+
+
 def _behind(number: _Number, own: Sequence[_Number], *, is_alone: bool) -> list[_Number]:
     """The timings that a metric stands for. `own` are the loose numbers that it is made of."""
-    amounts = number.value.repeats or (number.value.value,)
-    by_sites = {one.sites: one for one in own if one.tie}
-    may_be_cases = is_alone or not (number.tie or by_sites)  # else the clock shows them to be turns of one loop
+    amounts, by_sites = number.value.repeats or (number.value.value,), _by_sites(own)
+    is_a_time = number.value.sure and roles.rank(number.value) <= 1
+    may_be_cases = is_alone or (is_a_time and not (number.tie or by_sites))  # else they are turns of one loop
     are_unlike = may_be_cases and 1 < len(own) <= 4 and max(amounts) > _UNLIKE * min(amounts)
-    if len(by_sites) > 1 or are_unlike:
-        parts = by_sites.values() if len(by_sites) > 1 else own
+    if by_sites[1:] or are_unlike:
+        parts = by_sites if by_sites[1:] else own
         return [replace(one, value=one.value.model_copy(update={"name": number.value.name})) for one in parts]
-    return [number] if number.tie or (number.value.sure and (by_sites or roles.rank(number.value) <= 1)) else []
+    return [number] if number.tie or is_a_time or (number.value.sure and by_sites) else []
+
+
+def _is_among(loose: Value, metric: Value) -> bool:
+    """A script may scale each time to a unit of its own."""
+    amount = loose.to(metric.unit) if loose.is_comparable_with(metric) else math.nan if loose.unit else loose.value
+    return any(math.isclose(amount, one) for one in metric.repeats or (metric.value,))
 
 
 def _numbers(runs: Sequence[Run]) -> Iterator[_Number]:
@@ -80,10 +100,8 @@ def _numbers(runs: Sequence[Run]) -> Iterator[_Number]:
         return [replace(one, tie=_tied(one.key, runs, count)) for one in numbers[:_MOST_TIED]] + [*numbers[_MOST_TIED:]]
 
     for number in with_ties(metrics):
-        amounts = number.value.repeats or (number.value.value,)
-        own = [one for one in loose if one.value.is_comparable_with(number.value) or not one.value.unit]
-        own = [one for one in own if any(math.isclose(one.value.value, amount) for amount in amounts)]
-        loose = [one for one in loose if one not in own] if len(amounts) < 12 else []
+        own = [one for one in loose if _is_among(one.value, number.value)]
+        loose = [one for one in loose if one not in own] if len(number.value.repeats) < FEW_REPEATS else []
         yield from _behind(number, with_ties(own) if own[1:] else [], is_alone=len(metrics) == 1)
     yield from (one for one in with_ties(loose) if one.tie)
 
@@ -132,8 +150,12 @@ def _own_parts(numbers: Sequence[_Number], sources: Mapping[str, Sequence[Region
     """For timings that were printed alike: their regions' comments, statements or settings, and last a count."""
     depths = max(len(sources.get(number.key, ())) for number in numbers) or 1
     texts = [sources.get(number.key) or [RegionText()] * depths for number in numbers]
-    by_depth = [list(zip(*own, strict=True)) for own in zip(*texts, strict=True)]
-    parts = _telling_apart([trait for traits in by_depth for trait in traits if all(trait)] or [("",) * len(numbers)])
+    traits = [
+        trait
+        for own in zip(*texts, strict=True)
+        for trait in ([one.comment for one in own], [one.statement for one in own], settings_apart(own))
+    ]
+    parts = _telling_apart([trait for trait in traits if all(trait)] or [[""] * len(numbers)])
     return [(*own, f"#{parts[: at + 1].count(own)}") if parts.count(own) > 1 else own for at, own in enumerate(parts)]
 
 

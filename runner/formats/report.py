@@ -384,10 +384,6 @@ class Report(Frozen):
         return any(build.variant for build in self.builds)
 
     @property
-    def times_a_first_call(self) -> bool:
-        return any(use.metric == lead.name for use in self.first_uses for lead in self.metrics[:1])
-
-    @property
     def results_differ(self) -> bool:
         """Between revisions. For two variants, another precision may be the point."""
         return bool(self.results and self.results.outcome == "differ" and not self.compares_variants)

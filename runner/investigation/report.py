@@ -144,7 +144,7 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
         objections=tuple(dict.fromkeys(objection.kind for objection in reasons)),
         host_bound=comparison.is_host_bound,
         suspects=tuple(found.of(SuspectOutcome)),
-        notes=tuple(note for note in _sentences(notes) if not cause or note != cause.summary),
+        notes=tuple(note for note in _sentences(notes) if not cause or note not in cause.summary),
         logs={side: run.log for side, run in zip(SIDES, comparison.first, strict=True)},
         method=method.model_copy(update=facts),
         **common,
@@ -301,6 +301,7 @@ def _about_the_runs(comparison: Comparison) -> Iterator[Message]:
         yield Message("device_share", share=comparison.device_share)
     if comparison.process_moved_alone and (whole := comparison.metrics[PROCESS_TIME]).verdict in ("slower", "faster"):
         yield Message("process_moved", metric=whole)
+    yield from [Message("no_rehearsal")] * (comparison.rehearsed == ())
     yield from (flaw.finding.message for flaw in flaws_of(comparison))
     runs = [run for pair in (comparison.first, *comparison.series[0].pairs, comparison.profiled or ()) for run in pair]
     reasons = comparison.reasons if comparison.verdict == "inconclusive" else []

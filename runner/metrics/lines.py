@@ -18,7 +18,7 @@ _LOG_PREFIX = re.compile(
 )
 _NOISE = re.compile(
     r"^(?:\[rank0+\]: ?)?[WEV]0000 00:00|Warning:|\bWARN(?!ING:[\w.]+:\w)"
-    r"|^\s*(?:File \"|Traceback|Range \(min|Ran 0+ test"
+    r"|^\s*(?:File \"|Traceback|Range \(min|Ran 0+ test|0+ measurements?, 0+ runs"
     r"|AUTOTUNE |benchmark: [0.]+ \(defaults)"
     r"|\b0+ (?:passed|failed|skipped)\b|^\s*(?:triton_\w+|b?mm|addmm|bias_addmm) 0+\.0+ ms 0+\.0%|AUTOTUNE benchmarking"
 )
@@ -37,7 +37,7 @@ _CONNECTOR = re.compile(r"(?i)(?:[\s:=~≈'\"(\[{*,;|-]|\b(?:is|was|of|at|in|tak
 _IS_NO_TIMING = re.compile(
     r"\b(result|sum|output|value|score|checksum|norm|python|cuda|scale|eps|tol\w*|prob\w*)s?\b|^(py)?torch$"
 )
-_SETTING_BEHIND = re.compile(r"[A-Za-z] ?[:=] ?([A-Za-z][\w.:-]{0,30})(?=[)\]]? *(?:$|[,;|]))")
+_SETTING_BEHIND = re.compile(r"(?<![\w.])[A-Za-z][\w.]{0,30}(?::0+)?(?=[)\]]? *(?:$|[,;|]))")
 _LONGEST_HEADING = 100
 _MOST_NUMBERS = 64
 
@@ -162,7 +162,8 @@ def study(masked: str) -> Study:
     if places:
         starts = {number.start() for _, number, _, _ in places}
         finds = _named(_without_changing_parts(text, counter is not None, starts), places)
-        settings = () if counter else tuple(slice(*one.span(1)) for one in _SETTING_BEHIND.finditer(masked, since))
+        named = max([since, *(span.stop for span in finds[-1].name)])
+        settings = () if counter else tuple(slice(*one.span()) for one in _SETTING_BEHIND.finditer(masked, named))
         return Study(finds, counter, is_cut=len(numbers) > _MOST_NUMBERS and len(finds) > 1, settings=settings)
     if re.fullmatch(r"0+\.0+(?:e-0+)?", masked.strip()):
         return Study(bare=slice(start, len(masked.rstrip())))

@@ -10,7 +10,7 @@ from runner.formats.problem import Problem
 from runner.formats.text import tidy
 from runner.formats.units import Meaning
 from runner.metrics import durations, lines, progress, records, tables
-from runner.metrics.readings import FEW_REPEATS, Readings
+from runner.metrics.readings import FEW_REPEATS, MOST_CASES, Readings
 
 LARGEST_OUTPUT = 16 * 2**20
 _LONGEST_LINE = 2000  # longer lines are data, not results; JSON is exempt
@@ -205,9 +205,7 @@ class _Reader:
         count = int(line[study.counter].replace(",", "")) if study.counter else None
         for find in study.finds:
             name = lines.text_of(line, find.name) if find.fixed_name is None else find.fixed_name
-            section = (
-                f"{self._section} {lines.text_of(line, study.settings)}".strip() if study.settings else self._section
-            )
+            section = self._section
             if name == "per loop":  # each %timeit is a statement of its own
                 self._timeits += 1
                 name = f"timeit {self._timeits}"
@@ -216,6 +214,8 @@ class _Reader:
                 section = started_in if count > last else section
                 self._series[name] = count, section
             self.found.add(name, section, line[find.value], find.meaning)
+            if study.settings and len(self.found) <= MOST_CASES:
+                self.found.settings[len(self.found) - 1] = lines.text_of(line, study.settings)
 
 
 def read(text: str) -> Readings:

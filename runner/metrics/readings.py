@@ -15,6 +15,7 @@ from runner.formats.units import Meaning, dimension
 
 MOST_VALUES = 2_000_000
 FEW_REPEATS = 12  # up to this many values under one label may be different things, such as a loop over shapes
+MOST_CASES = 48  # in a longer output, the words behind a number are no setting, but a status or the name of an input
 NUMBER = (
     r"-?(?:\d{1,3}(?:[,'’_]\d{3})+(?:\.\d+)?(?!\d|,\d)|\d{1,3}(?:\.\d{3})+,\d+|\d{1,3}(?:\.\d{3}){2,}(?!\d)"
     r"|\d+(?:[.,]\d+)?)(?:[eE][-+]?\d+)?"
@@ -46,6 +47,7 @@ class Readings:
     def __init__(self) -> None:
         self.names: list[str] = []
         self.sections: list[str] = []
+        self.settings: dict[int, str] = {}  # by place: the words behind a number
         self.meanings: list[Meaning] = []
         self.values = array("d")
         self.last_places = array("h")  # the power of ten that each value's last printed digit stands for
@@ -114,10 +116,11 @@ class Readings:
             self.warnings.append(Message("ambiguous_comma", value=f"{self.values[self._ambiguous[0]]:,.0f}"))
 
     def _settle_names(self) -> None:
-        """A name gets its heading, or its dimension, only where it would otherwise stand for two things."""
+        """A name gets its heading, its settings or its dimension only where it would otherwise stand for two things."""
         kinds = {meaning: dimension(meaning.unit)[0] for meaning in set(self.meanings)}
-        if any(self.sections):
-            self._tell_apart(self.sections, lambda name, section: ": ".join(filter(None, (section, name))))
+        settings = [self.settings.get(at, "") for at in range(len(self))] if len(self) <= MOST_CASES else []
+        for traits in filter(any, (self.sections, settings)):
+            self._tell_apart(traits, lambda name, trait: ": ".join(filter(None, (trait, name))))
         if len(set(kinds.values())) > 1 or "" in self.names:
             dimensions = list(map(kinds.__getitem__, self.meanings))
             self._tell_apart(dimensions, lambda name, kind: f"{name} ({kind})" if name else kind)

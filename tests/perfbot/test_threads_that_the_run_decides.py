@@ -104,6 +104,18 @@ def test_a_setting_that_is_made_between_two_timings_is_not_taken_for_a_first_cal
     assert (report["verdict"], report["first_uses"]) == ("slower", [])
 
 
+def test_an_import_that_a_call_sets_off_is_a_first_call_even_if_the_script_cannot_run_twice():
+    script = LIBRARY.replace("time.sleep(LOAD_S)", "pydoc.locate('numpy')").replace("os, time", "os, pydoc, time")
+    script += "timed('det', 5)\ntimed('product', 5)\nos.environ['DONE'] = '1'"
+    reply = perfbot("repro", *thread(script, text="det is much slower than product")).stdout
+    assert "first call" in reply.partition("\n")[0] and "could not go through the script twice" in reply
+
+
+def test_the_steps_of_one_loop_are_not_split_into_two_ways():
+    loop = "for step in range(40):\n    print(f'step {step} | time {clocked(1) * 1e3:.2f} ms | ok')"
+    assert perfbot_json("repro", *thread(CLOCKED + loop))["verdict"] == "measured"
+
+
 def test_two_scripts_are_compared_though_each_names_its_timing_in_its_own_way():
     one, other = (f"{SHOW}show('{name} time', {ms})  # timed" for name, ms in (("einsum", 80), ("bmm", 10)))
     Path("thread.md").write_text(f"# einsum is slower than bmm\n\n```python\n{one}\n```\n\n```python\n{other}\n```\n")
@@ -168,8 +180,21 @@ def clocked(ms):
             ["Self CUDA time total #1", "Self CUDA time total #2"],
             {"time"},
         ),
+        (
+            "print(f'Self CPU time total: {48 + random.random():.3f}ms')\n"
+            "print(f'Self CPU time total: {248 + random.random():.3f}us')",
+            "Odd timings",
+            ["Self CPU time total #2", "Self CPU time total #1"],
+            {"time"},
+        ),
+        (
+            "def run():\n    print('avg_time:', clocked(ms))\nms = 20\nn = 5\nrun()\nms = ms * 4\nn = 9\nrun()",
+            "Odd timings",
+            ["ms = 20; n = 5", "ms = ms * 4; n = 9"],
+            {"time"},
+        ),
     ],
-    ids=["words behind", "a value above", "a timer's statement", "a name within another", "a heading", "two profiles"],
+    ids=["words", "a value", "a statement", "a name in another", "a heading", "profiles", "two units", "two values"],
 )
 @pytest.mark.slow
 def test_timings_that_are_printed_alike_are_told_apart_and_paired(script, title, ways, cases):

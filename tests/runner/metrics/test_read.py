@@ -186,3 +186,14 @@ def test_a_version_in_a_label_does_not_make_it_another_metric():
 )
 def test_a_time_is_read_however_its_number_is_dressed(line, value, unit):
     assert found(line) == [(value, unit, "lower")]
+
+
+def test_the_words_behind_a_number_tell_a_few_timings_apart_and_leave_a_long_log_whole():
+    few = "time: 2.5 ms, device: cpu\ntime: 0.5 ms, device: cuda:0\n"
+    assert [one.name for one in read(few)] == ["cpu: time", "cuda:0: time"]
+    assert {one.name for one in read(few * 30)} == {"time"}
+
+
+def test_the_footer_of_one_of_torchs_timers_is_no_heading_of_the_next():
+    text = "<Measurement object at 0x7f>\npower\n  1.52 ms\n  1 measurement, 50 runs , 1 thread\n"
+    assert [one.name for one in read(text * 2)] == ["power", "power"]
