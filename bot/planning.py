@@ -222,6 +222,7 @@ def _proposal(option: Option, reading: Reading, question: Search) -> Proposal:
         "remarks": option.remarks,
     }
     if not (found := option.variants):
+        question = Search(revision=question.revision) if option.compares_statements else question
         return Proposal.model_validate({**fields, "question": question, "expects": reading.question})
     is_ordered = found.is_claimed or reading.verb == "versus"
     versus = Versus(variants=(found.fast, found.slow), revision=question.revision, is_ordered=is_ordered)

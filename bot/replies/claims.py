@@ -22,22 +22,12 @@ def is_far_below(report: Report) -> bool:
     )
 
 
-def _is_a_lazy_import(report: Report) -> bool:
-    """Whether the largest entry is an import that some call in the script has set off."""
-    top = report.account.entries[0] if report.account and report.account.entries else None
-    if not (top and top.kind == "import" and top.line and report.repro):
-        return False
-    line = "".join(report.repro.files.get(top.file or "", "").split("\n")[top.line - 1 : top.line])
-    return bool(line) and "import" not in line
-
-
 def times_a_first_call(report: Report) -> bool:
-    was_shown = any(use.metric == report.metrics[0].name for use in report.first_uses)
-    return report.compares_variants and (was_shown or _is_a_lazy_import(report))
+    return any(use.metric == report.metrics[0].name for use in report.first_uses or ())
 
 
 def standing_of(report: Report) -> Literal["holds", "fails", "open"]:
-    if report.question != "regression" or not report.metrics or times_a_first_call(report):
+    if report.question != "regression" or not report.metrics or report.first_uses is None or times_a_first_call(report):
         return "open"
     if report.verdict == "inconclusive":
         return "fails" if is_far_below(report) and set(report.objections) <= _ONLY_IMPRECISE else "open"

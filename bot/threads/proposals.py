@@ -26,6 +26,7 @@ class Option:
     remarks: tuple[str, ...] = ()  # all that perfbot left out of what the thread wrote, or added to it
     origin: str = ""  # where in the thread it stands
     number: int = 1  # by which a command can ask for it
+    compares_statements: bool = False  # with each other, where an earlier reading compares revisions
 
     @property
     def last_line(self) -> str:

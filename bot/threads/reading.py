@@ -43,7 +43,7 @@ _FIXES = re.compile(
     r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?):? +(?:#|https?://\S+/issues/)(\d{1,9})\b", re.IGNORECASE
 )
 _WAS_FASTER = re.compile(
-    r"(?i)regress|used to|\b(?:up|down)grad|\b(?:got(?:ten)?|bec[ao]mes?|now) (?:\S+ )?slow|new(?:er)? version"
+    r"(?i)regress|used to|\b(?:up|down)grad|\b(?:got(?:ten)?|bec[ao]me|now) (?:\S+ )?slow|new(?:er)? version"
 )
 _ABOUT_STARTING = re.compile(r"(?i)\bimport|start-?up|start(?:ing)? time")
 _MOST_LINKS = 5
@@ -264,7 +264,10 @@ def _subject(thread: Thread, posts: Posts, order: Order) -> Reading:
 
 
 def _options(subject: Reading, gathered: Gathered, posts: Posts, order: Order, title: str) -> list[Option]:
-    """A script without a clock gets one for the whole between revisions, and else one for each statement."""
+    """A script without a clock gets one for the whole between revisions, and else one for each statement.
+
+    Where only the wording hints at revisions, each statement is timed if they show nothing.
+    """
     is_whole = subject.has_sides or (subject.is_about_history and not subject.claim.fast)
     needs_none = _ABOUT_STARTING.search(title) or subject.about_compile_time or order.overrides.metric
     clock = "" if needs_none else "whole" if is_whole else "each"
@@ -272,7 +275,10 @@ def _options(subject: Reading, gathered: Gathered, posts: Posts, order: Order, t
         return ranked(gathered, [Variants(*variants_for(order.commands))], clock)[:1]
     if subject.has_sides or subject.about_compile_time:
         return ranked(gathered, [], clock)
-    return ranked(gathered, variants_of([b for _, own, _ in posts for b in own], gathered, subject.claim), clock)
+    found = ranked(gathered, variants_of([b for _, own, _ in posts for b in own], gathered, subject.claim), clock)
+    each = ranked(gathered, [], "each")[:1] if clock == "whole" else []
+    new = (one for one in each if one.repro not in [known.repro for known in found])
+    return [*found, *(replace(one, number=len(found) + 1, compares_statements=True) for one in new)]
 
 
 def read(thread: Thread, asked_at: int | None, order: Order, fetch: Fetch | None = None) -> Reading:

@@ -42,6 +42,12 @@ def _can_run_twice(first: Run, files: Mapping[str, str]) -> bool:
     return not (first.wrote_files or changes_a_setting_midway(files[script], lines))
 
 
+def _rehearsed(runs: Runs, found: Comparison) -> Comparison:
+    made = runs.round([RunRequest(side, "rehearsed") for side in found.sides])
+    is_whole = all(key in run.values for run in made for key in found.plan.deciding)
+    return replace(found, rehearsed=tuple(made) if is_whole else ())
+
+
 def with_a_rehearsal(runs: Runs, found: Comparison, files: Mapping[str, str]) -> Comparison:
     """`files` are the repro's. The timings stand without this run. Compiling is told of as a flaw of its own."""
     if not (found.compares_variants and found.plan.mode == "timed" and all(_script_of(r, files) for r in found.first)):
@@ -51,9 +57,9 @@ def with_a_rehearsal(runs: Runs, found: Comparison, files: Mapping[str, str]) ->
         return found
     with suppress(RunFailed, Stopped):
         if all(_can_run_twice(run, files) for run in found.first):
-            made = runs.round([RunRequest(side, "rehearsed") for side in found.sides])
-            if all(key in run.values for run in made for key in found.plan.deciding):
-                return replace(found, rehearsed=tuple(made))
+            once = _rehearsed(runs, found)
+            # One run may have been quick by luck, so what it suggests is judged on another.
+            return _rehearsed(runs, found) if any(first_uses(once)) else once
     return replace(found, rehearsed=())
 
 
@@ -66,8 +72,9 @@ def first_uses(found: Comparison) -> Iterator[FirstUse]:
         quickest = [min(costs) for costs in zip(*found.series[0].costs(key), strict=True)]
         if len(again) < 2 or not quickest:
             continue
-        ways = tuple(side.label for side, a, b in zip(found.sides, quickest, again, strict=True) if a - b > least)
-        gaps = quickest[1] - quickest[0], again[1] - again[0]
-        if ways[1:] or (ways and abs(gaps[0] - gaps[1]) > _OTHER_GAP * max(map(abs, gaps))):
+        drops = [timed - second for timed, second in zip(quickest, again, strict=True)]
+        ways = tuple(side.label for side, drop in zip(found.sides, drops, strict=True) if drop > least)
+        widest = max(abs(quickest[1] - quickest[0]), abs(again[1] - again[0]))
+        if min(drops) > math.log(_DROP) or (ways and abs(drops[1] - drops[0]) > _OTHER_GAP * widest):
             before, after = (run.values[key].to(like.unit) for run in rehearsed)
             yield FirstUse(metric=like.name, variants=ways, unit=like.unit, before=before, after=after)

@@ -351,7 +351,7 @@ class Report(Frozen):
     host_bound: bool = False  # no change was seen, and the GPU works for under half of the printed time
     question: Expectation = "regression"
     claim: Claimed | None = None
-    first_uses: tuple[FirstUse, ...] = ()
+    first_uses: tuple[FirstUse, ...] | None = ()  # None where the script could not be run twice to tell
     reading: int = 0  # which of its job's readings ran
     other_readings: tuple[OtherReading, ...] = ()
     repo: str | None = None

@@ -6,6 +6,7 @@ from runner.formats.job import Job
 from runner.formats.message import Message
 from runner.formats.report import OtherReading, Report
 from runner.metrics.values import PROCESS_TIME
+from runner.repros.clocks import WHOLE
 from runner.repros.python import without_needless_waits, without_the_failed_import
 
 Answer = Callable[[Job], Report]
@@ -31,9 +32,9 @@ def _without_what_is_needless(job: Job, answer: Answer) -> Report:
 
 
 def _worth(report: Report) -> int:
-    """A comparison is best, then a timing of the script's own, then that of its process."""
+    """A comparison is best, then a timing of the script's own, then that of its whole run."""
     if report.measurements:
-        return 1 + (report.measurements[0].name != PROCESS_TIME)
+        return 1 + (report.measurements[0].name not in (PROCESS_TIME, WHOLE))
     return 0 if report.failure else 3
 
 

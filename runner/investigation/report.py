@@ -138,7 +138,7 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
         suite=comparison.suite
         and comparison.suite.model_copy(update={"reasons": _reasons(found, comparison, explanation)}),
         claim=_claim(chosen, comparison, job),
-        first_uses=tuple(first_uses(comparison)),
+        first_uses=None if comparison.rehearsed == () else tuple(first_uses(comparison)),
         other_readings=chosen[-1].others if chosen else (),
         reason=" ".join(_sentences([objection.message for objection in reasons])) or None,
         objections=tuple(dict.fromkeys(objection.kind for objection in reasons)),

@@ -36,9 +36,9 @@ def _any_is_wide(gaps: Mapping[str, Gap | None]) -> bool:
 
 def _forked(runs: Runs, requests: Sequence[RunRequest], subjects: Sequence[Subject]) -> list[Run] | None:
     """A fork is seeded only after the imports, so forks can show that two sides agree, but not that they differ."""
-    if not all(shortcuts := [subject.request("results").shortcut for subject in subjects]):
+    if not all(subject.shortcut and subject.shortcut.watches_clocks for subject in subjects):
         return None
-    made = runs.screen([replace(one, shortcut=shortcut) for one, shortcut in zip(requests, shortcuts, strict=True)])
+    made = runs.screen([replace(one, shortcut=own.shortcut) for one, own in zip(requests, subjects, strict=True)])
     return list(filter(None, made)) if all(made) else None
 
 

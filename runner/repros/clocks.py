@@ -13,7 +13,8 @@ HELPERS = {
     statement()  # a first call may load libraries or compile
     while (seconds := timer.timeit(loops)) < 0.02:
         loops *= 4
-    print(f"`{label}`: {min([seconds, *timer.repeat(4 * (seconds < 0.3), loops)]) / loops * 1e6:.4f} us")
+    times = [seconds] if seconds > 0.3 and loops == 1 else timer.repeat(5 if seconds < 0.3 else 1, loops)
+    print(f"`{label}`: {min(times) / loops * 1e6:.4f} us")
 """,
     "_clock": """def _clock(label=None, began=0):  # added by perfbot, to time statements that run once
     import sys, time
@@ -28,7 +29,7 @@ HELPERS = {
     return result
 """,
 }
-SET_UP = " (set-up)"
+SET_UP, WHOLE = " (set-up)", "time after the imports"
 _ONLY_SHOWS_OR_SETS = re.compile(r"^(?:print|assert|del|pass)\b|^[\w.]*\b(?:set_\w+|\w*seed|synchronize|assert\w+)\(")
 _HAS_AN_EFFECT = re.compile(
     r"\w_\(|\.(?:backward|step|append|extend|pop|update|save|start|join)\(|\b(?:next|main|out=)"
@@ -116,5 +117,5 @@ def with_clocks(text: str, *, for_each_statement: bool) -> str:
         )
         heading = tree.body[: [*is_a_heading, False].index(False)]
         start = max((node.end_lineno or 0 for node in heading), default=0)
-        lines[start:] = once("time after the imports", lines[start:])
+        lines[start:] = once(WHOLE, lines[start:])
     return "\n".join(lines) + "\n"

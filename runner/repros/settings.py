@@ -6,12 +6,15 @@ from collections.abc import Iterator, Sequence
 
 from runner.repros.python import nodes_of
 
-_SETTER = re.compile(r"set|use_|enable|disable|preferred_|allow_")
+_SETTER = re.compile(r"_?(?:\w*_)?(?:set|use_|enable|disable|preferred_|allow_)")
 
 
 def _settings(nodes: Sequence[ast.AST]) -> Iterator[tuple[str, int]]:
     """What the script assigns to or sets in anything that it imported, with the line. A `with` undoes its own."""
     imported = {(one.asname or one.name).partition(".")[0] for one in nodes if isinstance(one, ast.alias)}
+    for node in nodes:  # a name for a part of a library, as in `matmul = torch.backends.cuda.matmul`
+        if isinstance(node, ast.Assign) and (part := re.fullmatch(r"(\w+)[\w.]*", ast.unparse(node.value))):
+            imported |= {ast.unparse(node.targets[0])} if part[1] in imported else set()
     for node in nodes:
         if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
             name = ast.unparse(node)
@@ -32,6 +35,13 @@ def changes_a_setting_midway(text: str, first_read: Sequence[int]) -> bool:
     def scope_of(line: int) -> int:
         return max((one.lineno for one in functions if one.lineno <= line <= (one.end_lineno or 0)), default=0)
 
+    def comes_before(line: int, read: int) -> bool:
+        """For certain, so not under a condition that the read is free of."""
+        conditions = (range(one.lineno, (one.end_lineno or 0) + 1) for one in nodes if isinstance(one, ast.If))
+        return (
+            line < read and scope_of(line) == scope_of(read) and all(read in one for one in conditions if line in one)
+        )
+
     made = list(_settings(nodes))
-    early = {name for name, line in made if any(line < at and scope_of(line) == scope_of(at) for at in first_read)}
+    early = {name for name, line in made if any(comes_before(line, read) for read in first_read)}
     return any(name not in early for name, _ in made)

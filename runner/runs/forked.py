@@ -36,8 +36,12 @@ class ForkedProcesses:
         self._is_wide = len(requests) > 2
         if not self._can_fork(requests):
             return self._fresh.run(requests)
-        if 2 < (ready := sum(parent.is_open for parent in self._parents.values())) < len(requests) <= 2 * ready:
-            return [*self.run(requests[:ready]), *self.run(requests[ready:])]  # sooner than new parents would start
+        ready = sum(parent.can_move_to(requests[0]) for parent in self._parents.values())
+        if all(request.is_untimed for request in requests) and 2 < ready < len(requests) <= 2 * ready:
+            return self._forked(requests[:ready]) + self._forked(requests[ready:])  # sooner than new parents start
+        return self._forked(requests)
+
+    def _forked(self, requests: Sequence[RunRequest]) -> list[Run]:
         warm_ups = [run for run in map(self._fresh.warm_up, requests) if run]
         try:
             if any(run.failure for run in warm_ups) or not self._has_room_for(requests):

@@ -75,9 +75,7 @@ def narrow_to_hunks(culprit: Confirmed, timing: TimingSignal, hints: Hints, log:
         return True
 
     guesses = _guesses(whole, hints)
-    screened = _by_their_code(culprit, [*guesses, whole.edits], timing)
-    timing.fill_caches([whole.only(edits).undone_in(build) for edits in screened])
-    kept = next(filter(restores, [*screened, *guesses]), whole.edits)
+    kept = next(filter(restores, [*_by_their_code(culprit, [*guesses, whole.edits], timing), *guesses]), whole.edits)
     files = hunks.fewest(
         list(dict.fromkeys(edit.file for edit in kept)), lambda some: restores([e for e in kept if e.file in some])
     )

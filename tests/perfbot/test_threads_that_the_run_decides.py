@@ -101,14 +101,21 @@ def test_a_setting_that_is_made_between_two_timings_is_not_taken_for_a_first_cal
         LIBRARY.replace("LOAD_S", "0") + step.format("default") + "os.environ['QUICK'] = '1'\n" + step.format("tuned")
     )
     report = perfbot_json("repro", *thread(script, text="default is much slower than tuned"))
-    assert (report["verdict"], report["first_uses"]) == ("slower", [])
+    assert (report["verdict"], report["first_uses"]) == ("slower", None)
 
 
-def test_an_import_that_a_call_sets_off_is_a_first_call_even_if_the_script_cannot_run_twice():
-    script = LIBRARY.replace("time.sleep(LOAD_S)", "pydoc.locate('numpy')").replace("os, time", "os, pydoc, time")
-    script += "timed('det', 5)\ntimed('product', 5)\nos.environ['DONE'] = '1'"
+def test_a_script_that_cannot_run_twice_is_not_said_to_reproduce_the_claim():
+    script = (
+        LIBRARY.replace("LOAD_S", "0.2") + "assert not os.environ.get('LOADED')\ntimed('det', 5)\ntimed('product', 5)"
+    )
     reply = perfbot("repro", *thread(script, text="det is much slower than product")).stdout
-    assert "first call" in reply.partition("\n")[0] and "could not go through the script twice" in reply
+    assert reply.startswith("**`det` takes") and "could not go through the script twice" in reply
+
+
+def test_statements_are_compared_where_a_hint_of_a_history_leads_nowhere():
+    script = "numbers = list(range(400_000))\nsum(numbers[:2000])\nsorted(numbers, key=str)"
+    report = perfbot_json("repro", *thread(script, text="Sorting got slow with a key"))
+    assert report["verdict"] == "slower" and "sorted" in names(report)[1]
 
 
 def test_the_steps_of_one_loop_are_not_split_into_two_ways():

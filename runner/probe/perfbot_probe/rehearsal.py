@@ -8,12 +8,14 @@ import runpy
 import sys
 from contextlib import suppress
 
+from perfbot_probe import hooks
+
 
 def rehearse() -> None:
     """An exception will come again in the real pass, which reports it."""
     os.environ["PB_MODE"] = "timed"  # for the script's children
     if not os.path.isfile(script := sys.argv[0]):
-        return
+        os._exit(1)  # a single pass must not be taken for a second one
     arguments, folder, streams = list(sys.argv), os.getcwd(), {number: os.dup(number) for number in (1, 2)}
     with open(os.devnull, "w") as nowhere:
         for number in streams:
@@ -21,6 +23,8 @@ def rehearse() -> None:
     sys.path.insert(0, os.path.dirname(os.path.abspath(script)))
     with suppress(Exception, SystemExit):
         runpy.run_path(script, run_name="__main__")
+    if cuda := hooks.cuda_if_started():
+        cuda.synchronize()
     sys.stdout.flush()
     sys.stderr.flush()
     for number, stream in streams.items():

@@ -15,6 +15,10 @@ HEAD = "import torch\n"
         ("def run(n):\n    torch.set_num_threads(n)\n    clock()\nrun(1)\nrun(8)", [5, 4], False),
         ("def quick():\n    torch.set_num_threads(8)\nbench()\nquick()\nbench()", [4], True),
         ("bench()\nwith torch.set_grad_enabled(False):\n    bench()", [2], False),
+        ("def run(on):\n    if on:\n        torch.set_num_threads(8)\n    clock()\nrun(0)\nrun(1)", [6, 5], True),
+        ("if __name__ == '__main__':\n    torch.set_num_threads(1)\n    bench()", [4], False),
+        ("matmul = torch.backends.cuda.matmul\nbench()\nmatmul.allow_tf32 = True\nbench()", [3], True),
+        ("bench()\ntorch._C._set_cublas_allow_tf32(True)\nbench()", [2], True),
         ("bench()\nmodel.size = 3\nbench()", [2], False),
     ],
 )
