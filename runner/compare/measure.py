@@ -192,16 +192,19 @@ def subjects_of(found: Comparison, key: str) -> tuple[Subject, Subject]:
 
 
 def _is_device_bound(found: Comparison) -> bool:
-    """Whether the GPU's work, in a call of the graphs or in a round of the region, is all of each deciding time."""
+    """Whether the GPU's work fills each deciding time on one side, and most of it on the other.
+
+    That is its work in a call of the graphs or in a round of the region. One watched run may lag by chance.
+    """
     graphs_us = [capture.profile.total_us if capture.profile else 0 for capture in found.captures]
     busy = [work.busy_us for work in found.device_work] or graphs_us
-    return all(
-        math.isclose(us or 0, in_us(run.values[key].value, run.values[key].unit), rel_tol=thresholds.DEVICE_BOUND)
-        and us
-        for us, run in zip(busy, found.first, strict=True)
-        for key in found.plan.deciding
-        if key in run.values
-    )
+
+    def fills(side: int, tolerance: float) -> bool:
+        printed = filter(None, map(found.first[side].values.get, found.plan.deciding))
+        us = busy[side] or 0
+        return all(us and math.isclose(us, in_us(one.value, one.unit), rel_tol=tolerance) for one in printed)
+
+    return any(fills(side, thresholds.DEVICE_BOUND) and fills(1 - side, thresholds.NEARLY_BOUND) for side in (0, 1))
 
 
 def _with_device_work(runs: Runs, found: Comparison) -> Comparison:

@@ -69,7 +69,7 @@ class Plan:
     is_one_process: bool = False  # the sides are two labelled timings of one run
     one_sided: tuple[str, ...] = ()  # the names of those that would have decided, had both sides printed them
     guarded: tuple[str, ...] = ()  # the keys of printed speeds that do not decide, but must not get slower unnoticed
-    device_bound: bool = False  # the GPU's work fills every deciding time
+    device_bound: bool = False  # the GPU's work fills every deciding time, or nearly so on one side
 
     @property
     def per_call(self) -> bool:

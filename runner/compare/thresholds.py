@@ -18,6 +18,7 @@ THOUSANDFOLD = math.log(200)  # give or take a real change: what a dot between t
 
 HOST_BOUND = 0.5  # a benchmark whose GPU works for less than this share of the printed time mostly times the host
 DEVICE_BOUND = 0.1  # how far the GPU's work may lie from a printed time that it fills
+NEARLY_BOUND = 0.25  # the same, on the other side of the comparison
 SHOULD_SHOW = 0.1  # extra work on the GPU of this share of the printed time is twice what `no_change` allows
 # For the GPU's work to count as having risen: with other kernels, and with the same ones, whose inputs may be random.
 RISEN, RISEN_UNCHANGED = 1.05, 1.5

@@ -113,3 +113,11 @@ def test_the_cpus_speed_repeats_no_pair_whose_time_is_all_on_the_gpu(
     monkeypatch.setattr(Machine, "read", lambda _: next(cycle))
     same = side(60, {"cast": kernel_us})
     assert bool(compare(same, same).method.repeated_pairs) == is_repeated
+
+
+@pytest.mark.parametrize(("printed_us", "is_repeated"), [(68, False), (90, True)])
+def test_the_gpu_still_sets_the_pace_if_one_side_lags_a_little_behind_it(compare, monkeypatch, printed_us, is_repeated):
+    cycle = itertools.cycle([Conditions(loop_us=300), Conditions(loop_us=900)])
+    monkeypatch.setattr(Machine, "read", lambda _: next(cycle))
+    report = compare(side(60, {"cast": 58}), side(printed_us, {"cast": 58}))
+    assert bool(report.method.repeated_pairs) == is_repeated
