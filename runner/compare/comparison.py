@@ -26,9 +26,8 @@ class Comparison:
     profiled: Pair | None = None  # with the kernels of each call of a graph timed
     device_work: tuple[DeviceWork, ...] = ()  # of each side, where one printed metric decides
     about_builds: tuple[Objection, ...] = ()  # objections that the runs themselves cannot show
-    rehearsed: tuple[Run, ...] | None = (
-        None  # each side on a second pass of its script. Empty if that could not be made
-    )
+    # Each side on a second pass of its script. It is empty if that could not be made.
+    rehearsed: tuple[Run, ...] | None = None
     suite: Suite | None = None
     is_a_glance: bool = False  # it has too few pairs for a verdict, and enough to start a search
 

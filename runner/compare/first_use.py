@@ -35,11 +35,10 @@ def _script_of(first: Run, files: Mapping[str, str]) -> str | None:
     return next((file for lines in first.reads.lines[:1] for file, _ in lines[:1] if file in files), None)
 
 
-def _can_run_twice(first: Run, files: Mapping[str, str]) -> bool:
+def _can_run_twice(first: Run, script: str, text: str) -> bool:
     """A second pass would find the first one's files and settings."""
-    script = _script_of(first, files) or ""
     lines = [line for file, line in first.reads.lines[0] if file == script]
-    return not (first.wrote_files or changes_a_setting_midway(files[script], lines))
+    return not (first.wrote_files or changes_a_setting_midway(text, lines))
 
 
 def _rehearsed(runs: Runs, found: Comparison) -> Comparison:
@@ -50,13 +49,14 @@ def _rehearsed(runs: Runs, found: Comparison) -> Comparison:
 
 def with_a_rehearsal(runs: Runs, found: Comparison, files: Mapping[str, str]) -> Comparison:
     """`files` are the repro's. The timings stand without this run. Compiling is told of as a flaw of its own."""
-    if not (found.compares_variants and found.plan.mode == "timed" and all(_script_of(r, files) for r in found.first)):
+    scripts = [(run, script) for run in found.first if (script := _script_of(run, files))]
+    if not (found.compares_variants and found.plan.mode == "timed" and scripts[1:]):
         return found
     subjects = (subject for key in found.deciding for subject in subjects_of(found, key))
     if any(run.capture.script.timed_compile_s for run in found.first) or not any(map(_may_hold_a_first_call, subjects)):
         return found
     with suppress(RunFailed, Stopped):
-        if all(_can_run_twice(run, files) for run in found.first):
+        if all(_can_run_twice(run, script, files[script]) for run, script in scripts):
             once = _rehearsed(runs, found)
             # One run may have been quick by luck, so what it suggests is judged on another.
             return _rehearsed(runs, found) if any(first_uses(once)) else once
@@ -65,9 +65,11 @@ def with_a_rehearsal(runs: Runs, found: Comparison, files: Mapping[str, str]) ->
 
 def first_uses(found: Comparison) -> Iterator[FirstUse]:
     """The deciding metrics that tell another story once the script has run: of both sides, or of the gap."""
+    if not (rehearsed := found.rehearsed):
+        return
     least = math.log(_DROP_ON_A_GPU if found.on_gpu else _DROP)
-    for key in found.series[0].plan.deciding if found.rehearsed else ():
-        like, rehearsed = found.plan.metrics[key], found.rehearsed or ()
+    for key in found.plan.deciding:
+        like = found.plan.metrics[key]
         again = [one for run in rehearsed if (one := cost(run, key, like)) is not None]
         quickest = [min(costs) for costs in zip(*found.series[0].costs(key), strict=True)]
         if len(again) < 2 or not quickest:

@@ -19,7 +19,7 @@ from runner.formats.message import Message
 from runner.formats.problem import SideName, Stopped
 from runner.formats.report import Role
 from runner.formats.units import in_us
-from runner.metrics.labels import Pick
+from runner.metrics.labels import ONLY_CASE, Pick
 from runner.metrics.roles import is_about_compiling, roles
 from runner.metrics.values import BUILT_IN, COMPILE_TIME, DEVICE_TIME, PEAK_MEMORY, PROCESS_TIME
 from runner.runs.request import RunRequest, Side
@@ -62,14 +62,16 @@ def compare(runs: Runs, sides: tuple[Side, Side], asked: Asked) -> Comparison:
 
 def _with_their_only_timings(sides: tuple[Side, Side], first: Pair) -> tuple[Side, Side] | None:
     """Where two variants print one timing each, under two names, those are what they are compared by."""
+    if sides[0].variant == sides[1].variant:
+        return None
     printed = [{key: value for key, value in run.values.items() if key not in BUILT_IN} for run in first]
     own = [[(key, values[key]) for key, role in roles(values).items() if role == "decides"] for values in printed]
-    if sides[0].variant == sides[1].variant or any(len(timings) != 1 for timings in own):
+    if any(len(timings) != 1 for timings in own):
         return None
     (key, one), (other_key, other) = own[0][0], own[1][0]
     if key in printed[1] or other_key in printed[0] or not (one.sure and other.sure and one.is_comparable_with(other)):
         return None
-    pick = Pick("time" if one.better == "lower" else "speed", one.better)
+    pick = Pick(ONLY_CASE[one.better], one.better)
     return replace(sides[0], picks={key: pick}), replace(sides[1], picks={other_key: pick})
 
 

@@ -65,11 +65,8 @@ def _by_sites(own: Sequence[_Number]) -> list[_Number]:
     counts = Counter(one.sites for one in own if one.sites)
     kept: list[tuple[int, int]] = []
     for (start, end), _ in counts.most_common():
-        kept += (
-            []
-            if any(start == one or end == other or (end, start) == (one, other) for one, other in kept)
-            else [(start, end)]
-        )
+        if not any(start == one or end == other or (end, start) == (one, other) for one, other in kept):
+            kept.append((start, end))
     return list({one.sites: one for one in own if one.sites in kept}.values())
 
 
@@ -87,7 +84,9 @@ def _behind(number: _Number, own: Sequence[_Number], *, is_alone: bool) -> list[
 
 def _is_among(loose: Value, metric: Value) -> bool:
     """A script may scale each time to a unit of its own."""
-    amount = loose.to(metric.unit) if loose.is_comparable_with(metric) else math.nan if loose.unit else loose.value
+    if loose.unit and not loose.is_comparable_with(metric):
+        return False
+    amount = loose.to(metric.unit) if loose.unit else loose.value
     return any(math.isclose(amount, one) for one in metric.repeats or (metric.value,))
 
 
@@ -134,14 +133,14 @@ def _sources(numbers: Sequence[_Number], reads: Reads, files: Mapping[str, str])
     return {key: [source_of(start, end, at, files) for at in depths] for key, (start, end) in lines.items()}
 
 
-def _telling_apart(traits: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
+def _telling_apart(traits: Sequence[Sequence[str]], count: int) -> list[tuple[str, ...]]:
     """Each trait has a text for every timing. The first that tells all apart serves alone, and else several do."""
     for trait in traits:
-        if all(trait) and len(set(trait)) == len(trait):
+        if len(set(trait)) == count:
             return [(text,) for text in trait]
-    names: list[tuple[str, ...]] = [()] * len(traits[0])
+    names: list[tuple[str, ...]] = [()] * count
     for trait in traits:
-        longer = [(*name, text) if text else name for name, text in zip(names, trait, strict=True)]
+        longer = [(*name, text) for name, text in zip(names, trait, strict=True)]
         names = longer if len(set(longer)) > len(set(names)) else names
     return names
 
@@ -155,7 +154,7 @@ def _own_parts(numbers: Sequence[_Number], sources: Mapping[str, Sequence[Region
         for own in zip(*texts, strict=True)
         for trait in ([one.comment for one in own], [one.statement for one in own], settings_apart(own))
     ]
-    parts = _telling_apart([trait for trait in traits if all(trait)] or [[""] * len(numbers)])
+    parts = _telling_apart([trait for trait in traits if all(trait)], len(numbers))
     return [(*own, f"#{parts[: at + 1].count(own)}") if parts.count(own) > 1 else own for at, own in enumerate(parts)]
 
 
@@ -189,8 +188,8 @@ def timings_of(runs: Sequence[Run], files: Mapping[str, str]) -> list[Timing]:
 
 def _is_the_hosts_total(number: _Number, every: Sequence[_Number]) -> bool:
     """torch's profiler gives it beside the GPU's, and it holds the profiler's own work."""
-    totals = {one.value.name for one in every if _PROFILER_TOTAL.fullmatch(one.value.name)}
-    return len(totals) > 1 and number.value.name == "Self CPU time total"
+    totals = (one.value.name for one in every if _PROFILER_TOTAL.fullmatch(one.value.name))
+    return number.value.name == "Self CPU time total" and len(set(totals)) > 1
 
 
 def _timing(number: _Number, name: str, source: Sequence[RegionText], every: Sequence[_Number], reads: Reads) -> Timing:

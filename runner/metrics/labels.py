@@ -29,6 +29,7 @@ class Pick(NamedTuple):
     better: Better
 
 
+ONLY_CASE: dict[Better, str] = {"lower": "time", "higher": "speed"}  # its name, where two ways have just one
 Picks = Mapping[str, Pick]  # by the key of a printed number
 
 
@@ -129,7 +130,7 @@ class Pairing:
 
     @property
     def picks(self) -> tuple[Picks, Picks]:
-        names = ["time" if self.pairs[0][0].better == "lower" else "speed"]
+        names = [ONLY_CASE[self.pairs[0][0].better]]
         if self.pairs[1:]:
             cases = (
                 [_without(one.name, span(one.name, other.name)) for one, other in self.pairs]

@@ -36,9 +36,10 @@ class ForkedProcesses:
         self._is_wide = len(requests) > 2
         if not self._can_fork(requests):
             return self._fresh.run(requests)
-        ready = sum(parent.can_move_to(requests[0]) for parent in self._parents.values())
-        if all(request.is_untimed for request in requests) and 2 < ready < len(requests) <= 2 * ready:
-            return self._forked(requests[:ready]) + self._forked(requests[ready:])  # sooner than new parents start
+        if self._is_wide and all(request.is_untimed for request in requests):
+            ready = sum(parent.can_move_to(requests[0]) for parent in self._parents.values())
+            if 2 < ready < len(requests) <= 2 * ready:  # two rounds end sooner than new parents would start
+                return self._forked(requests[:ready]) + self._forked(requests[ready:])
         return self._forked(requests)
 
     def _forked(self, requests: Sequence[RunRequest]) -> list[Run]:
