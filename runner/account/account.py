@@ -44,6 +44,7 @@ class Account:
     round: Round = "run"
     compiles: Sequence[Event] = ()  # in the region
     traced: Traced | None = field(default=None, compare=False)
+    imported: frozenset[str] | None = None  # the modules that the region loads. None where that was not recorded
 
     @property
     def busy_us(self) -> float:
@@ -127,12 +128,13 @@ def account_of(records: Records) -> Account:
     if tie:
         spans = tie.spans(reads := run.recordings[0].reads)
         on_host = _host_of_a_region(tie, run, spans, traced)
+        imported = sampled.imported(run.recordings[:1], spans)
         compiles = tuple(one for one in compiles if any(span.start < one.read <= span.end for span in spans))
         kind = "item" if tie.is_rate else "call" if tie.rounds(reads, run.number) > 1.5 else "run"
     else:
-        on_host = _host_of_a_process(records, run)
+        on_host, imported = _host_of_a_process(records, run), sampled.imported(run.recordings, None)
     if not traced:
-        return Account(round_us, on_host, round=kind, compiles=compiles)
+        return Account(round_us, on_host, round=kind, compiles=compiles, imported=imported)
     between_events_us = wall_us(records, records.traced) if tie and tie.region.of_events and records.traced else 0
     lanes = host.with_operators(on_host, traced), device_lane(traced, round_us, between_events_us)
-    return Account(round_us, *lanes, traced.counts, kind, compiles, traced)
+    return Account(round_us, *lanes, traced.counts, kind, compiles, traced, imported)

@@ -83,6 +83,7 @@ class Recording(Frozen):
     places: tuple[CodePlace, ...] = ()
     nodes: tuple[tuple[int, int], ...] = ()  # the node that called each, and its place
     samples: tuple[tuple[int, int, float], ...] = ()  # the number of reads until then, a node, and seconds
+    imports: dict[str, int] = Field(default_factory=dict)  # each module, with the number of reads until then
     interval_s: float = 0  # the least between two samples, where taking one costs much
     sampled_s: float = 0  # of a whole process
     cost_s: float = 0  # that sampling added to it

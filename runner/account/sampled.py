@@ -50,8 +50,17 @@ def charge_of(stack: Sequence[CodePlace], cost: float) -> Charge:
     return replace(charge, facts={"thread": mark.function}) if mark and kind == "thread" else charge
 
 
+def _reads_inside(spans: Sequence[ClockSpan] | None) -> set[int]:
+    return {read for span in spans or () for read in range(span.start + 1, span.end + 1)}
+
+
+def imported(recordings: Sequence[Recording], spans: Sequence[ClockSpan] | None) -> frozenset[str]:
+    inside = _reads_inside(spans)
+    return frozenset(name for one in recordings for name, read in one.imports.items() if not spans or read in inside)
+
+
 def seconds_by_node(recording: Recording, spans: Sequence[ClockSpan] | None) -> dict[int, float]:
-    inside = {read for span in spans or () for read in range(span.start + 1, span.end + 1)}
+    inside = _reads_inside(spans)
     found: dict[int, float] = defaultdict(float)
     for read, node, seconds in recording.samples:
         if seconds > 0 and (spans is None or read in inside):

@@ -17,6 +17,7 @@ from runner.causes.lines import Lines
 Sides = tuple[Sequence[Charge], Sequence[Charge]]
 # For each side, what a generated kernel is known by: the number of its group, or its name on the after side.
 Matches = tuple[Mapping[str, int | str], Mapping[str, int | str]]
+Imported = tuple[frozenset[str] | None, frozenset[str] | None]  # the modules of each side, where they are known
 Grouping = Callable[[int, Charge], tuple[Hashable, CodePlace | None] | None]
 
 
@@ -58,10 +59,9 @@ def _replaced_kernels(sides: Sides, matches: Matches) -> dict[tuple[str, str], s
 
 
 class _Groupings:
-    def __init__(self, sides: Sides, lines: Lines, matches: Matches, *, are_versions: bool) -> None:
-        self._lines, self._matches, self._are_versions = lines, matches, are_versions
+    def __init__(self, sides: Sides, lines: Lines, matches: Matches, imported: Imported, *, are_versions: bool) -> None:
+        self._lines, self._matches, self._imported, self._are_versions = lines, matches, imported, are_versions
         self._replaced = _replaced_kernels(sides, matches)
-        self._imported = [{name for charge in charges for name in modules_of(charge)} for charges in sides]
 
     def _key(self, side: int, place: CodePlace | None) -> Hashable:
         return self._lines.key(side, place) if place else None
@@ -70,8 +70,8 @@ class _Groupings:
         """The first module of the chain that only this side imports, or else the last that own code asked for."""
         marks = [at for at, place in enumerate(charge.path) if place.role == "import"]
         asked = [at for at in marks if at and charge.path[at - 1].role == "own"] or marks
-        new = [at for at in marks if charge.path[at].function not in self._imported[1 - side]]
-        at = new[0] if new and self._imported[1 - side] else asked[-1]
+        others = self._imported[1 - side]
+        at = next((at for at in marks if others is not None and charge.path[at].function not in others), asked[-1])
         place = next((place for place in reversed(charge.path[:at]) if place.role == "own"), None)
         return ("import", charge.path[at].function), place
 
@@ -141,9 +141,12 @@ def _shift(key: Hashable, sides: Sides, place: CodePlace | None) -> Shift:
     return Shift(sides, place, kind != "line", name if kind == "import" else "", name if kind == "group" else None)
 
 
-def shifts_between(sides: Sides, lines: Lines, matches: Matches, whole: float, *, are_versions: bool) -> list[Shift]:
+def shifts_between(
+    sides: Sides, lines: Lines, matches: Matches, imported: Imported, whole: float, *, are_versions: bool
+) -> list[Shift]:
     """The largest loss comes first. `whole` is the measured difference."""
-    by, large, small = _Groupings(sides, lines, matches, are_versions=are_versions), thresholds.LARGE, thresholds.SMALL
+    by = _Groupings(sides, lines, matches, imported, are_versions=are_versions)
+    large, small = thresholds.LARGE, thresholds.SMALL
     rounds: list[tuple[Grouping, float]] = [
         (by.thing, large), (by.line, large), (by.operator, large), (by.origin, thresholds.WORTH_NAMING),
         (by.thing, small), (by.line, small), (by.operator, small),

@@ -114,7 +114,8 @@ def _items(accounts: tuple[Account, Account], sides: Sides, measured: MeasuredCh
     are_versions = not measured.labels and accounts[0] is not NOTHING
     lines = Lines(accounts, are_versions=are_versions)
     describer, found = Describer(accounts, lines), []
-    for shift in shifts_between(sides, lines, matches, measured.lost, are_versions=are_versions):
+    imported = accounts[0].imported, accounts[1].imported
+    for shift in shifts_between(sides, lines, matches, imported, measured.lost, are_versions=are_versions):
         is_edited = bool(shift.place and lines.is_edited(lines.key(int(bool(shift.sides[1])), shift.place)))
         found.append(Item(shift, describer.entry(shift), is_edited))
     return found

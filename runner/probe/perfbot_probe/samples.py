@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _LEAST_INTERVAL_S, _LEAST_COSTS_APART = 150e-6, 12
+_STALLED = 3  # times the usual cost. A sample that takes longer met a collection or was pushed off the processor
 _DOUBLED_AFTER = 1000  # samples since reads at one site. So a short region gets many, and a long one not too many
 _MOST_STACKS, _DEEPEST, _TRIALS = 50_000, 300, 15
 _WAITS_FOR_A_CHILD = ("/subprocess.py", "/multiprocessing/", "/concurrent/futures/process.py", "/data/dataloader.py")
@@ -69,6 +70,8 @@ class _Sampler:
         self._nodes: dict[tuple[int, ...], int] = {}
         self._taken: dict[int, int] = {}  # by the site of the latest read
         self._thread_cpu_s: dict[int, float] = {}
+        self._modules, self._module_count = set(sys.modules), len(sys.modules)
+        self._imports: dict[str, int] = {}  # the number of reads that came before each module
         self._command, self._starter = "", -2
         self._began_s = self._due_s = self._mean_s = self._cost_s = 0.0
         self._random, self._last = os.getpid(), (0.0, 0.0, 0)
@@ -77,7 +80,15 @@ class _Sampler:
         if reads.sites[-1] not in self._taken:
             self._taken[reads.sites[-1]] = 0
             _around_the_clock.update(one.f_locals["name"] for one in _frames(frame) if one.f_code is _IMPORTING)
+        self._note_imports(len(reads.sites) - 1)
         self.start()
+
+    def _note_imports(self, read: int) -> None:
+        """Samples cannot tell what was imported, since a quick import gets none."""
+        if len(sys.modules) != self._module_count:
+            new, self._module_count = set(sys.modules) - self._modules, len(sys.modules)
+            self._modules |= new
+            self._imports |= dict.fromkeys(new, read)
 
     def start(self) -> None:
         if not self._began_s:
@@ -170,7 +181,8 @@ class _Sampler:
         self._seconds[place] = self._seconds.get(place, 0) + self._mean_s + now_s - self._due_s
         site = reads.sites[-1] if reads.sites else -1
         taken = self._taken[site] = self._taken.get(site, 0) + 1
-        self._cost_s += (clock.own_s() - now_s + self._delivery_s - self._cost_s) / 8
+        cost_s = min(clock.own_s() - now_s, _STALLED * (self._cost_s + _LEAST_INTERVAL_S)) + self._delivery_s
+        self._cost_s += (cost_s - self._cost_s) / 8
         mean_s = max(_LEAST_INTERVAL_S * (1 + taken / _DOUBLED_AFTER), _LEAST_COSTS_APART * self._cost_s)
         self._arm(mean_s * (4 if has_waited else 1))
         if not has_waited:  # a wait goes on while this runs
@@ -182,6 +194,8 @@ class _Sampler:
         self._alarm.set(0)
         samples = [(read, node, seconds) for (read, node), seconds in self._seconds.items()]
         found = {"samples": samples, "interval_s": _LEAST_COSTS_APART * self._cost_s, **stacks.document()}
+        self._note_imports(len(reads.sites))
+        found["imports"] = self._imports
         if self._is_whole:
             found |= {"sampled_s": ended_s - self._began_s, "cost_s": clock.hidden_s + clock.own_s() - ended_s}
         hooks.facts.setdefault("recording", {}).update(found)

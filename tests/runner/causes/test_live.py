@@ -136,12 +136,21 @@ def test_the_garbage_collector_is_not_blamed_on_the_line_that_it_strikes():
     assert (entry["kind"], entry["file"]) == ("collector", None)
 
 
-def test_a_new_import_is_given_its_chain():
-    bench = "import time\nt = time.time()\nimport toy\nprint(f'import: {(time.time() - t) * 1e3:.2f} ms')\n"
-    files = {"plots": "import fonts\n", "fonts": "TABLE = [n * n for n in range(900_000)]\n"}
-    entry = explained(slowed("sum(range(200_000))\n@", "", "import plots", bench, **files))
+IMPORTING = "import time\nt = time.time()\nimport toy\nprint(f'import: {(time.time() - t) * 1e3:.2f} ms')\n"
+NEW_IMPORTS = {
+    "an import that takes a while": ("import time; time.sleep(0.01)\n@", IMPORTING),
+    "an import too quick to be sampled": ("pass\n@", IMPORTING),
+    "a call that imported nothing": ("def step():\n    sum(range(999)); @", LOOP.replace("toy.step()\nstart", "start")),
+}
+
+
+@pytest.mark.parametrize(("toy", "bench"), NEW_IMPORTS.values(), ids=NEW_IMPORTS)
+def test_a_new_import_is_given_its_chain(toy, bench):
+    files = {"plots": "import fonts\n", "fonts": "TABLE = [n * n for n in range(2_000_000)]\n"}
+    entry = explained(slowed(toy, "", "import plots", bench, **files))
     assert (entry["kind"], entry["name"], where(entry)) == ("import", "plots", "toy.py:2")
-    assert {"name": "imports", "before": None, "after": "toy → plots → fonts"} in entry["facts"]
+    chain = "toy → plots → fonts" if bench == IMPORTING else "plots → fonts"
+    assert {"name": "imports", "before": None, "after": chain} in entry["facts"]
 
 
 @pytest.mark.parametrize(
