@@ -32,11 +32,18 @@ def _edits(before: dict[Line, CodePlace], after: dict[Line, CodePlace]) -> dict[
     return found
 
 
+def _copies(before: dict[Line, CodePlace], after: dict[Line, CodePlace]) -> dict[Line, Line]:
+    """From a line of one script to the same line in the other's."""
+    files = {line[0] for line in before} & {line[0] for line in after}
+    new = {line[1:]: line for line in after if line[0] not in files}
+    return {old: new[old[1:]] for old in before if old[0] not in files and old[1:] in new}
+
+
 class Lines:
     def __init__(self, accounts: tuple[Account, Account], *, are_versions: bool) -> None:
-        """Only two versions of one program have edits. Two variants differ from their first line on."""
+        """Only two versions of one program have edits. Two variants at most have copies of each other's lines."""
         self._places, self._are_versions = [_places(account) for account in accounts], are_versions
-        self._edits = _edits(*self._places) if are_versions else {}
+        self._successors = (_edits if are_versions else _copies)(*self._places)
         self._functions = [{line[:2] for line in places} for places in self._places]
         self._has_counts = all(account.counts is not None or not account.host for account in accounts)
         self._counts: list[dict[Line, float]] = [defaultdict(float), defaultdict(float)]
@@ -56,7 +63,7 @@ class Lines:
         self.is_recounted = functools.cache(self._is_recounted)
 
     def key(self, side: int, place: CodePlace) -> Line:
-        return line_of(place) if side else self._edits.get(line_of(place), line_of(place))
+        return line_of(place) if side else self._successors.get(line_of(place), line_of(place))
 
     def counts(self, key: Line) -> tuple[float | None, float | None]:
         """How often it runs in a round."""
@@ -65,7 +72,7 @@ class Lines:
 
     def is_edited(self, key: Line) -> bool:
         return self._are_versions and (
-            key in self._edits.values() or (key in self._places[0]) != (key in self._places[1])
+            key in self._successors.values() or (key in self._places[0]) != (key in self._places[1])
         )
 
     def _is_recounted(self, key: Line) -> bool:

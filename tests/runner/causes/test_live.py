@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.projects import perfbot_json
 from tests.support.traps import changed
 
 pytestmark = pytest.mark.slow
@@ -165,6 +166,15 @@ def test_the_line_that_holds_the_peak_of_memory_is_named(toy, line):
     report = slowed(toy, 1000, 12_000_000, LOOP, "python bench.py", "--metric", "peak memory")
     assert where(explained(report, "memory", "bytes")) == f"toy.py:{line}"
     assert f"toy.py:{line}" in report["cause"]["summary"] and "MiB" in report["cause"]["summary"]
+
+
+def test_a_line_that_two_scripts_share_is_no_difference_between_them(tmp_path):
+    script = "import time\nshared = b'x' * 2**26\nt = time.time()\nown = b'y' * @\nprint(time.time() - t, 's')\n"
+    for name, size in (("small.py", 2**21), ("large.py", 2**27)):
+        (tmp_path / name).write_text(script.replace("@", str(size)))
+    report = perfbot_json("versus", "python small.py", "python large.py", cwd=tmp_path)
+    assert where(explained(report, "memory", "bytes")) == "large.py:4"
+    assert not any(entry["line"] == 2 for entry in report["memory"]["entries"])
 
 
 def test_a_number_that_no_clock_gave_gets_no_account_and_no_guess():
