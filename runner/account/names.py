@@ -7,10 +7,10 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from runner.repros.python import parsed
+from runner.repros.settings import setter_called_by
 
 Lines = Sequence[tuple[str, int]]  # of a clock read, from the outermost call inwards
 _ONLY_TIMES = re.compile(r"print\(|synchronize\(|\btime\(|perf_counter|\.record\(|\.append\(|\.now\(")
-_SETTER = re.compile(r"([\w.]+\.(?:set|use|enable|disable)_\w+)\(")
 _LONGEST = 80
 
 
@@ -52,7 +52,7 @@ def _what_it_sets(node: ast.stmt) -> tuple[str, str] | None:
     text = ast.unparse(node)
     if isinstance(node, ast.Assign):
         return ast.unparse(node.targets[0]), text
-    return (setter[1], text) if (setter := _SETTER.match(text)) else None
+    return (setter, text) if "." in (setter := setter_called_by(node)) else None
 
 
 def _timed_by(call: ast.stmt, earlier: Sequence[ast.stmt]) -> str:

@@ -9,6 +9,12 @@ from runner.repros.python import nodes_of
 _SETTER = re.compile(r"_?(?:\w*_)?(?:set|use_|enable|disable|preferred_|allow_)")
 
 
+def setter_called_by(node: ast.AST) -> str:
+    """The function's dotted name, if the statement is a call that by its name sets something."""
+    called = ast.unparse(node.value.func) if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) else ""
+    return called if _SETTER.match(called.rpartition(".")[2]) else ""
+
+
 def _settings(nodes: Sequence[ast.AST]) -> Iterator[tuple[str, int]]:
     """What the script assigns to or sets in anything that it imported, with the line. A `with` undoes its own."""
     imported = {(one.asname or one.name).partition(".")[0] for one in nodes if isinstance(one, ast.alias)}
@@ -16,14 +22,9 @@ def _settings(nodes: Sequence[ast.AST]) -> Iterator[tuple[str, int]]:
         if isinstance(node, ast.Assign) and (part := re.fullmatch(r"(\w+)[\w.]*", ast.unparse(node.value))):
             imported |= {ast.unparse(node.targets[0])} if part[1] in imported else set()
     for node in nodes:
-        if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
-            name = ast.unparse(node)
-        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            called = ast.unparse(node.value.func)
-            name = called if _SETTER.match(called.rpartition(".")[2]) else ""
-        else:
-            continue
-        if re.split(r"\W", name)[0] in imported:
+        is_stored = isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store)
+        name = ast.unparse(node) if is_stored else setter_called_by(node)
+        if isinstance(node, ast.stmt | ast.expr) and re.split(r"\W", name)[0] in imported:
             yield name, node.lineno
 
 
