@@ -41,6 +41,7 @@ class Parent:
         env = {key: value for key, value in prepared.launch.env.items() if key not in probe_settings(prepared.request)}
         env |= {"PB_MODE": "timed", "PB_PARENT": "1"}
         self._running = sandbox.start(replace(prepared.launch, env=env, timeout_s=_LIFETIME_S))
+        self._packages = set(prepared.request.side.build.packages)  # that its probe takes to be under test
         self._left_s = self._checked_s = 0.0
         self.number: int | None = None  # of the pairs that it serves
         self.reads = 0  # how often its run has looked at a clock
@@ -64,14 +65,13 @@ class Parent:
     def can_move_to(self, request: RunRequest) -> bool:
         """Whether its libraries serve another commit. A container cannot be given that commit's compiler cache."""
         own, new = self._shortcut, request.shortcut
-        mine, theirs = (
-            (b.roots, b.layers, b.mounts, b.packages) for b in (self.prepared.request.side.build, request.side.build)
-        )
+        mine, theirs = ((b.roots, b.layers, b.mounts) for b in (self.prepared.request.side.build, request.side.build))
         is_alike = (
             new
             and (own.shared, own.watches_clocks, own.script.fork_line)
             == (new.shared, new.watches_clocks, new.script.fork_line)
             and mine == theirs
+            and self._packages.issuperset(request.side.build.packages)
         )
         is_same_command = (
             replace(request.side, build=self.prepared.request.side.build).key == self.prepared.request.side.key

@@ -2,7 +2,7 @@
 
 import pytest
 
-from runner.formats.events import ReportSoFar, RunStarted
+from runner.formats.events import Narrowed, ReportSoFar, RunStarted
 from runner.run_job import run_job
 from tests.support.projects import BENCH, History, environment_with, is_running, lib
 
@@ -171,13 +171,20 @@ def test_a_count_of_calls_leads_the_search_where_timing_is_noisy(tmp_path, setti
 
 
 def test_commits_that_share_a_slow_library_import_it_once_and_each_runs_its_own_code(history, settings, tmp_path):
+    """The slow end also has a package that the others lack."""
     library = f"import time\ntime.sleep(0.6)\nopen({str(tmp_path / 'imports')!r}, 'a').write('x')\n"
     python = environment_with(tmp_path / "env", {"heavy.py": library})
-    start = history.commit({"bench.py": f"import heavy\n{BENCH}"})
+    start = history.commit({"bench.py": f"import heavy, time\n{BENCH}time.time(), time.sleep(0.01), time.time()\n"})
     commits = [history.commit(lib(50 if at > 10 else 10, f"STEP = {at}\n")) for at in range(40)]
-    job = history.job(start, commits[-1], search=True)
-    report = run_job(job, settings.model_copy(update={"python": python}))
+    job, imports = history.job(start, history.commit({"extras/__init__.py": ""}), search=True), []
+
+    def note(event):
+        if isinstance(event, Narrowed):
+            imports.append((tmp_path / "imports").read_text())
+
+    report = run_job(job, settings.model_copy(update={"python": python}), note)
     assert [culprit.commit for culprit in report.culprits] == [commits[11]] and report.method.way == "forked"
+    assert len(imports) > 5 and len(set(imports)) == 1  # from the search's start to its confirmation
     assert all((tried.ratios[0] > 2) == (tried.place > 11) for tried in report.searches[0].tried if tried.ratios)
     assert len((tmp_path / "imports").read_text()) < report.runs / 2
 
