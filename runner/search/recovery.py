@@ -1,8 +1,10 @@
 """Whether a confirmed slowdown was won back later on the line. A bisection alone cannot tell: it takes any step up."""
 
 import math
+import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 from runner.search import thresholds
@@ -79,29 +81,29 @@ def _drops_at(trials: Trials, point: int, gap: float) -> bool:
         return False
 
 
-def _leads(trials: Trials, culprit: Stretch, rewrites: Sequence[int], last: int) -> Iterator[tuple[int, int]]:
-    """Pairs of a slow point and a later one that a run or two show to be faster."""
-    levels = Levels(culprit.step)
-    for point in dict.fromkeys((*rewrites, *_samples(culprit.bad, last))):
-        try:
-            if point in rewrites and _drops_at(trials, point, levels.gap):
-                yield point - 1, point
-            if looks_bad(levels, partial(trials.cost, point), most=3) is not True:
-                yield culprit.bad, point
-        except Broken:
-            continue
+def _leads(trials: Trials, point: int, culprit: int, levels: Levels, *, is_a_rewrite: bool) -> Iterator[int]:
+    """The earlier points that a run or two show to be slower than this one."""
+    with suppress(Broken):
+        if is_a_rewrite and _drops_at(trials, point, levels.gap):
+            yield point - 1
+        if looks_bad(levels, partial(trials.cost, point), most=3) is not True:
+            yield culprit
 
 
 def recovery_of(trials: Trials, culprit: Stretch, rewrites: Sequence[int], last: int) -> Recovery | None:
     """`rewrites` are the points that change the culprit's lines, where a drop counts at any level. At the other
-    points up to `last`, only a time below the culprit's own does.
+    points up to `last`, only a time below the culprit's own does. Some code runs at one of two speeds in each
+    process, so the culprit's own time is the lowest that a comparison has shown.
     """
-    size = culprit.step.size.mean
-    for slow, fast in _leads(trials, culprit, rewrites, last):
-        try:
-            step = trials.compare(fast, slow, thresholds.LEAST_LEFT * size, is_hunch=True)
-        except Broken:
-            continue
-        if step.verdict == "slower" and step.size.mean > thresholds.LEAST_DROP * size:
-            return narrowed(trials, Recovery(slow, fast, step))
+    size, own = culprit.step.size.mean, culprit.step
+    for fast in dict.fromkeys((*rewrites, *_samples(culprit.bad, last))):
+        for slow in _leads(trials, fast, culprit.bad, Levels(own), is_a_rewrite=fast in rewrites):
+            try:
+                step = trials.compare(fast, slow, thresholds.LEAST_LEFT * size, is_hunch=True)
+            except Broken:
+                continue
+            if step.verdict == "slower" and step.size.mean > thresholds.LEAST_DROP * size:
+                return narrowed(trials, Recovery(slow, fast, step))
+            if slow == culprit.bad:
+                own = replace(own, after=min(own.after, step.after, key=statistics.median))
     return None
