@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from statistics import fmean
 from typing import Literal
 
 from runner.compare import thresholds
@@ -137,6 +138,17 @@ def _few(most: int | None) -> int:
     return min(most or thresholds.FEW_PAIRS, thresholds.FEW_PAIRS)
 
 
+def _without_the_systems_part(shared: Series, size: float) -> float:
+    """A parent's heap can decide whether its forks give memory back to the system, and so fault its pages in anew."""
+    fast, slow = zip(*(shared if size > 0 else shared.swapped).pairs, strict=True)
+    least_s = thresholds.MORE_SYSTEM_TIME * max(run.system_s for run in fast) + thresholds.LEAST_SYSTEM_S
+    if shared.plan.device_bound or min(run.system_s for run in slow) < least_s:
+        return abs(size)
+    system_s = fmean(run.system_s for run in slow) - fmean(run.system_s for run in fast)
+    user_s = max(fmean(run.user_s for run in slow) - fmean(run.user_s for run in fast), 0)
+    return math.log1p(math.expm1(abs(size)) * user_s / (user_s + system_s))
+
+
 def is_clear(shared: Series) -> bool:
     """Whether what a series shows is too large to come from the parents that its pairs share."""
     least = thresholds.SHARED_PARENTS[shared.pairs_per_parent][1]
@@ -148,7 +160,8 @@ def is_clear(shared: Series) -> bool:
     if rule.is_hunch or shared.verdict == "no_change":  # a lucky parent may be what suggested a hunch
         return False
     decided = (m for key, m in shared.metrics.items() if key in shared.plan.deciding and m.verdict == shared.verdict)
-    return shared.verdict != "inconclusive" and any(abs(math.log(metric.cost_ratio)) >= least for metric in decided)
+    sizes = (_without_the_systems_part(shared, math.log(metric.cost_ratio)) for metric in decided)
+    return shared.verdict != "inconclusive" and any(size >= least for size in sizes)
 
 
 def _bears_out(first: Series, quick: Series) -> bool:

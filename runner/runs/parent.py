@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
+from typing import NamedTuple
 
 from runner.formats.problem import Check, Problem
 from runner.formats.report import Way
@@ -31,6 +32,14 @@ class ParentFailed(Exception):
     """The shortcut does not work for this repro. A fresh process will show whether the repro itself is at fault."""
 
 
+class _Ended(NamedTuple):
+    status: int
+    wall_ns: int
+    peak_rss: int
+    user_ns: int
+    system_ns: int
+
+
 class Parent:
     def __init__(self, prepared: Prepared, sandbox: Sandbox, check: Check) -> None:
         """It is started at once, and is not waited for, so that both sides can start at the same time."""
@@ -45,7 +54,7 @@ class Parent:
         self._left_s = self._checked_s = 0.0
         self.number: int | None = None  # of the pairs that it serves
         self.reads = 0  # how often its run has looked at a clock
-        self.ended: tuple[int, int, int] | None = None  # its run's exit status, wall time and peak memory
+        self.ended: _Ended | None = None
 
     @property
     def _shortcut(self) -> Shortcut:
@@ -164,9 +173,8 @@ class Parent:
             if word == b"paused":
                 (self.reads,) = map(int, numbers)
             else:
-                status, wall_ns, peak_rss = map(int, numbers)
-                self.ended = status, wall_ns, peak_rss
-        except ValueError as error:
+                self.ended = _Ended._make(map(int, numbers))
+        except (TypeError, ValueError) as error:
             raise ParentFailed from error
 
     def result(self, request: RunRequest, way: Way) -> Run:
@@ -176,13 +184,15 @@ class Parent:
             "".join(files.text(self._out, prefix + name, OUTPUT_LIMIT) for prefix in ("", "start-", "run-"))
             for name in _STREAMS
         )
-        ended = Exit("exited", self.ended[0], self.ended[1] / 1e9, self.ended[2], stdout, stderr)
+        ended = Exit("exited", self.ended.status, self.ended.wall_ns / 1e9, self.ended.peak_rss, stdout, stderr)
         own = [self.prepared.slot.tree, *self.prepared.request.side.build.layers]
         keeps_log, is_lenient = request.mode == "seeded", self.prepared.is_lenient
         run = run_of(ended, self.prepared.launch, None, own, keeps_log=keeps_log, is_lenient=is_lenient)
         if (run.failure and not request.side.build.is_a_guess) or self._has_flooded():
             raise ParentFailed
-        return run.model_copy(update={"way": way})
+        return run.model_copy(
+            update={"way": way, "user_s": self.ended.user_ns / 1e9, "system_s": self.ended.system_ns / 1e9}
+        )
 
     def _order(self, line: str) -> None:
         try:

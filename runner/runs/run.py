@@ -42,6 +42,8 @@ class Run(Frozen):
     rounds: tuple[Round, ...] = ()  # what its regions computed
     result_lines: dict[str, str] = Field(default_factory=dict)
     conditions: tuple[Conditions, ...] = ()
+    user_s: float = 0  # of the processors' time; forked runs only
+    system_s: float = 0
     imported: tuple[str, ...] = ()  # the build's packages that it was seen to import
     used: frozenset[str] = frozenset()  # the files of the tree that it imported or opened; first runs only
     modules: frozenset[str] = frozenset()  # every top-level module that it imported; first runs only

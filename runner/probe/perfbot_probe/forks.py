@@ -3,8 +3,8 @@
 The runner writes one line for each order, and this process answers with one:
 
     (none)           ready
-    a run, as JSON   paused READS | ended STATUS WALL_NS PEAK_RSS
-    go               paused READS | ended STATUS WALL_NS PEAK_RSS
+    a run, as JSON   paused READS | ended STATUS WALL_NS PEAK_RSS USER_NS SYSTEM_NS
+    go               paused READS | ended STATUS WALL_NS PEAK_RSS USER_NS SYSTEM_NS
 """
 
 from __future__ import annotations
@@ -99,8 +99,9 @@ def _serve(preload: list[str], start_run: Callable[[], None]) -> None:
                 os.killpg(pid, signal.SIGCONT)
             with suppress(ProcessLookupError):
                 os.killpg(pid, signal.SIGKILL)
-            wall_ns = int((clock.now_s() - began_s) * 1e9)
-            answers.write(f"ended {os.waitstatus_to_exitcode(state[1])} {wall_ns} {state[2].ru_maxrss * 1024}\n")
+            status, usage = os.waitstatus_to_exitcode(state[1]), state[2]
+            wall, user, system = (int(s * 1e9) for s in (clock.now_s() - began_s, usage.ru_utime, usage.ru_stime))
+            answers.write(f"ended {status} {wall} {usage.ru_maxrss * 1024} {user} {system}\n")
     os._exit(0)
 
 

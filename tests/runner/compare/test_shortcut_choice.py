@@ -59,6 +59,27 @@ def test_a_change_that_proves_too_small_for_shared_parents_keeps_one_pair_of_eac
     assert parents == sorted(parents) and len(set(parents)) == len(series.pairs)
 
 
+class LuckyParents(Logged):
+    """The second side's first parent has forks that fault in their pages, and so have its first two fresh runs."""
+
+    def _run(self, request, noise, conditions):
+        is_after = int(request.side.build.key, 16)
+        fresh_runs = self.timed.count((1, None))
+        faults = bool(is_after) and (request.parent == 0 if request.shortcut else fresh_runs < 2)
+        run = super()._run(request, noise + math.log(2) * faults + self._rng.gauss(0, 0.005), conditions)
+        user_s = 0.6 * math.exp(self._levels[is_after])
+        return run.model_copy(update={"user_s": user_s, "system_s": 0.55 if faults else 0.15})
+
+
+def test_a_change_that_lies_in_the_systems_time_is_not_left_to_shared_parents():
+    assert LuckyParents(1, [0, 0]).compare().verdict != "slower"
+
+
+def test_shared_parents_still_serve_a_change_that_is_clear_without_the_systems_time():
+    found = LuckyParents(4, [0, 0]).compare()
+    assert found.verdict == "slower" and found.series[0].shares_parents
+
+
 def test_the_progress_says_why_a_result_is_measured_again():
     small, unlike_fresh = Logged(1.04, [0, math.log(1.15)]), Hiding(2, [0, 0])
     assert (small.compare().series[0].way, unlike_fresh.compare().series[0].way) == ("turns", "fresh")

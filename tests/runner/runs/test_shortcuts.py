@@ -1,8 +1,10 @@
 """Forks and turns, on real processes. The scripts print scripted values unless a test is about the clocks."""
 
+import threading
+
 import pytest
 
-from runner.formats.events import Narrowed, ReportSoFar, RunStarted
+from runner.formats.events import Narrowed, ReportSoFar, RunStarted, Stage
 from runner.run_job import run_job
 from tests.support.projects import BENCH, History, environment_with, is_running, lib
 
@@ -187,6 +189,18 @@ def test_commits_that_share_a_slow_library_import_it_once_and_each_runs_its_own_
     assert len(imports) > 5 and len(set(imports)) == 1  # from the search's start to its confirmation
     assert all((tried.ratios[0] > 2) == (tried.place > 11) for tried in report.searches[0].tried if tried.ratios)
     assert len((tmp_path / "imports").read_text()) < report.runs / 2
+
+
+def test_a_slowdown_that_is_all_page_faults_is_not_left_to_shared_parents(make, settings):
+    faults = "from mmap import *\nfor _ in range(lib.cost() - 10):\n    mmap(-1, 2**26, MAP_PRIVATE | MAP_POPULATE)\n"
+    has_new_parents = threading.Event()
+
+    def note(event):
+        if isinstance(event, Stage) and event.message.key == "unshared_parents":
+            has_new_parents.set()
+
+    run_job(make(HEAD + faults + PRINT), settings, note, cancel=has_new_parents)
+    assert has_new_parents.is_set()
 
 
 COUNTS_GPUS = """import os
