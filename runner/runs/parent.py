@@ -48,7 +48,7 @@ class Parent:
         (self._out / "parent").write_text(json.dumps(self._plan))
         self._orders, self._answers = map(self._fifo, ("orders", "answers"))
         env = {key: value for key, value in prepared.launch.env.items() if key not in probe_settings(prepared.request)}
-        env |= {"PB_MODE": "timed", "PB_PARENT": "1"}
+        env |= {"PB_MODE": "timed", "PB_PARENT": "1", "PB_MAY_FORK": ""}  # its runs need not look for a fork point
         self._running = sandbox.start(replace(prepared.launch, env=env, timeout_s=_LIFETIME_S))
         self._packages = set(prepared.request.side.build.packages)  # that its probe takes to be under test
         self._left_s = self._checked_s = 0.0
