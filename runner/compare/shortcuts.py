@@ -60,12 +60,10 @@ def shortcuts_for(first: Pair, plan: Plan, *, may_take_turns: bool = True) -> tu
     if any(run.wrote_files or _may_time_its_compiling(run, plan) for run in first):
         return None
     # Each turn ends by draining the GPU's queue. Where the GPU sets the pace, it would then wait for the host.
-    takes_turns = (
-        may_take_turns
-        and not (plan.is_one_process or plan.device_bound)
-        and all(_can_take_turns(run.capture.script) for run in first)
+    can_stop = not (plan.is_one_process or plan.device_bound) and all(
+        _can_take_turns(run.capture.script) for run in first
     )
-    way: Literal["forked", "turns"] = "turns" if takes_turns else "forked"
+    way: Literal["forked", "turns"] = "turns" if can_stop and may_take_turns else "forked"
     script = first[0].capture.script
     is_mostly_timing = plan.is_one_process and script.timed_s > thresholds.FEW_PAIRS * script.start_up_s
     if way == "forked" and (
@@ -76,10 +74,12 @@ def shortcuts_for(first: Pair, plan: Plan, *, may_take_turns: bool = True) -> tu
     turns, shared = _turns_for(scripts), _shared_imports(scripts)
     # A stand-in for the clock cannot be put in later, so parents that serve every kind of run start with it.
     is_cheap = all(script.timed_s >= script.clock_reads * thresholds.LEAST_READ_GAP_S for script in scripts)
-    watches_clocks = way == "turns" or (is_cheap and bool(shared or plan.device_bound))
+    overlaps = can_stop and all(run.capture.peak_device_bytes is None for run in first)  # a tuner needs the GPU alone
+    watches_clocks = way == "turns" or overlaps or (is_cheap and bool(shared or plan.device_bound))
     compiles = any(run.capture.compile_s or run.capture.handwritten for run in first)
     before, after = (
-        Shortcut(way, run.capture.script, turns, *_memory_of(run), watches_clocks, shared, compiles) for run in first
+        Shortcut(way, run.capture.script, turns, *_memory_of(run), watches_clocks, shared, compiles, overlaps)
+        for run in first
     )
     return before, after
 

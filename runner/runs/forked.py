@@ -14,11 +14,12 @@ from runner.metrics.values import Value
 from runner.runs import gate
 from runner.runs.fresh import FreshProcesses, Prepared, cache_name
 from runner.runs.parent import Parent, ParentFailed
-from runner.runs.request import RunRequest
+from runner.runs.request import RunRequest, Turns
 from runner.runs.run import Run
 
 _ENOUGH_TURNS = 150  # of both sides; more would not remove the bias that each process has of its own
 _ALIGNED_READS = 32  # beyond these, the clock is read in a loop, whose pace must not decide whose turn it is
+_ONE_TURN = Turns(turn_s=0, ask_for_s=0, on_one_core=False)  # only the set-up overlaps
 _HEADROOM = 1.25  # on the memory that the runs need
 
 
@@ -89,7 +90,7 @@ class ForkedProcesses:
         return [next(made) if parent.is_open else Run(failure=Message("run_lost")) for parent in parents]
 
     def _from(self, parents: Sequence[Parent], requests: Sequence[RunRequest]) -> list[Run]:
-        wants_turns = all(r.shortcut and r.shortcut.way == "turns" and r.mode in ("timed", "sampled") for r in requests)
+        wants_turns = all(r.shortcut and r.shortcut.stops and r.mode in ("timed", "sampled") for r in requests)
         if wants_turns and len(requests) == 2 and self._can_take_turns:
             if runs := self._in_turns(parents, requests):
                 return runs
@@ -139,7 +140,7 @@ class ForkedProcesses:
         before, runs, is_gated = self._machine.read(), list[Run](), bool(self._machine.gpus and requests[1:])
         for parent, request in zip(parents, requests, strict=True):
             self._fresh.announce(request)
-            parent.start_run(replace(request, is_gated=is_gated), self._fresh.timeout_s(request), takes_turns=False)
+            parent.start_run(replace(request, is_gated=is_gated), self._fresh.timeout_s(request), turns=None)
         if is_gated:
             ended = {parent.prepared.slot.out: parent.has_answered for parent in parents}
             gate.wait_for_all(ended, self._check, self._fresh.timeout_s(requests[0]))
@@ -160,17 +161,18 @@ class ForkedProcesses:
 
         None if other threads or processes worked meanwhile, since their waits went on while the clock stood still.
         """
-        assert requests[0].shortcut
+        shortcut = requests[0].shortcut
+        assert shortcut
+        pace, most_passes = (shortcut.turns, requests[0].most_passes) if shortcut.way == "turns" else (_ONE_TURN, 1)
+        pace = replace(pace, ask_for_s=0) if requests[0].recorder else pace  # a mean of answers has no region
         passes, turns, before = list[list[Run]](), 0, self._machine.read()
-        deadline = time.monotonic() + requests[0].shortcut.script.start_up_s + 1
-        while not passes or (
-            len(passes) < requests[0].most_passes and turns < _ENOUGH_TURNS and time.monotonic() < deadline
-        ):
+        deadline = time.monotonic() + shortcut.script.start_up_s + 1
+        while not passes or (len(passes) < most_passes and turns < _ENOUGH_TURNS and time.monotonic() < deadline):
             for parent, request in zip(parents, requests, strict=True):
                 self._fresh.announce(request)
-                parent.start_run(request, self._fresh.timeout_s(request), takes_turns=True)
+                parent.start_run(request, self._fresh.timeout_s(request), turns=pace)
             turns += _take_turns(parents[:: -1 if len(passes) % 2 else 1])
-            passes.append([parent.result(request, "turns") for parent, request in zip(parents, requests, strict=True)])
+            passes.append([one.result(request, shortcut.way) for one, request in zip(parents, requests, strict=True)])
             if any(run.capture.others_worked for run in passes[-1]):
                 return None
         facts = {"conditions": (before, self._machine.read()), "processes": len(passes)}

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from runner.formats.problem import Check, Problem
 from runner.formats.report import Way
 from runner.runs.fresh import Prepared, cache_settings, probe_settings
-from runner.runs.request import RunRequest, Shortcut
+from runner.runs.request import RunRequest, Shortcut, Turns
 from runner.runs.results import run_of
 from runner.runs.run import Run
 from runner.sandboxes import files
@@ -134,7 +134,7 @@ class Parent:
             if not self._is_ready:
                 raise ParentFailed
 
-    def start_run(self, request: RunRequest, timeout_s: float, *, takes_turns: bool) -> None:
+    def start_run(self, request: RunRequest, timeout_s: float, *, turns: Turns | None) -> None:
         for name in os.listdir(self._out):
             if name.startswith(("module-", "process-", "run-", "pins")):
                 remove(self._out / name)
@@ -144,15 +144,12 @@ class Parent:
         except OSError as error:
             raise ParentFailed from error
         self._left_s, self.reads, self.ended = timeout_s, 0, None
-        turns = (
-            replace(self._shortcut.turns, ask_for_s=0) if request.recorder else self._shortcut.turns
-        )  # a mean of answers has no region
         order = {
             "env": probe_settings(request),
             "compiles_little": request.mode != "seeded",
             "is_timed": not request.is_untimed,
             "compiles_afresh": request.is_untimed,
-            "turns": asdict(turns) if takes_turns else None,
+            "turns": turns and asdict(turns),
         }
         self._order(json.dumps(order))
 

@@ -64,7 +64,7 @@ class Side:
 class Turns:
     """How the sides take turns. Both get the same, so that nothing here can favour one of them."""
 
-    turn_s: float  # of CPU time
+    turn_s: float  # of CPU time. With 0, one turn lasts from the first clock read to the end
     ask_for_s: float  # how long each call of Triton's timers is asked again
     on_one_core: bool
 
@@ -81,6 +81,12 @@ class Shortcut:
     watches_clocks: bool = False  # even where it takes no turns
     shared: tuple[str, ...] = ()  # the libraries that are imported once for all commits
     compiles: bool = False
+    overlaps_set_up: bool = False  # two forks run side by side up to their first clock read, and then each alone
+
+    @property
+    def stops(self) -> bool:
+        """Whether one side stands still while the other is timed."""
+        return self.way == "turns" or self.overlaps_set_up
 
 
 @dataclass(frozen=True)

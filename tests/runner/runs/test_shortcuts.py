@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from runner.compare import thresholds
 from runner.formats.events import Narrowed, ReportSoFar, RunStarted, Stage
 from runner.run_job import run_job
 from tests.support.projects import BENCH, History, environment_with, is_running, lib
@@ -24,6 +25,12 @@ IS_FORKED = "os.getpid() != slow_start.PID"
 
 
 @pytest.fixture
+def on_any_load(monkeypatch):
+    """On a busy machine, a script that only computes can get so little of a core that it seems to wait."""
+    monkeypatch.setattr(thresholds, "LEAST_CPU_SHARE", 0)
+
+
+@pytest.fixture
 def make(tmp_path):
     def job(script, after=None, **more):
         files = {"bench.py": script, LIBRARY: START.format(log=str(tmp_path / "starts")), **lib(10)}
@@ -40,6 +47,7 @@ def test_a_slow_start_is_paid_for_by_the_first_runs_the_parents_and_one_fresh_pa
     assert len((tmp_path / "starts").read_text().split()) <= report.runs - 6  # four pairs are forks, of two parents
 
 
+@pytest.mark.usefixtures("on_any_load")
 def test_in_turns_the_sides_overlap_and_their_clocks_leave_out_the_wait(make, settings, tmp_path):
     note = f"print({IS_FORKED}, took, time.clock_gettime(1) - real, file=open('{tmp_path}/spans', 'a'))\n"
     report = run_job(make(HEAD + "real = time.clock_gettime(1)\n" + TIMED + note + PRINT), settings)
@@ -64,6 +72,7 @@ def do_bench(cost, quantiles=None):
 """
 
 
+@pytest.mark.usefixtures("on_any_load")
 def test_in_turns_each_call_of_tritons_timer_is_asked_again_and_answers_with_the_mean(tmp_path, settings):
     script = HEAD + (
         "from triton.testing import do_bench\n"
@@ -189,6 +198,27 @@ def test_commits_that_share_a_slow_library_import_it_once_and_each_runs_its_own_
     assert len(imports) > 5 and len(set(imports)) == 1  # from the search's start to its confirmation
     assert all((tried.ratios[0] > 2) == (tried.place > 11) for tried in report.searches[0].tried if tried.ratios)
     assert len((tmp_path / "imports").read_text()) < report.runs / 2
+
+
+@pytest.mark.usefixtures("on_any_load")
+def test_the_pairs_of_a_search_are_set_up_side_by_side_and_timed_one_after_the_other(history, settings, tmp_path):
+    marks = f"print({IS_FORKED}, *marks, file=open('{tmp_path}/marks', 'a'))\n"
+    mark = "marks.append(time.clock_gettime(1))\n"
+    script = f"{HEAD}marks = []\n{mark}time.sleep(0.1)\ntime.time()\n{mark}{TIMED}{mark}{marks}{PRINT}"
+    start = history.commit({"bench.py": script, LIBRARY: START.format(log=str(tmp_path / "starts"))})
+    commits = [history.commit(lib(50 if at else 10, f"STEP = {at}\n")) for at in range(2)]
+    is_confirmed = threading.Event()
+
+    def note(event):
+        if isinstance(event, Narrowed) and event.message.key == "confirmed":
+            is_confirmed.set()
+
+    report = run_job(history.job(start, commits[1], search=True), settings, note, cancel=is_confirmed)
+    assert [culprit.commit for culprit in report.culprits] == [commits[1]]
+    rows = (line.split() for line in (tmp_path / "marks").read_text().splitlines())
+    runs = [list(map(float, times)) for is_forked, *times in rows if is_forked == "True"][-8:]  # four pairs
+    for (_, timing, ended), (began, its_timing, _) in zip(runs[::2], runs[1::2], strict=True):
+        assert began < timing and ended < its_timing
 
 
 def test_a_slowdown_that_is_all_page_faults_is_not_left_to_shared_parents(make, settings):
