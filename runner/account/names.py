@@ -52,7 +52,8 @@ def _what_it_sets(node: ast.stmt) -> tuple[str, str] | None:
     text = ast.unparse(node)
     if isinstance(node, ast.Assign):
         return ast.unparse(node.targets[0]), text
-    return (setter, text) if "." in (setter := setter_called_by(node)) else None
+    setter = setter_called_by(node)
+    return (setter, text) if re.search(r"\.(?!set[a-z]*$)\w+$", setter) else None  # as against `results.setdefault`
 
 
 def _timed_by(call: ast.stmt, earlier: Sequence[ast.stmt]) -> str:

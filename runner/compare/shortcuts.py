@@ -138,12 +138,17 @@ def _few(most: int | None) -> int:
     return min(most or thresholds.FEW_PAIRS, thresholds.FEW_PAIRS)
 
 
-def _without_the_systems_part(shared: Series, size: float) -> float:
+def _second_faults_more(shared: Series) -> bool:
     """A parent's heap can decide whether its forks give memory back to the system, and so fault its pages in anew."""
-    fast, slow = zip(*(shared if size > 0 else shared.swapped).pairs, strict=True)
-    least_s = thresholds.MORE_SYSTEM_TIME * max(run.system_s for run in fast) + thresholds.LEAST_SYSTEM_S
-    if shared.plan.device_bound or min(run.system_s for run in slow) < least_s:
+    one, other = ([pair[side].system_s for pair in shared.pairs] for side in (0, 1))
+    least_s = thresholds.MORE_SYSTEM_TIME * max(one, default=0) + thresholds.LEAST_SYSTEM_S
+    return not shared.plan.device_bound and min(other, default=0) >= least_s
+
+
+def _without_the_systems_part(shared: Series, size: float) -> float:
+    if not _second_faults_more(rising := shared if size > 0 else shared.swapped):
         return abs(size)
+    fast, slow = zip(*rising.pairs, strict=True)
     system_s = fmean(run.system_s for run in slow) - fmean(run.system_s for run in fast)
     user_s = max(fmean(run.user_s for run in slow) - fmean(run.user_s for run in fast), 0)
     return math.log1p(math.expm1(abs(size)) * user_s / (user_s + system_s))
@@ -156,7 +161,7 @@ def is_clear(shared: Series) -> bool:
     if rule.step and shared.verdict != "slower":  # in a search, which only has to tell it from the step that it seeks
         metric = shared.metrics[shared.plan.deciding[0]]
         most = metric.cost_ratio if rule.is_hunch and shared.is_settled else metric.cost_interval[1]
-        return math.log(most) + least < rule.step
+        return math.log(most) + least < rule.step and not _second_faults_more(shared.swapped)
     if rule.is_hunch or shared.verdict == "no_change":  # a lucky parent may be what suggested a hunch
         return False
     decided = (m for key, m in shared.metrics.items() if key in shared.plan.deciding and m.verdict == shared.verdict)

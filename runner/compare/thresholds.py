@@ -29,7 +29,7 @@ WORTH_FORKING_S = 0.5  # of start-up
 # By the number of pairs that share their parents: the least change that is expected, and the least that then counts.
 # The smaller of those is over four times what the forks of two identical processes differ by, page faults aside.
 SHARED_PARENTS = {4: (math.log(1.5), math.log(1.25)), 2: (math.log(1.15), math.log(1.1))}
-MORE_SYSTEM_TIME, LEAST_SYSTEM_S = 1.3, 0.02  # a factor and seconds, for one side to be clearly longer in the kernel
+MORE_SYSTEM_TIME, LEAST_SYSTEM_S = 1.3, 0.02  # a factor and seconds, for one side to have clearly more system time
 MOST_PASSES = 7
 ONE_THREAD = 0.15  # of its CPU time; a script whose other threads used less while it was timing runs on one thread
 # A turn starts with the processor's caches cold, so turns are as long as they can be while there are still enough.

@@ -17,7 +17,7 @@ from runner.runs.request import Executor, RunRequest
 from runner.runs.run import Run
 from runner.sandboxes.folders import remove
 
-_FORMAT = 5  # part of every name, so a journal of another format is measured again and never misread
+_FORMAT = 6  # part of every name, so a journal of another format is measured again and never misread
 _ROUND, _STAMPS = TypeAdapter(list[Run]), TypeAdapter(dict[str, str])
 _NO_INPUT = ("/proc/", "/sys/", "/dev/")
 

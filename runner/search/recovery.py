@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from runner.search import thresholds
@@ -93,7 +93,7 @@ def _leads(trials: Trials, point: int, culprit: int, levels: Levels, *, is_a_rew
 def recovery_of(trials: Trials, culprit: Stretch, rewrites: Sequence[int], last: int) -> Recovery | None:
     """`rewrites` are the points that change the culprit's lines, where a drop counts at any level. At the other
     points up to `last`, only a time below the culprit's own does. Some code runs at one of two speeds in each
-    process, so the culprit's own time is the lowest that a comparison has shown.
+    process, and a machine can get quicker, so both levels follow the lowest time that the culprit has shown.
     """
     size, own = culprit.step.size.mean, culprit.step
     for fast in dict.fromkeys((*rewrites, *_samples(culprit.bad, last))):
@@ -104,6 +104,6 @@ def recovery_of(trials: Trials, culprit: Stretch, rewrites: Sequence[int], last:
                 continue
             if step.verdict == "slower" and step.size.mean > thresholds.LEAST_DROP * size:
                 return narrowed(trials, Recovery(slow, fast, step))
-            if slow == culprit.bad:
-                own = replace(own, after=min(own.after, step.after, key=statistics.median))
+            if slow == culprit.bad and (fall := statistics.median(own.after) - statistics.median(step.after)) > 0:
+                own = Step("slower", [cost - fall for cost in own.before], step.after)
     return None

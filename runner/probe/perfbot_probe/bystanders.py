@@ -45,9 +45,12 @@ class Bystanders:
         self._reads, self._have_worked = 0, False
         self._children: dict[str, str] = {}
         threading.setprofile(self._in_another_thread)  # a run is forked only while it has no other
-        hooks.on_audit(_STARTS, self._on_start)
         clock.on_read.append(self._on_read)
         hooks.hide_from_dynamo(Bystanders._in_another_thread)
+
+    def watch_for_new_ones(self) -> None:
+        """An audit hook doubles the time of code that calls `id` much, such as `deepcopy`."""
+        hooks.on_audit(_STARTS, self._on_start)
 
     def _in_another_thread(self, *_: Any) -> None:
         if self._reads:

@@ -25,6 +25,8 @@ def install(reads: Any, turn_s: float, core: int | None) -> None:
     A turn is `turn_s` of CPU time, so a process that sleeps keeps its turn.
     """
     pid, bystanders = os.getpid(), Bystanders()
+    if turn_s:  # with 0, it never stops after its first read, and has to be as quick as a run by itself
+        bystanders.watch_for_new_ones()
 
     def end_turn() -> None:
         cuda = hooks.cuda_if_started()

@@ -16,6 +16,6 @@ TIMED = "print(timeit.timeit(step))\n"
     ],
 )
 def test_two_timings_of_one_statement_are_named_by_what_was_set_between_them(setting):
-    files = {"bench.py": f"{TIMED}{setting}\nmodel.forward(x)\n{TIMED}"}
+    files = {"bench.py": f"{TIMED}{setting}\nresults.setdefault('a', [])\n{TIMED}"}
     regions = [source_of([("bench.py", line)], [("bench.py", line)], 0, files) for line in (1, 4)]
     assert settings_apart(regions) == ["at first", setting]

@@ -2,12 +2,13 @@
 
 import math
 import random
+from dataclasses import replace
 from itertools import chain, repeat
 
 import pytest
 
 from benchmarks.simulation import RecordedPairs, SimulatedHistory
-from runner.compare.shortcuts import shortcuts_for
+from runner.compare.shortcuts import is_clear, shortcuts_for
 from runner.kernels.capture import Capture, KernelTime, Module, Profile, Script
 from runner.metrics.values import DEVICE_TIME, Value
 from runner.runs.request import Turns
@@ -78,6 +79,13 @@ def test_a_change_that_lies_in_the_systems_time_is_not_left_to_shared_parents():
 def test_shared_parents_still_serve_a_change_that_is_clear_without_the_systems_time():
     found = LuckyParents(4, [0, 0]).compare()
     assert found.verdict == "slower" and found.series[0].shares_parents
+
+
+def test_a_step_that_the_page_faults_of_a_shared_parent_may_hide_is_not_ruled_out():
+    series = Logged(1, [0, 0]).compare().series[0]
+    series = replace(series, pairs_per_parent=4, plan=replace(series.plan, rule=series.plan.rule.for_step(math.log(2))))
+    faulting = tuple((before.model_copy(update={"system_s": 0.5}), after) for before, after in series.pairs)
+    assert is_clear(series) and not is_clear(replace(series, pairs=faulting))
 
 
 def test_the_progress_says_why_a_result_is_measured_again():

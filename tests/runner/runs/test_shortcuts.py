@@ -7,6 +7,7 @@ import pytest
 from runner.compare import thresholds
 from runner.formats.events import Narrowed, ReportSoFar, RunStarted, Stage
 from runner.run_job import run_job
+from runner.search import timing
 from tests.support.projects import BENCH, History, environment_with, is_running, lib
 
 pytestmark = pytest.mark.slow
@@ -26,7 +27,8 @@ IS_FORKED = "os.getpid() != slow_start.PID"
 
 @pytest.fixture
 def on_any_load(monkeypatch):
-    """On a busy machine, a script that only computes can get so little of a core that it seems to wait."""
+    """On a busy machine, a script that only computes may seem to wait, and a search makes runs to check its levels."""
+    monkeypatch.setattr(timing, "speed_tolerance", lambda _: 1000)
     monkeypatch.setattr(thresholds, "LEAST_CPU_SHARE", 0)
 
 
@@ -181,6 +183,7 @@ def test_a_count_of_calls_leads_the_search_where_timing_is_noisy(tmp_path, setti
     assert modes_in(events).count("counted") >= 5
 
 
+@pytest.mark.usefixtures("on_any_load")
 def test_commits_that_share_a_slow_library_import_it_once_and_each_runs_its_own_code(history, settings, tmp_path):
     """The slow end also has a package that the others lack."""
     library = f"import time\ntime.sleep(0.6)\nopen({str(tmp_path / 'imports')!r}, 'a').write('x')\n"
@@ -202,9 +205,13 @@ def test_commits_that_share_a_slow_library_import_it_once_and_each_runs_its_own_
 
 @pytest.mark.usefixtures("on_any_load")
 def test_the_pairs_of_a_search_are_set_up_side_by_side_and_timed_one_after_the_other(history, settings, tmp_path):
-    marks = f"print({IS_FORKED}, *marks, file=open('{tmp_path}/marks', 'a'))\n"
+    marks = f"print({IS_FORKED} and not hooks, *marks, file=open('{tmp_path}/marks', 'a'))\n"
     mark = "marks.append(time.clock_gettime(1))\n"
-    script = f"{HEAD}marks = []\n{mark}time.sleep(0.1)\ntime.time()\n{mark}{TIMED}{mark}{marks}{PRINT}"
+    # One more audit hook than a single run has would slow these runs, and the search compares the two.
+    hooks = (
+        "import sys\nhooks = []\nsys.addaudithook(lambda event, _: event == 'sys.addaudithook' and hooks.append(1))\n"
+    )
+    script = f"{hooks}{HEAD}marks = []\n{mark}time.sleep(0.1)\ntime.time()\n{mark}{TIMED}{mark}{marks}{PRINT}"
     start = history.commit({"bench.py": script, LIBRARY: START.format(log=str(tmp_path / "starts"))})
     commits = [history.commit(lib(50 if at else 10, f"STEP = {at}\n")) for at in range(2)]
     is_confirmed = threading.Event()
@@ -217,8 +224,9 @@ def test_the_pairs_of_a_search_are_set_up_side_by_side_and_timed_one_after_the_o
     assert [culprit.commit for culprit in report.culprits] == [commits[1]]
     rows = (line.split() for line in (tmp_path / "marks").read_text().splitlines())
     runs = [list(map(float, times)) for is_forked, *times in rows if is_forked == "True"][-8:]  # four pairs
-    for (_, timing, ended), (began, its_timing, _) in zip(runs[::2], runs[1::2], strict=True):
-        assert began < timing and ended < its_timing
+    assert len(runs) == 8
+    for (_, read, ended), (its_start, its_read, _) in zip(runs[::2], runs[1::2], strict=True):
+        assert its_start < read and ended < its_read
 
 
 def test_a_slowdown_that_is_all_page_faults_is_not_left_to_shared_parents(make, settings):

@@ -44,3 +44,9 @@ def test_a_culprit_that_proves_as_quick_as_a_later_commit_is_compared_with_no_mo
 def test_a_real_fix_is_still_found_after_that():
     found = recovery_of(GivenTimes(lambda point: 7 if point >= 45 else 50), CULPRIT, (), LAST)
     assert (found.slow, found.fast) == (44, 45)
+
+
+def test_a_small_slowdowns_fix_is_found_on_a_machine_that_has_become_quicker():
+    small = Stretch(0, 1, Step("slower", runs_at(100), runs_at(115)))
+    found = recovery_of(GivenTimes(lambda point: 0.8 * (100 if point >= 45 else 115)), small, (), LAST)
+    assert (found.slow, found.fast) == (44, 45)
