@@ -129,7 +129,8 @@ def account_of(records: Records) -> Account:
         spans = tie.spans(reads := run.recordings[0].reads)
         on_host = _host_of_a_region(tie, run, spans, traced)
         imported = sampled.imported(run.recordings[:1], spans)
-        compiles = tuple(one for one in compiles if any(span.start < one.read <= span.end for span in spans))
+        is_inside = sampled.within(spans)
+        compiles = tuple(one for one in compiles if is_inside(one.read))
         kind = "item" if tie.is_rate else "call" if tie.rounds(reads, run.number) > 1.5 else "run"
     else:
         on_host, imported = _host_of_a_process(records, run), sampled.imported(run.recordings, None)

@@ -1,7 +1,7 @@
 """Turn samples of the stack into charges. Together they make the time that the region took on the host."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from runner.account.charge import Charge, merged, path_of
@@ -50,20 +50,22 @@ def charge_of(stack: Sequence[CodePlace], cost: float) -> Charge:
     return replace(charge, facts={"thread": mark.function}) if mark and kind == "thread" else charge
 
 
-def _reads_inside(spans: Sequence[ClockSpan] | None) -> set[int]:
-    return {read for span in spans or () for read in range(span.start + 1, span.end + 1)}
+def within(spans: Sequence[ClockSpan] | None) -> Callable[[int], bool]:
+    """Whether what came after a number of reads lies in a span. None stands for the whole process."""
+    inside = {read for span in spans or () for read in range(span.start + 1, span.end + 1)}
+    return lambda read: spans is None or read in inside
 
 
 def imported(recordings: Sequence[Recording], spans: Sequence[ClockSpan] | None) -> frozenset[str]:
-    inside = _reads_inside(spans)
-    return frozenset(name for one in recordings for name, read in one.imports.items() if not spans or read in inside)
+    is_inside = within(spans)
+    return frozenset(name for one in recordings for name, read in one.imports.items() if is_inside(read))
 
 
 def seconds_by_node(recording: Recording, spans: Sequence[ClockSpan] | None) -> dict[int, float]:
-    inside = _reads_inside(spans)
+    is_inside = within(spans)
     found: dict[int, float] = defaultdict(float)
     for read, node, seconds in recording.samples:
-        if seconds > 0 and (spans is None or read in inside):
+        if seconds > 0 and is_inside(read):
             found[node] += seconds
     return found
 

@@ -159,6 +159,7 @@ class ForkedProcesses:
     def _in_turns(self, parents: Sequence[Parent], requests: Sequence[RunRequest]) -> list[Run] | None:
         """A short timed region gives few turns, so the script is run again, for as long as new parents would take.
 
+        Forks that only share their set-up have one turn each, and are run once.
         None if other threads or processes worked meanwhile, since their waits went on while the clock stood still.
         """
         shortcut = requests[0].shortcut

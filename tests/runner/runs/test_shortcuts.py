@@ -8,7 +8,7 @@ from runner.compare import thresholds
 from runner.formats.events import Narrowed, ReportSoFar, RunStarted, Stage
 from runner.run_job import run_job
 from runner.search import timing
-from tests.support.projects import BENCH, History, environment_with, is_running, lib
+from tests.support.projects import BENCH, History, environment_with, is_running, lib, run_until
 
 pytestmark = pytest.mark.slow
 
@@ -231,14 +231,11 @@ def test_the_pairs_of_a_search_are_set_up_side_by_side_and_timed_one_after_the_o
 
 def test_a_slowdown_that_is_all_page_faults_is_not_left_to_shared_parents(make, settings):
     faults = "from mmap import *\nfor _ in range(lib.cost() - 10):\n    mmap(-1, 2**26, MAP_PRIVATE | MAP_POPULATE)\n"
-    has_new_parents = threading.Event()
 
-    def note(event):
-        if isinstance(event, Stage) and event.message.key == "unshared_parents":
-            has_new_parents.set()
+    def has_new_parents(events):
+        return any(isinstance(event, Stage) and event.message.key == "unshared_parents" for event in events)
 
-    run_job(make(HEAD + faults + PRINT), settings, note, cancel=has_new_parents)
-    assert has_new_parents.is_set()
+    assert has_new_parents(run_until(make(HEAD + faults + PRINT), settings, has_new_parents)[1])
 
 
 COUNTS_GPUS = """import os
