@@ -14,6 +14,7 @@ OUT = os.environ.get("PB_OUT", "")
 facts: dict[str, Any] = {}  # what this process has found; saved when it ends
 _waiting: dict[str, list[tuple[str, Callable[[Any], None]]]] = {}
 _last_steps: list[tuple[str, Callable[[], None]]] = []
+_listeners: dict[str, list[Callable[[str, tuple[Any, ...], Any], None]]] = {}  # by audit event
 _PID = os.getpid()
 
 
@@ -64,16 +65,22 @@ def hide_from_dynamo(*functions: Any) -> None:
     after_import("torch._dynamo.eval_frame", "clocks", hide)
 
 
-def on_audit(events: tuple[str, ...], listener: Callable[[str, tuple[Any, ...], Any], None]) -> None:
-    """The listener is given the event, its arguments and its frame, if any. Its errors stay out of the run."""
-    wanted = frozenset(events)
-
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in wanted:
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _listeners:
+        for listener in _listeners[event]:
             attempt(event, listener, event, arguments, sys._getframe().f_back)
 
-    sys.addaudithook(audit)
-    hide_from_dynamo(audit)
+
+def on_audit(events: tuple[str, ...], listener: Callable[[str, tuple[Any, ...], Any], None]) -> None:
+    """The listener is given the event, its arguments and its frame, if any. Its errors stay out of the run.
+
+    All share one hook, since Python calls every hook whenever the probe looks at a frame's code.
+    """
+    if not _listeners:
+        sys.addaudithook(_audit)
+        hide_from_dynamo(_audit)
+    for event in events:
+        _listeners.setdefault(event, []).append(listener)
 
 
 def cuda_if_started() -> Any:

@@ -16,6 +16,7 @@ _TORCH = tuple(f"{root}/{name}/" for root in _ROOTS for name in ("torch", "torch
 _STANDARD = ("<frozen", f"{os.path.dirname(os.__file__)}/")
 _JOB = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _NOT_OWN = (*_STANDARD, f"{_JOB}/probe/", f"{_JOB}/caches/", *(f"{r}/" for r in _ROOTS if not r.startswith(_JOB)))
+_own_calls: dict[str, bool | None] = {}  # by file
 
 
 def _is_installed(file: str) -> bool:
@@ -41,10 +42,19 @@ def is_library(file: str) -> bool:
     return not is_under_test(file) and (file.startswith(_NOT_OWN) or _is_installed(file))
 
 
+def _is_own_call(file: str) -> bool | None:
+    """None where this file only passes a call on."""
+    if not (is_standard(file) or is_probe(file)):
+        return not is_library(file)
+    return False if file.startswith("<frozen importlib") or "/importlib/metadata" in file else None
+
+
 def is_called_by_own_code(frame: Any) -> bool:
-    """Perhaps through the standard library, but not by the import system."""
-    while frame and (is_standard(file := frame.f_code.co_filename) or is_probe(file)):
-        if file.startswith("<frozen importlib") or "/importlib/metadata" in file:
-            return False
+    """Perhaps through the standard library, but not by the import system. A timed loop may ask in every round."""
+    while frame:
+        if (file := frame.f_code.co_filename) not in _own_calls:
+            _own_calls[file] = _is_own_call(file)
+        if (is_own := _own_calls[file]) is not None:
+            return is_own
         frame = frame.f_back
-    return bool(frame) and not is_library(frame.f_code.co_filename)
+    return False

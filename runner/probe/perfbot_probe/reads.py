@@ -22,6 +22,7 @@ sites: list[int] = []  # of each read. A site is a line, and the chain of calls 
 _times_s: list[float] = []
 _known_sites: dict[tuple[Any, ...], int] = {}
 _lines: list[list[tuple[str, int]]] = []  # by site: the script's own, from the outermost call inwards
+_lengths: list[list[tuple[int, str]]] = []  # by site
 _places: dict[tuple[str, int, int], tuple[Any, ...]] = {}
 _nearest: set[tuple[Any, ...]] = set()  # the two innermost calls of each site, which are quick to look up
 _unlogged, _has_lost_sites = 0, False
@@ -45,12 +46,10 @@ def _note_counts(frame: Any) -> None:
     _counts.update(value for value in values if type(value) is int and 1 < value < 2**40)
 
 
-def _rounds_of_a_timer(frames: list[Any]) -> int | None:
+def _loop_lengths(frames: list[Any]) -> list[tuple[int, str]]:
+    """Where a site's timers keep the length of their loop: how many calls up, and in which variable."""
     timers = itertools.takewhile(lambda frame: clock.kind_of(frame.f_code.co_filename) == "timer", frames[:3])
-    for rounds in (frame.f_locals.get(_ROUNDS.get(frame.f_code.co_name, "")) for frame in timers):
-        if rounds and isinstance(rounds, (int, range)):
-            return len(rounds) if isinstance(rounds, range) else rounds
-    return None
+    return [(up, _ROUNDS[name]) for up, frame in enumerate(timers) if (name := frame.f_code.co_name) in _ROUNDS]
 
 
 def _place_of(frame: Any) -> tuple[Any, ...]:
@@ -83,13 +82,16 @@ def _note(frame: Any, event: Any) -> None:
         _known_sites[key] = len(_known_sites)
         own = [one for one in reversed(frames) if clock.kind_of(one.f_code.co_filename) == "own"]
         _lines.append([(one.f_code.co_filename, one.f_lineno) for one in own])
+        _lengths.append(_loop_lengths(frames))
         for one in own:
             _note_counts(one)
-    if rounds := _rounds_of_a_timer(frames):
-        _rounds[len(sites)] = rounds
+    site = _known_sites[key]
+    for up, variable in _lengths[site]:
+        if (rounds := frames[up].f_locals.get(variable)) and isinstance(rounds, (int, range)):
+            _rounds.setdefault(len(sites), len(rounds) if isinstance(rounds, range) else rounds)
     if event is not None:
         event.perfbot_read = len(sites)
-    sites.append(_known_sites[key])
+    sites.append(site)
     _times_s.append(clock.read_at_s)
 
 
