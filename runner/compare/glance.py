@@ -8,6 +8,7 @@ from runner.compare.agreement import agreement_of
 from runner.compare.comparison import Comparison
 from runner.compare.series import Series, with_pair
 from runner.compare.shortcuts import checked, is_clear, shortcuts_for
+from runner.kernels.fingerprint import code_differs
 from runner.metrics.values import PROCESS_TIME
 from runner.runs.runs import RunFailed, Runs
 
@@ -32,6 +33,8 @@ def at_a_glance(runs: Runs, found: Comparison) -> Comparison | None:
     if found.plan.mode != "timed" or _gap(fresh) < thresholds.LARGE_GAP or not _has_time_for_a_search(runs, found):
         return None
     shortcuts = shortcuts_for(found.first, found.plan, may_take_turns=False)
+    if shortcuts and shortcuts[0].shared and code_differs(*found.captures):  # which will lead the search
+        shortcuts = replace(shortcuts[0], expects_wide_rounds=True), replace(shortcuts[1], expects_wide_rounds=True)
     quick = Series(found.sides, found.plan, 0, _gap(fresh), shortcuts, _PAIRS_PER_PARENT if shortcuts else 1)
     try:
         if _gap(quick := with_pair(runs, quick)) < thresholds.LARGE_GAP:

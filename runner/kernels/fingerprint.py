@@ -28,14 +28,14 @@ def tuned_kernels_differ(before: Capture, after: Capture) -> bool:
     return tuned(before) != tuned(after) or before.pins != after.pins
 
 
+def code_differs(one: Capture, other: Capture) -> bool:
+    graphs = max(len(one.modules), len(other.modules))
+    return fingerprint(one, graphs) != fingerprint(other, graphs)
+
+
 def run_the_same_kernels(one: Capture, other: Capture) -> bool:
     """Generated and hand-written ones alike, and with the same choices of the autotuner."""
-    graphs = max(len(one.modules), len(other.modules))
-    return (
-        one.handwritten == other.handwritten
-        and fingerprint(one, graphs) == fingerprint(other, graphs)
-        and _choices(one) == _choices(other)
-    )
+    return one.handwritten == other.handwritten and not code_differs(one, other) and _choices(one) == _choices(other)
 
 
 def _choices(capture: Capture) -> set[tuple[str, str]]:

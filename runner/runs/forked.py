@@ -3,7 +3,6 @@
 Whatever it cannot do that way, it hands to the executor of fresh processes.
 """
 
-import functools
 import statistics
 import time
 from collections.abc import Sequence
@@ -12,8 +11,9 @@ from dataclasses import replace
 from runner.formats.message import Message
 from runner.metrics.values import Value
 from runner.runs import gate
-from runner.runs.fresh import FreshProcesses, Prepared, cache_name
+from runner.runs.fresh import FreshProcesses
 from runner.runs.parent import Parent, ParentFailed
+from runner.runs.parents import Parents
 from runner.runs.request import RunRequest, Turns
 from runner.runs.run import Run
 
@@ -26,19 +26,18 @@ _HEADROOM = 1.25  # on the memory that the runs need
 class ForkedProcesses:
     def __init__(self, fresh: FreshProcesses) -> None:
         self._fresh, self._machine = fresh, fresh.machine
-        self._parents: dict[str, Parent] = {}  # by side
-        self._has_failed, self._can_take_turns, self._is_wide = False, True, False
+        self._parents = Parents(fresh, self._check)
+        self._has_started, self._has_failed, self._can_take_turns, self._is_wide = False, False, True, False
 
     def close(self) -> None:
-        while self._parents:
-            self._retire(self._parents.popitem()[1])
+        self._parents.close()
 
     def run(self, requests: Sequence[RunRequest]) -> list[Run]:
         self._is_wide = len(requests) > 2
         if not self._can_fork(requests):
             return self._fresh.run(requests)
         if self._is_wide and all(request.is_untimed for request in requests):
-            ready = sum(parent.can_move_to(requests[0]) for parent in self._parents.values())
+            ready = len(self._parents.that_can_move_to(requests[0]))
             if 2 < ready < len(requests) <= 2 * ready:  # two rounds end sooner than new parents would start
                 return self._forked(requests[:ready]) + self._forked(requests[ready:])
         return self._forked(requests)
@@ -48,11 +47,8 @@ class ForkedProcesses:
         try:
             if any(run.failure for run in warm_ups) or not self._has_room_for(requests):
                 raise ParentFailed
-            self._fresh.launcher.workspace.widen(among := max(len(requests), 2))
-            # Those that are there come first, so that a new one does not take their slot.
-            in_order = sorted(requests, key=lambda request: not self._has_parent(request))
-            by_side = {request.side.key: self._parent_for(request, among) for request in in_order}
-            parents = [by_side[request.side.key] for request in requests]
+            with_spares, self._has_started = self._wants_spares(requests[-1]), True
+            parents = self._parents.for_a_round(requests, with_spares=with_spares)
             runs = self._of_those_that_start(parents, requests)
         except ParentFailed:
             self.close()
@@ -66,6 +62,10 @@ class ForkedProcesses:
         fit = all(request.shortcut and (request.shortcut.shared or not self._is_wide) for request in requests)
         are_apart = len({request.side.key for request in requests}) == len(requests)
         return fit and are_apart and not (self._has_failed or self._fresh.probe_fault)
+
+    def _wants_spares(self, request: RunRequest) -> bool:
+        is_due = request.shortcut and request.shortcut.expects_wide_rounds and not self._has_started
+        return bool(is_due and self._machine.width > 2 and self._has_room_for([request] * self._machine.width))
 
     def _has_room_for(self, requests: Sequence[RunRequest]) -> bool:
         needs = ((one.shortcut.host_bytes, one.shortcut.device_bytes) for one in requests if one.shortcut)
@@ -84,7 +84,7 @@ class ForkedProcesses:
             except ParentFailed:
                 if not (self._is_wide and request.side.build.is_a_guess):
                     raise
-                self._retire(parent)
+                self._parents.retire(parent)
         ready = [(parent, request) for parent, request in zip(parents, requests, strict=True) if parent.is_open]
         made = iter(self._from(*zip(*ready, strict=True)) if ready else ())
         return [next(made) if parent.is_open else Run(failure=Message("run_lost")) for parent in parents]
@@ -98,43 +98,6 @@ class ForkedProcesses:
         if self._fresh.can_overlap(requests):
             return self._at_once(parents, requests)
         return [self._at_once([parent], [request])[0] for parent, request in zip(parents, requests, strict=True)]
-
-    def _has_parent(self, request: RunRequest) -> bool:
-        return request.side.key in self._parents and self._parents[request.side.key].is_open
-
-    def _parent_for(self, request: RunRequest, among: int) -> Parent:
-        slot = self._fresh.launcher.workspace.slot_for(request.side.key, among)
-        parent = next((one for one in self._parents.values() if one.is_open and one.prepared.slot is slot), None)
-        if not (parent and slot.key == request.side.key and parent.can_make(request)):
-            timed = replace(request, mode="timed", recorder=None)
-            timed = timed if cache_name(timed) in self._fresh.warm else replace(timed, mode="seeded")
-            if parent and parent.can_move_to(request):
-                parent.move(functools.partial(self._in_place_of, parent.prepared, timed))
-            else:
-                slot.close_parent()
-                slot.empty_out()
-                parent = Parent(self._fresh.prepare(timed, into=slot), self._fresh.launcher.sandbox, self._check)
-                slot.close_parent, slot.paused = functools.partial(self._retire, parent), parent.paused
-            self._parents = {k: one for k, one in self._parents.items() if one is not parent} | {
-                request.side.key: parent
-            }
-        parent.number = parent.number if request.parent is None else request.parent
-        return parent
-
-    def _in_place_of(self, old: Prepared, request: RunRequest) -> Prepared:
-        self._tidy(old)
-        return self._fresh.prepare(request, into=old.slot)
-
-    def _retire(self, parent: Parent) -> None:
-        """Its folders are safe to work in only once it has ended."""
-        if parent.is_open:
-            parent.close()
-            self._tidy(parent.prepared)
-
-    def _tidy(self, prepared: Prepared) -> None:
-        self._fresh.restore(prepared)
-        if prepared.cache.name in self._fresh.warm:
-            self._fresh.launcher.workspace.share_kernels(prepared.request.side.build, prepared.cache)
 
     def _at_once(self, parents: Sequence[Parent], requests: Sequence[RunRequest]) -> list[Run]:
         before, runs, is_gated = self._machine.read(), list[Run](), bool(self._machine.gpus and requests[1:])

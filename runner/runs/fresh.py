@@ -154,7 +154,7 @@ class FreshProcesses:
         self._tell(RunStarted(Message("running", number=self._started, mode=request.mode, side=request.side.label)))
 
     def _claim(self, side: Side, among: int) -> Slot:
-        slot = self.launcher.workspace.slot_for(side.key, among)
+        slot = self.launcher.workspace.take(self.launcher.workspace.slot_for(side.key, among))
         slot.close_parent()  # no file of a slot may be touched while a process could be changing it
         slot.empty_out()
         slot.key = slot.key if slot.key == side.key else None

@@ -129,10 +129,17 @@ class Workspace:
 
     def slot_for(self, key: str, among: int = 2) -> Slot:
         """The slot that holds this side, else the least recent of the last few."""
-        slot = next((slot for slot in self._slots if slot.key == key), self._slots[-among])
+        return next((slot for slot in self._slots if slot.key == key), self._slots[-among])
+
+    def take(self, slot: Slot) -> Slot:
+        """Make it the most recent."""
         self._slots.sort(key=lambda other: other is slot)
         slot.is_new = False
         return slot
+
+    @property
+    def vacant(self) -> list[Slot]:
+        return [slot for slot in self._slots if slot.key is None]
 
     def has_bytecode(self, key: str) -> bool:
         return any(slot.key == key and slot.has_run for slot in self._slots)

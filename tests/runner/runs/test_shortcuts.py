@@ -5,8 +5,14 @@ import threading
 import pytest
 
 from runner.compare import thresholds
+from runner.compare.plan import plan_for
+from runner.compare.shortcuts import shortcuts_for
 from runner.formats.events import Narrowed, ReportSoFar, RunStarted, Stage
-from runner.run_job import run_job
+from runner.formats.job import Revision, Variant
+from runner.run_job import open_job, run_job
+from runner.runs.budget import Budget
+from runner.runs.request import RunRequest, Side
+from runner.sandboxes.machine import Machine
 from runner.search import timing
 from tests.support.projects import BENCH, History, environment_with, is_running, lib, run_until
 
@@ -286,12 +292,44 @@ def test_with_many_cores_the_code_tells_which_commit_and_hunk_to_time(history, s
     python = environment_with(tmp_path / "env", torch)
     commits = [history.commit(library(*(("xx", "NEW") if at > 12 else ("x", "OLD")), at)) for at in range(30)]
     events, job = [], history.job(commits[0], commits[-1], search=True)
-    report = run_job(job, settings.model_copy(update={"python": python}), events.append)
+    starts_by_mode = {}
+
+    def tell(event):
+        events.append(event)
+        if isinstance(event, RunStarted) and (tmp_path / "starts").exists():
+            starts_by_mode.setdefault(event.message.facts["mode"], len((tmp_path / "starts").read_text().split()))
+
+    report = run_job(job, settings.model_copy(update={"python": python}), tell)
+    assert starts_by_mode["timed"] == 2 + 6  # the first runs, and all the parents before anything is timed
     (culprit,), modes = report.culprits, modes_in(events)
     assert culprit.commit == commits[13]
     assert [line for line in culprit.patch.split("\n") if line.startswith(("-K", "-A"))] == ["-KERNEL = 'xx'"]
     assert modes.count("code") > 12 and modes.count("timed") < 24
     assert len((tmp_path / "starts").read_text().split()) < modes.count("code")  # its parents go from commit to commit
+
+
+def test_after_a_fresh_run_an_idle_parent_is_moved_and_each_fork_runs_its_own_commit(
+    history, settings, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("runner.sandboxes.machine.Machine.width", 4)
+    python = environment_with(tmp_path / "env", {"heavy.py": START.format(log=str(tmp_path / "starts"))})
+    commits = [history.commit({"bench.py": f"import heavy\n{BENCH}", **lib(cost)}) for cost in (10, 20, 30, 40)]
+    job, settings = history.job(commits[0], commits[1]), settings.model_copy(update={"python": python})
+    with open_job(job, settings, Machine(()), Budget(300, threading.Event()), lambda _: None) as bench:
+        recipe = next(bench.recipes.for_commits(job.ends, bench.nearest_wheel(None), by_wheels_first=False))
+        sides, runs = [Side(recipe.make(Revision(commit=one)), Variant()) for one in commits], bench.runs
+        first = runs.screen([RunRequest(side, "first") for side in sides[:2]])
+        shortcut = shortcuts_for(first, plan_for(first, bench.asked))[0]
+
+        def costs(*places, shortcut=shortcut):
+            made = runs.round([RunRequest(sides[at], "timed", shortcut=shortcut) for at in places])
+            return [round(run.values["latency"].value, -1) for run in made]
+
+        assert costs(0, 1) == [10, 20] and costs(0, 1, 2, 3) == [10, 20, 30, 40]
+        assert costs(3, 2, shortcut=None) == [40, 30]
+        starts = (tmp_path / "starts").read_text()
+        assert costs(2, 3) == [30, 40] and (tmp_path / "starts").read_text() == starts
+        assert costs(1, 3, 0, 2) == [20, 40, 10, 30]
 
 
 @pytest.mark.parametrize(
