@@ -53,6 +53,7 @@ class Parent:
         self._packages = set(prepared.request.side.build.packages)  # that its probe takes to be under test
         self._left_s = self._checked_s = 0.0
         self.number: int | None = None  # of the pairs that it serves
+        self._has_served_pairs = False  # for any commit, since its libraries stay as they are
         self.reads = 0  # how often its run has looked at a clock
         self.ended: _Ended | None = None
 
@@ -86,8 +87,9 @@ class Parent:
             replace(request.side, build=self.prepared.request.side.build).key == self.prepared.request.side.key
         )
         needs_a_mount = self._is_isolated and own.compiles
+        has_the_same_luck = request.parent and self._has_served_pairs  # which a series changes parents to be rid of
         return bool(
-            self.is_open and own.shared and is_alike and is_same_command and not (request.parent or needs_a_mount)
+            self.is_open and own.shared and is_alike and is_same_command and not (has_the_same_luck or needs_a_mount)
         )
 
     def move(self, prepare: Callable[[], Prepared]) -> None:
@@ -144,6 +146,7 @@ class Parent:
         except OSError as error:
             raise ParentFailed from error
         self._left_s, self.reads, self.ended = timeout_s, 0, None
+        self._has_served_pairs |= request.parent is not None
         order = {
             "env": probe_settings(request),
             "compiles_little": request.mode != "seeded",

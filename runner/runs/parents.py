@@ -37,7 +37,7 @@ class Parents:
         # Those that are there come first, so that a new one does not take their slot.
         there = {slot.key for slot in self._by_slot}
         in_order = sorted(requests, key=lambda request: request.side.key not in there)
-        by_side = {request.side.key: self._for(request, among, wanted) for request in in_order}
+        by_side = {one.side.key: self._for(one, self._slot_for(one, among, wanted)) for one in in_order}
         parents = [by_side[request.side.key] for request in requests]
         if with_spares and parents[-1].can_move_to(requests[-1]):
             self._start_spares(parents[-1].prepared.request)
@@ -52,19 +52,29 @@ class Parents:
             except ParentFailed:
                 self.retire(spare)
 
-    def _for(self, request: RunRequest, among: int, wanted: Collection[str]) -> Parent:
+    def _slot_for(self, request: RunRequest, among: int, wanted: Collection[str]) -> Slot:
+        """Where the usual slot would need a new parent, it is that of an idle one."""
         slot = self._workspace.slot_for(request.side.key, among)
-        idle = (one.prepared.slot for one in self.that_can_move_to(request) if one.prepared.slot.key not in wanted)
-        if slot not in self._by_slot and (other := next(idle, None)):  # a fresh run has ended this slot's parent
-            slot.key, slot = None, other
-        parent = self._by_slot.get(self._workspace.take(slot))
-        if not (parent and slot.key == request.side.key and parent.can_make(request)):
+        movable = [parent.prepared.slot for parent in self.that_can_move_to(request)]
+        idle = next((one for one in movable if one.key not in wanted), None)
+        if not idle or slot in movable or self._is_ready_for(request, slot):
+            return self._workspace.take(slot)
+        if slot.key == request.side.key:
+            slot.key = None
+        return self._workspace.take(idle)
+
+    def _is_ready_for(self, request: RunRequest, slot: Slot) -> bool:
+        return slot.key == request.side.key and slot in self._by_slot and self._by_slot[slot].can_make(request)
+
+    def _for(self, request: RunRequest, slot: Slot) -> Parent:
+        if not self._is_ready_for(request, slot):
             timed = replace(request, mode="timed", recorder=None)
             timed = timed if cache_name(timed) in self._fresh.warm else replace(timed, mode="seeded")
-            if parent and parent.can_move_to(request):
-                parent.move(functools.partial(self._in_place_of, parent.prepared, timed))
+            if (old := self._by_slot.get(slot)) and old.can_move_to(request):
+                old.move(functools.partial(self._in_place_of, old.prepared, timed))
             else:
-                parent = self._start(timed, slot)
+                self._start(timed, slot)
+        parent = self._by_slot[slot]
         parent.number = parent.number if request.parent is None else request.parent
         return parent
 

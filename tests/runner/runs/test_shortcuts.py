@@ -308,7 +308,7 @@ def test_with_many_cores_the_code_tells_which_commit_and_hunk_to_time(history, s
     assert len((tmp_path / "starts").read_text().split()) < modes.count("code")  # its parents go from commit to commit
 
 
-def test_after_a_fresh_run_an_idle_parent_is_moved_and_each_fork_runs_its_own_commit(
+def test_an_idle_parent_is_moved_where_one_is_needed_but_a_series_never_gets_the_same_one_again(
     history, settings, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("runner.sandboxes.machine.Machine.width", 4)
@@ -321,15 +321,15 @@ def test_after_a_fresh_run_an_idle_parent_is_moved_and_each_fork_runs_its_own_co
         first = runs.screen([RunRequest(side, "first") for side in sides[:2]])
         shortcut = shortcuts_for(first, plan_for(first, bench.asked))[0]
 
-        def costs(*places, shortcut=shortcut):
-            made = runs.round([RunRequest(sides[at], "timed", shortcut=shortcut) for at in places])
-            return [round(run.values["latency"].value, -1) for run in made]
+        def started_for(*places, shortcut=shortcut, parent=None):
+            before = len((tmp_path / "starts").read_text().split())
+            made = runs.round([RunRequest(sides[at], "timed", shortcut=shortcut, parent=parent) for at in places])
+            assert [round(run.values["latency"].value, -1) for run in made] == [10 + 10 * at for at in places]
+            return len((tmp_path / "starts").read_text().split()) - before
 
-        assert costs(0, 1) == [10, 20] and costs(0, 1, 2, 3) == [10, 20, 30, 40]
-        assert costs(3, 2, shortcut=None) == [40, 30]
-        starts = (tmp_path / "starts").read_text()
-        assert costs(2, 3) == [30, 40] and (tmp_path / "starts").read_text() == starts
-        assert costs(1, 3, 0, 2) == [20, 40, 10, 30]
+        assert (started_for(0, 1), started_for(0, 1, 2, 3)) == (2, 2)
+        assert [started_for(0, 1, parent=number) for number in (0, 1, 1, 2)] == [0, 0, 0, 2]
+        assert (started_for(0, 1, shortcut=None), started_for(1, 0), started_for(3, 1, 0, 2)) == (2, 0, 2)
 
 
 @pytest.mark.parametrize(
