@@ -14,6 +14,11 @@ def claimed_metric(report: Report) -> Metric | None:
     return next((metric for metric in report.metrics if name in (None, metric.name) and metric.interval), None)
 
 
+def has_cases(report: Report) -> bool:
+    """Whether a ratio has to be told with the metric that it is of."""
+    return sum(metric.role == "decides" for metric in report.metrics) > 1
+
+
 def is_far_below(report: Report) -> bool:
     """Whether even the upper end of the measured change lies far below the reporter's figure."""
     claimed, metric = report.claim and report.claim.ratio, claimed_metric(report)

@@ -3,7 +3,7 @@
 import math
 
 from bot.replies import safety
-from bot.replies.claims import standing_of, times_a_first_call
+from bot.replies.claims import has_cases, standing_of, times_a_first_call
 from bot.replies.many import counts_of
 from bot.replies.place import Place, is_hosted
 from runner.formats.report import Metric, Report
@@ -18,8 +18,8 @@ def _is_of_memory(metric: Metric) -> bool:
 
 
 def _of_variants(report: Report) -> str:
-    lead, has_cases = report.metrics[0], sum(metric.role == "decides" for metric in report.metrics) > 1
-    facts = {"standing": standing_of(report), "has_cases": has_cases, "of_memory": _is_of_memory(lead)}
+    lead = report.metrics[0]
+    facts = {"standing": standing_of(report), "has_cases": has_cases(report), "of_memory": _is_of_memory(lead)}
     return safety.inert(say("headline_of_variants", report=report, lead=lead, **facts)).replace("|", "∣")
 
 

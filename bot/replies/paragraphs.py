@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from bot.replies.claims import claimed_metric, is_far_below
+from bot.replies.claims import claimed_metric, has_cases, is_far_below
 from bot.replies.many import about_sizes, other_benchmarks, other_reasons
 from runner.formats.accounts import MemoryAccount, TimeAccount
 from runner.formats.report import Culprit, Report, Slowdown
@@ -70,7 +70,7 @@ def _verdict(report: Report) -> Iterator[Paragraph]:
     if (claim := report.claim) and claim.ratio and (metric := claimed_metric(report)):
         facts = {"measured": metric.cost_ratio, "is_far_below": is_far_below(report) and report.verdict == "slower"}
         facts["is_reversed"] = metric.verdict == ("slower" if claim.ratio < 1 else "faster") and claim.ratio != 1
-        yield Paragraph(say("claim", claim=claim, **facts), say("label_claim"))
+        yield Paragraph(say("claim", claim=claim, case=has_cases(report) and metric.name, **facts), say("label_claim"))
 
 
 def _reason(report: Report) -> Iterator[Paragraph]:

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import median_low, pstdev
 
 from runner.compare import statistics, thresholds
 from runner.compare.plan import Plan, missing_from
@@ -26,6 +27,13 @@ def cost(run: Run, key: str, like: Value) -> float | None:
     if (found := run.values.get(key)) is None or found.value <= 0 or not found.is_comparable_with(like):
         return None
     return math.log(found.to(like.unit)) * (1 if like.better == "lower" else -1)
+
+
+def _level_before(costs: Sequence[tuple[float, float]], change: float) -> float:
+    """One side is shown at its median, and the other follows from the change. A far steadier side is not moved."""
+    before, after = ([pair[side] for pair in costs] for side in (0, 1))
+    is_after_steadier = pstdev(after) * thresholds.FAR_STEADIER < pstdev(before)
+    return median_low(after) - change if is_after_steadier else median_low(before)
 
 
 @dataclass(frozen=True)
@@ -110,7 +118,7 @@ class Series:
         sign, ratios = 1 if like.better == "lower" else -1, [after - before for before, after in costs]
         found = statistics.estimate(ratios) if len(ratios) > 1 else None
         change = found.mean if found else ratios[0]
-        level = math.exp(sign * sorted(before for before, _ in costs)[(len(costs) - 1) // 2])
+        level = math.exp(sign * _level_before(costs, change))
         ends = (found.interval[0] - rounding, found.interval[1] + rounding) if found else (0, 0)
         low, high = sorted(math.exp(sign * max(-_WIDEST, min(end, _WIDEST))) for end in ends)
         family = self.plan.family if role == "decides" else max(len(self.plan.guarded), 1)

@@ -10,6 +10,7 @@ COMPILE_ALARM = math.log(1.5)
 PROCESS_ALARM, PROCESS_ALARM_S = math.log(1.25), 0.1
 # The main series pauses here when another metric may settle the job, and that metric's series ends soon after.
 FEW_PAIRS, MOST_PAIRS_ASIDE = 6, 8
+FAR_STEADIER = 3  # times less noise on one side than on the other
 MOST_REPEATS_IN_A_ROW = 2  # of a disturbed pair
 BUSY_LOAD = 1.5  # runnable processes for each core, ours included
 # A real timing with this many significant digits does not come out the same in every run.

@@ -1,5 +1,6 @@
 """Threads with no revisions, whose reading is settled by running them."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -53,11 +54,10 @@ def test_a_large_claim_that_the_runs_rule_out_is_not_reproduced():
     assert reply.startswith("**Not reproduced") and "60" in reply
 
 
-def test_the_reply_says_when_the_reporters_figures_are_the_other_way_round():
-    asked = thread(
-        SHOW + "show('topk', 10)\nshow('sort', 30)", text="Odd timings\n\n```\ntopk: 80 ms\nsort: 10 ms\n```"
-    )
-    assert "the other way round" in perfbot("repro", *asked).stdout
+def test_the_reply_says_when_the_reporters_figures_are_the_other_way_round_and_for_which_case():
+    script = SHOW + "for n in (1, 2):\n    show(f'topk n={n}', 10)\n    show(f'sort n={n}', 30 * n)"
+    reply = perfbot("repro", *thread(script, text="Odd timings\n\n```\ntopk n=2: 80 ms\nsort n=2: 10 ms\n```")).stdout
+    assert re.search(r"perfbot measured [56]\.\d+ at `n=2`. So here it is the other way round", reply)
 
 
 def test_a_command_that_would_publish_is_left_out_with_a_word():

@@ -1,7 +1,11 @@
 import itertools
 import random
+from dataclasses import replace
+
+import pytest
 
 from benchmarks.simulation import SimulatedHistory
+from runner.runs.run import Run
 from runner.sandboxes.machine import Conditions, is_disturbed
 
 CALM, DISTURBED = (Conditions(loop_us=100),), (Conditions(loop_us=100), Conditions(loop_us=900))
@@ -31,3 +35,14 @@ def test_a_change_of_speed_matters_only_beside_a_small_effect():
 def test_a_machine_that_is_never_calm_gets_no_more_repeats():
     series = series_of(lambda _: DISTURBED)
     assert (len(series.pairs), series.repeated) == (20, 1)
+
+
+@pytest.mark.parametrize("steady", [0, 1])
+def test_a_steady_side_is_shown_at_the_value_that_it_printed(steady):
+    found = series_of(lambda _: CALM)
+    like = found.plan.metrics["step 0"]
+    printed = [(0.372, noisy)[:: 1 - 2 * steady] for noisy in (0.131, 0.152, 0.130, 0.226, 0.130)]
+    pairs = [[Run(values={"step 0": like.model_copy(update={"value": one})}) for one in pair] for pair in printed]
+    metric = replace(found, pairs=pairs).metrics["step 0"]
+    assert (metric.before, metric.after)[steady] == 0.372
+    assert metric.after / metric.before == pytest.approx(metric.ratio)
