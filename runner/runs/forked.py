@@ -64,12 +64,16 @@ class ForkedProcesses:
         return fit and are_apart and not (self._has_failed or self._fresh.probe_fault)
 
     def _wants_spares(self, request: RunRequest) -> bool:
-        is_due = request.shortcut and request.shortcut.expects_wide_rounds and not self._has_started
-        return bool(is_due and self._machine.width > 2 and self._has_room_for([request] * self._machine.width))
+        """They hold their memory from then on, so the runs of a wide round have to fit beside them."""
+        is_due, width = request.shortcut and request.shortcut.expects_wide_rounds, self._machine.width
+        return bool(
+            is_due and not self._has_started and width > 2 and self._has_room_for([request] * width, host_copies=2)
+        )
 
-    def _has_room_for(self, requests: Sequence[RunRequest]) -> bool:
-        needs = ((one.shortcut.host_bytes, one.shortcut.device_bytes) for one in requests if one.shortcut)
-        return self._machine.has_room_for(*(_HEADROOM * sum(need) for need in zip(*needs, strict=True)))
+    def _has_room_for(self, requests: Sequence[RunRequest], host_copies: int = 1) -> bool:
+        shortcuts = [request.shortcut for request in requests if request.shortcut]
+        host_bytes, device_bytes = sum(s.host_bytes for s in shortcuts), sum(s.device_bytes for s in shortcuts)
+        return self._machine.has_room_for(_HEADROOM * host_copies * host_bytes, _HEADROOM * device_bytes)
 
     def _check(self) -> None:
         self._fresh.launcher.budget.check()

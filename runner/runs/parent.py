@@ -53,7 +53,7 @@ class Parent:
         self._packages = set(prepared.request.side.build.packages)  # that its probe takes to be under test
         self._left_s = self._checked_s = 0.0
         self.number: int | None = None  # of the pairs that it serves
-        self._has_served_pairs = False  # for any commit, since its libraries stay as they are
+        self._has_served_pairs = False  # of any commit
         self.reads = 0  # how often its run has looked at a clock
         self.ended: _Ended | None = None
 
@@ -87,10 +87,18 @@ class Parent:
             replace(request.side, build=self.prepared.request.side.build).key == self.prepared.request.side.key
         )
         needs_a_mount = self._is_isolated and own.compiles
-        has_the_same_luck = request.parent and self._has_served_pairs  # which a series changes parents to be rid of
         return bool(
-            self.is_open and own.shared and is_alike and is_same_command and not (has_the_same_luck or needs_a_mount)
+            self.is_open
+            and own.shared
+            and is_alike
+            and is_same_command
+            and self._is_new_to(request)
+            and not needs_a_mount
         )
+
+    def _is_new_to(self, request: RunRequest) -> bool:
+        """A series changes its parents to be rid of their luck, which stays with their libraries."""
+        return not (request.parent and self._has_served_pairs)
 
     def move(self, prepare: Callable[[], Prepared]) -> None:
         """End the commit's parent, have the files swapped, and start another from the libraries."""
@@ -118,7 +126,7 @@ class Parent:
     def can_make(self, request: RunRequest) -> bool:
         own = self.prepared.request
         has_the_cache = request.is_untimed or request.tuning == own.tuning
-        is_numbered_alike = None in (request.parent, self.number) or request.parent == self.number
+        is_numbered_alike = request.parent in (None, self.number) or (self.number is None and self._is_new_to(request))
         is_started_alike = request.shortcut and replace(request.shortcut, way=self._shortcut.way) == self._shortcut
         return bool(self.is_open and is_started_alike and has_the_cache and is_numbered_alike)
 

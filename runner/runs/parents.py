@@ -47,6 +47,7 @@ class Parents:
         spares = [self._start(like, slot) for slot in self._workspace.vacant if slot not in self._by_slot]
         for spare in spares:
             spare.prepared.slot.key = None  # the side stays in the slot that it had
+        for spare in spares:
             try:
                 spare.wait_until_ready()
             except ParentFailed:

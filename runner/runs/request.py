@@ -82,7 +82,7 @@ class Shortcut:
     shared: tuple[str, ...] = ()  # the libraries that are imported once for all commits
     compiles: bool = False
     overlaps_set_up: bool = False  # two forks run side by side up to their first clock read, and then each alone
-    expects_wide_rounds: bool = False  # whose parents can start beside the first pair's, in hardly more time
+    expects_wide_rounds: bool = field(default=False, compare=False)  # whose parents start beside the first pair's
 
     @property
     def stops(self) -> bool:

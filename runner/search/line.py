@@ -69,11 +69,8 @@ class Line:
         return self.timing.runs.width
 
     def prepare(self, next_point: int, later: Sequence[int]) -> None:
-        """Fill the caches of the next few steps' points at once, whichever way those steps go.
-
-        A GPU tunes for one point at a time, so there each point that is not needed would cost time.
-        """
-        if later[1:] and next_point not in self._prepared and not self.timing.ends.on_gpu:
+        """Fill the caches of the next few steps' points at once, whichever way those steps go."""
+        if later[1:] and next_point not in self._prepared:
             self._prepared |= {next_point, *later}
             with suppress(Problem):  # `cost` will say which point it is
                 self.timing.fill_caches([self.build_at(point) for point in dict.fromkeys((next_point, *later))])

@@ -66,7 +66,11 @@ class TimingSignal:
 
     def fill_caches(self, builds: Sequence[Build]) -> None:
         """Side by side, where that spares the timed runs a compile each."""
-        if any(run.capture.compile_s for run in self.ends.first) and self._plan.mode == "timed":
+        if (
+            any(run.capture.compile_s for run in self.ends.first)
+            and not self.ends.on_gpu
+            and self._plan.mode == "timed"
+        ):
             with suppress(RunFailed):
                 self._first([self._side(build) for build in builds])
 

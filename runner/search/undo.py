@@ -44,11 +44,9 @@ def _by_their_code(culprit: Confirmed, guesses: Sequence[Sequence[Edit]], timing
     if min(len(edits), timing.runs.width) <= _MOST_ALONE or not timing.code.differs_in(culprit.comparison):
         return []
     good, bad = map(timing.code.of, culprit.comparison.first)
-    builds = {edit: culprit.change.only([edit]).undone_in(culprit.comparison.sides[1].build) for edit in edits}
-    marks = dict(zip(edits, timing.code.marks(list(builds.values())), strict=True))
+    builds = [culprit.change.only([edit]).undone_in(culprit.comparison.sides[1].build) for edit in edits]
+    marks = dict(zip(edits, timing.code.marks(builds), strict=True))
     working = sorted((edit for edit in edits if marks[edit] not in (bad, None)), key=lambda edit: marks[edit] != good)
-    if working and marks[working[0]] != good:  # so none is the likely one
-        timing.fill_caches([builds[edit] for edit in working[:_MOST_ALONE]])
     changing = [edit for edit in edits if marks[edit] != bad]
     return [*([edit] for edit in working[:_MOST_ALONE]), *([changing] if 1 < len(changing) < len(edits) else [])]
 

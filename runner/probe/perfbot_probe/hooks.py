@@ -65,22 +65,23 @@ def hide_from_dynamo(*functions: Any) -> None:
     after_import("torch._dynamo.eval_frame", "clocks", hide)
 
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _listeners:
-        for listener in _listeners[event]:
-            attempt(event, listener, event, arguments, sys._getframe().f_back)
-
-
 def on_audit(events: tuple[str, ...], listener: Callable[[str, tuple[Any, ...], Any], None]) -> None:
     """The listener is given the event, its arguments and its frame, if any. Its errors stay out of the run.
 
     All share one hook, since Python calls every hook whenever the probe looks at a frame's code.
     """
-    if not _listeners:
-        sys.addaudithook(_audit)
-        hide_from_dynamo(_audit)
+    listeners, is_exiting = _listeners, sys.is_finalizing  # the hook outlives the names of this module
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in listeners and not is_exiting():
+            for one in listeners[event]:
+                attempt(event, one, event, arguments, sys._getframe().f_back)
+
+    if not listeners:
+        sys.addaudithook(audit)
+        hide_from_dynamo(audit)
     for event in events:
-        _listeners.setdefault(event, []).append(listener)
+        listeners.setdefault(event, []).append(listener)
 
 
 def cuda_if_started() -> Any:

@@ -20,9 +20,8 @@ _ROUNDS = {"timeit": "number", "runner": "loops_range", "do_bench_cudagraph": "n
 
 sites: list[int] = []  # of each read. A site is a line, and the chain of calls that led to it
 _times_s: list[float] = []
-_known_sites: dict[tuple[Any, ...], int] = {}
+_known_sites: dict[tuple[Any, ...], tuple[int, list[tuple[int, str]]]] = {}  # its number, and its loop lengths
 _lines: list[list[tuple[str, int]]] = []  # by site: the script's own, from the outermost call inwards
-_lengths: list[list[tuple[int, str]]] = []  # by site
 _places: dict[tuple[str, int, int], tuple[Any, ...]] = {}
 _nearest: set[tuple[Any, ...]] = set()  # the two innermost calls of each site, which are quick to look up
 _unlogged, _has_lost_sites = 0, False
@@ -79,14 +78,13 @@ def _note(frame: Any, event: Any) -> None:
         _has_lost_sites = key not in _known_sites
         return
     if key not in _known_sites:
-        _known_sites[key] = len(_known_sites)
+        _known_sites[key] = len(_known_sites), _loop_lengths(frames)
         own = [one for one in reversed(frames) if clock.kind_of(one.f_code.co_filename) == "own"]
         _lines.append([(one.f_code.co_filename, one.f_lineno) for one in own])
-        _lengths.append(_loop_lengths(frames))
         for one in own:
             _note_counts(one)
-    site = _known_sites[key]
-    for up, variable in _lengths[site]:
+    site, lengths = _known_sites[key]
+    for up, variable in lengths:
         if (rounds := frames[up].f_locals.get(variable)) and isinstance(rounds, (int, range)):
             _rounds.setdefault(len(sites), len(rounds) if isinstance(rounds, range) else rounds)
     if event is not None:

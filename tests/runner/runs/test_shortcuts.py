@@ -49,7 +49,8 @@ def make(tmp_path):
 
 
 def test_a_slow_start_is_paid_for_by_the_first_runs_the_parents_and_one_fresh_pair(make, settings, tmp_path):
-    report = run_job(make(HEAD + PRINT), settings)
+    scratch = "scratch = tempfile.NamedTemporaryFile(dir='.')\n"  # removed as Python exits, so it is no output
+    report = run_job(make(f"import tempfile\n{HEAD}{scratch}{PRINT}"), settings)
     assert (report.verdict, report.method.way) == ("slower", "forked")
     assert report.metrics[0].ratio == pytest.approx(2, rel=0.02)
     assert len((tmp_path / "starts").read_text().split()) <= report.runs - 6  # four pairs are forks, of two parents
@@ -329,7 +330,7 @@ def test_an_idle_parent_is_moved_where_one_is_needed_but_a_series_never_gets_the
 
         assert (started_for(0, 1), started_for(0, 1, 2, 3)) == (2, 2)
         assert [started_for(0, 1, parent=number) for number in (0, 1, 1, 2)] == [0, 0, 0, 2]
-        assert (started_for(0, 1, shortcut=None), started_for(1, 0), started_for(3, 1, 0, 2)) == (2, 0, 2)
+        assert (started_for(0, 1, shortcut=None), started_for(1, 0), started_for(0, 1, parent=3)) == (2, 0, 2)
 
 
 @pytest.mark.parametrize(
