@@ -287,14 +287,22 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     host: Annotated[str, typer.Option(help="The address to listen on; 0.0.0.0 for all.")] = "127.0.0.1",
     runner: Annotated[bool, typer.Option(help="Also run jobs on this machine.")] = True,
+    pages_only: Annotated[
+        bool, typer.Option("--pages-only", help="Only show what is stored. Needs no GitHub.")
+    ] = False,
     label: Labels = None,
     config: Config = None,
 ) -> None:
     """Answer GitHub's webhooks, and serve the status pages."""
     from bot import settings
     from bot.service import server
+    from bot.service.pages_only import serve_pages
 
-    server.serve(settings.load(config, labels=label or None), host, port, with_runner=runner)
+    loaded = settings.load(config, labels=label or None)
+    if pages_only:
+        serve_pages(loaded, host, port)
+    else:
+        server.serve(loaded, host, port, with_runner=runner)
 
 
 @app.command("runner")

@@ -53,6 +53,7 @@ def run(revision: str, opened: Opened, settings_for: Callable[..., Settings], *,
         is_own: settings_for(own_command=is_own) for is_own in {not e.benchmark.repro.from_thread for e in listed}
     }
     tick = tick_at(opened.resolver(), revision, ticks.commits(repo))
+    had_points = ticks.measured_at(repo, tick)
     ticks.plan(repo, tick)
     measured, faults, is_cut_short = _work_off(opened, by_owner)
     news = [item for item in ticks.untold([repo]) if item.id > int(opened.db.fact(f"shown {repo}") or 0)]
@@ -64,9 +65,11 @@ def run(revision: str, opened: Opened, settings_for: Callable[..., Settings], *,
     ]
     texts += [say("news_not_judged", name=one["name"], text=one["reason"]) for one in left_open]
     paused = [row.name for row in opened.list.rows() if row.paused]
-    earlier = {entry.name for entry in listed} - {*measured, *paused, *(fault["name"] for fault in faults)}
+    rest = (
+        set() if is_cut_short else {entry.name for entry in listed} - {*measured, *paused, *(f["name"] for f in faults)}
+    )
     counts = {"listed": len(listed), "measured": len(measured), "found": len(document["regressions"])}
-    counts |= {"paused": len(paused), "earlier": 0 if is_cut_short else len(earlier)}
+    counts |= {"paused": len(paused), "earlier": len(rest & had_points), "taken": len(rest - had_points)}
     texts.append(say("watch_ran", repo=repo, revision=tick.revision.label, **counts))
     document |= {
         "revision": tick.revision.version or tick.revision.commit,

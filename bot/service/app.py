@@ -11,6 +11,7 @@ import flask
 import prometheus_client as prometheus
 import sqlalchemy as sa
 from flask.typing import ResponseReturnValue
+from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
 
 from bot.github.client import GitHub
 from bot.replies import page
@@ -21,6 +22,7 @@ from bot.settings import Settings
 from bot.site.routes import Site
 from bot.site.visibility import Visibility
 from bot.tables import OPEN, replies, tickets
+from runner.formats.problem import Problem
 
 log = logging.getLogger(__name__)
 LARGEST_DELIVERY = 25 * 2**20  # GitHub's own limit
@@ -53,7 +55,8 @@ def create_app(
     @app.post("/webhook")
     @latency.time()
     def webhook() -> ResponseReturnValue:
-        assert settings.webhook_secret
+        if not settings.webhook_secret:  # only the pages are served
+            flask.abort(404)
         body, headers = flask.request.get_data(), flask.request.headers
         if not is_signed(body, headers.get("X-Hub-Signature-256", ""), settings.webhook_secret.get_secret_value()):
             return outcome("bad_signature", 401)
@@ -98,3 +101,12 @@ def create_app(
         return response
 
     return app
+
+
+def listening(app: flask.Flask, host: str, port: int) -> BaseWSGIServer | MultiSocketServer:
+    try:
+        return create_server(
+            app, host=host, port=port, threads=8, ident="perfbot", max_request_body_size=LARGEST_DELIVERY
+        )
+    except OSError as error:
+        raise Problem("cannot_listen", address=f"{host}:{port}", error=str(error)) from error

@@ -15,12 +15,11 @@ from typing import NoReturn
 import sqlalchemy as sa
 from dbos import DBOS
 from pydantic import SecretStr
-from waitress.server import create_server
 
 from bot.github.client import GitHub, Unavailable
 from bot.service import background
 from bot.service.announcements import Announcer
-from bot.service.app import LARGEST_DELIVERY, create_app
+from bot.service.app import create_app, listening
 from bot.service.catch_up import catch_up
 from bot.service.dispatch import Dispatcher
 from bot.service.fleet import Fleet
@@ -30,7 +29,6 @@ from bot.service.preconditions import check_settings, lock_data_folder, warn_abo
 from bot.service.ticket_store import TicketStore
 from bot.settings import PREFIX, Settings
 from bot.tables import tickets
-from runner.formats.problem import Problem
 from runner.queue import connection, logs
 
 log = logging.getLogger(__name__)
@@ -139,13 +137,7 @@ def serve(settings: Settings, host: str, port: int, *, with_runner: bool) -> NoR
     fleet = Fleet(connection.launch(settings, "bot", [background.TICK_QUEUE]), settings.lease_s)
     background.start_schedule(settings, tick)
     wake, stopping = threading.Event(), threading.Event()
-    try:
-        app = create_app(settings, store, github, fleet, wake.set)
-        server = create_server(
-            app, host=host, port=port, threads=8, ident="perfbot", max_request_body_size=LARGEST_DELIVERY
-        )
-    except OSError as error:
-        raise Problem("cannot_listen", address=f"{host}:{port}", error=str(error)) from error
+    server = listening(create_app(settings, store, github, fleet, wake.set), host, port)
 
     def forget() -> bool:
         old = store.forget_before(

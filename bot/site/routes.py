@@ -52,7 +52,7 @@ class Site:
 
     def jobs(self) -> ResponseReturnValue:
         filters, repos = self._filters(), {row.repo for row in self.store.rows(sa.select(tickets.c.repo).distinct())}
-        seen = self._visible({*repos, *locations(self.store)})
+        seen = self._visible({*repos, *(lists := locations(self.store))})
         is_hidden = sa.false() if self._is_signed_in else tickets.c.private | tickets.c.repo.not_in(seen)
         listing = JobList(self.settings, self.store, is_hidden)
         (queue, waiting), (recent, has_more) = listing.queue(self.fleet), listing.finished(filters)
@@ -68,6 +68,7 @@ class Site:
             runners=self.fleet.runners,
             last_week=listing.last_week(),
             watched=watch_page.counts_of(watch_page.watched_in(self.store, seen)),
+            hides_lists=not seen.issuperset(lists),
         )
 
     def job(self, number: int) -> ResponseReturnValue:
@@ -77,13 +78,15 @@ class Site:
         return self._render("job", job=job_page(ticket, self.settings, self.store, self.fleet))
 
     def benchmarks(self) -> ResponseReturnValue:
-        filters, watched = self._filters(), watch_page.watched_in(self.store, self._visible(locations(self.store)))
+        filters, seen = self._filters(), self._visible(lists := locations(self.store))
+        watched = watch_page.watched_in(self.store, seen)
         rest = watch_page.matching(watched, filters.q, filters.state)[(filters.page - 1) * PAGE_SIZE :]
         return self._render(
             "benchmarks",
             rows=[watch_page.shown(self.store, one, self.settings.secrets()) for one in rest[:PAGE_SIZE]],
             has_more=len(rest) > PAGE_SIZE,
             counts=watch_page.counts_of(watched),
+            hides_lists=not seen.issuperset(lists),
             states=watch_page.STATES,
             filters=filters,
             bot=self.settings.name,

@@ -74,6 +74,11 @@ class Ticks:
         rows = self._db.rows(query.group_by(points.c.tick, points.c.position).order_by(sa.func.max(points.c.time)))
         return {row.tick: row.position for row in rows}
 
+    def measured_at(self, repo: str, tick: Tick) -> set[str]:
+        """The names of the benchmarks that have a measurement there."""
+        query = sa.select(benchmarks.c.name).join(points, points.c.benchmark == benchmarks.c.id).distinct()
+        return {row.name for row in self._db.rows(query.where(benchmarks.c.repo == repo, points.c.tick == tick.key))}
+
     def plan(self, repo: str, tick: Tick, *, only_new: bool = False) -> int:
         """Give a task to each benchmark that has not been measured there, paused or not. Returns how many got one.
 

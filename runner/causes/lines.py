@@ -54,6 +54,7 @@ class Lines:
                 by_number[at] = max(by_number[at], count)
             for (key, _), count in by_number.items():
                 self._counts[side][key] += count
+        self._most_counts = [max(counts.values(), default=0) for counts in self._counts]
         self._loops = {
             (side, place.file, place.line): place
             for side, places in enumerate(self._places)
@@ -84,7 +85,9 @@ class Lines:
         if not (place := charge.place) or not self.is_recounted(key := self.key(side, place)):
             return place
         loop = self._loops.get((side, place.file, place.loop))
-        is_hot = (self.counts(key)[side] or 0) > thresholds.IN_A_LOOP
+        # Another variant has lines of its own, and where one of them runs as often, the looping explains nothing.
+        matched = 0 if self._are_versions else thresholds.MORE_OFTEN * self._most_counts[1 - side]
+        is_hot = (self.counts(key)[side] or 0) > max(thresholds.IN_A_LOOP, matched)
         return loop if loop and is_hot and self.is_recounted(self.key(side, loop)) else place
 
     def origin(self, side: int, charge: Charge) -> CodePlace | None:

@@ -56,10 +56,8 @@ def about_the_numbers(
     if not like.sure:
         yield objections.UnknownDirection(metric)
     before, after = (run.values[lead] for run in series.pairs[0])
-    has_three_more_places = before.step and math.isclose(
-        max(before.step, after.step), 1e3 * min(before.step, after.step)
-    )
-    if has_three_more_places and before.unit == after.unit and abs(math.log(metric.ratio)) > thresholds.THOUSANDFOLD:
+    is_whole_and_dotted = all(map(math.isclose, sorted((before.step, after.step)), (1e-3, 1)))  # `1.045` and `950`
+    if is_whole_and_dotted and before.unit == after.unit and abs(math.log(metric.ratio)) > thresholds.THOUSANDFOLD:
         yield objections.SeparatorUnclear(metric)
     if (
         _never_varied(series, lead)

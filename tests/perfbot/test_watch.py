@@ -1,14 +1,22 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
+import requests
 
+from bot import settings
+from bot.database import Database
+from bot.tables import benchmarks
 from bot.watch import folders
 from bot.watch.benchmark import Benchmark, WatchedVariant
 from bot.watch.watch_list import ListEntry
 from runner.formats.job import Repro
 from runner.formats.problem import Problem
+from tests.support.processes import Perfbot
 from tests.support.projects import BENCH, History, lib, perfbot
+from tests.support.service import free_port
+from tests.support.waiting import until
 
 
 def watch(verb, *args, cwd, **more):
@@ -17,6 +25,7 @@ def watch(verb, *args, cwd, **more):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_a_regression_is_reported_once_then_its_recovery_and_then_a_benchmark_that_broke(history):
     def tick(*args):
         return watch("run", *args, cwd=history.path)
@@ -40,6 +49,25 @@ def test_a_regression_is_reported_once_then_its_recovery_and_then_a_benchmark_th
         (mended, "latency", 10),
     ]
     assert "It is paused." in (text := perfbot("watch", "list", cwd=history.path).stdout) and "speed is back" in text
+    port, log = free_port(), Path("log").resolve()
+    server = Perfbot(["serve", "--pages-only", "--port", port], log, log)
+    try:
+        password = until(lambda: log.exists() and re.search(r"password (\S+)\.", log.read_text()))[1]
+        closed, opened = (
+            requests.get(f"http://127.0.0.1:{port}/watch", auth=one).text for one in (None, ("", password))
+        )
+        assert ">core<" in opened and ">core<" not in closed and "only after you sign in" in closed
+        assert requests.get(f"http://127.0.0.1:{port}/").ok
+        assert requests.post(f"http://127.0.0.1:{port}/webhook").status_code == 404
+    finally:
+        server.kill()
+
+
+def test_a_benchmark_that_a_server_took_over_is_not_said_to_have_been_measured_before(history):
+    watch("add", "core", "--", "python", "bench.py", cwd=history.path)
+    Database.open(settings.load(None, strict=False)).change(benchmarks.update().values(workflow="watch-1"))
+    text = perfbot("watch", "run", cwd=history.path).stdout
+    assert "took over one benchmark" in text and "skipped" not in text
 
 
 def test_a_list_moves_to_another_repository_as_files_and_then_needs_docker(history, tmp_path):

@@ -132,6 +132,15 @@ def test_a_new_inner_loop_is_named_by_its_header_and_its_count():
     )
 
 
+def test_of_two_ways_that_loop_alike_the_slow_statement_is_named_and_not_its_loop(tmp_path):
+    way = "def {0}(queue):\n    while queue:\n        queue.{0}({1})\n"
+    timed = "start = time.perf_counter()\n{0}({1}(range(40_000)))\nprint('{1}:', time.perf_counter() - start, 's')\n"
+    script = "import time\nfrom collections import deque\n" + way.format("pop", 0) + way.format("popleft", "")
+    script += timed.format("pop", "list") + timed.format("popleft", "deque")
+    (thread := tmp_path / "thread.md").write_text(f"# Slow\n\n```python\n{script}```\n")
+    assert where(perfbot_json("repro", thread, "--sandbox", "local")["account"]["entries"][0]) == "repro.py:5"
+
+
 def test_the_garbage_collector_is_not_blamed_on_the_line_that_it_strikes():
     entry = explained(slowed("import gc\nkept = [[n] for n in range(@)]\ndef step():\n    gc.collect()", 1000, 400_000))
     assert (entry["kind"], entry["file"]) == ("collector", None)

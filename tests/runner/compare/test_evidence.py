@@ -75,6 +75,7 @@ def test_no_claim_is_made_that_the_runs_do_not_support(compare, template, before
         ("print(f'Total time: @ s')", "1 min {j(30):.2f}", "2 min {j(10):.2f}", 130 / 90),
         ("for i in range(41): print(f'step {i}: {j(10 if i % 4 else @):.3f} ms')", 10, 100, 3.25),
         ("print(f'latency: {@:.0f} ms')", 3, 30, 10),
+        ("print(f'took: {j(@):#.8g} s')", 0.005, 5, 1000),
         ("print(f'trial {random.randrange(9999)} of job {random.randrange(9999)}: {j(@):.3f} ms')", 10, 20, 2),
         (WORKER.replace("@", "None.x") + "; print(f'latency: {j(@):.3f} ms')", 10, 20, 2),
     ],
