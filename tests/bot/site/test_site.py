@@ -264,7 +264,7 @@ def test_the_watch_list_says_what_is_slow_now_by_how_much_since_when_and_why(sit
         "warps",
         "no metric",
     )
-    assert all(words in first for words in told) and "back since v2.1" in second and "Steady" in third
+    assert all(words in first for words in told) and "as measured at v2.1" in second and "Steady" in third
     assert page.locator(".tile b").all_inner_texts() == ["1", "1", "0", "1", "1"]
     page.click("text=1 recovered")
     assert page.locator("#benchmarks a.job").all_inner_texts() == ["mended"]
