@@ -11,7 +11,6 @@ from bot.setup import PERMISSIONS
 from runner import doctor as machine
 from runner.formats.problem import Problem
 from runner.queue import connection
-from runner.queue.database import database_url, engine_for
 from templates import say
 
 Check = tuple[str, Callable[[], object]]
@@ -36,7 +35,7 @@ def _credentials(settings: Settings) -> str:
 
 
 def _database(settings: Settings) -> str:
-    engine = engine_for(database_url(settings, "queue.sqlite"), connection.SCHEMA)
+    engine = connection.queue_engine(settings)
     try:
         engine.connect().close()
     except sa.exc.DBAPIError as error:

@@ -65,9 +65,8 @@ def run(revision: str, opened: Opened, settings_for: Callable[..., Settings], *,
     ]
     texts += [say("news_not_judged", name=one["name"], text=one["reason"]) for one in left_open]
     paused = [row.name for row in opened.list.rows() if row.paused]
-    rest = (
-        set() if is_cut_short else {entry.name for entry in listed} - {*measured, *paused, *(f["name"] for f in faults)}
-    )
+    accounted_for = {*measured, *paused, *(fault["name"] for fault in faults)}
+    rest = set() if is_cut_short else {entry.name for entry in listed} - accounted_for
     counts = {"listed": len(listed), "measured": len(measured), "found": len(document["regressions"])}
     counts |= {"paused": len(paused), "earlier": len(rest & had_points), "taken": len(rest - had_points)}
     texts.append(say("watch_ran", repo=repo, revision=tick.revision.label, **counts))

@@ -9,8 +9,7 @@ from bot.service.app import create_app, listening
 from bot.service.fleet import Fleet
 from bot.service.ticket_store import TicketStore
 from bot.settings import Settings
-from runner.queue.connection import SCHEMA
-from runner.queue.database import database_url, engine_for
+from runner.queue.connection import queue_engine
 from templates import say
 
 
@@ -20,7 +19,7 @@ def serve_pages(settings: Settings, host: str, port: int) -> None:
     password = SecretStr(made_up) if made_up else settings.status_password
     settings = settings.model_copy(update={"status_password": password, "webhook_secret": None})
     store = TicketStore.open(settings)
-    fleet = Fleet(engine_for(database_url(settings, "queue.sqlite"), SCHEMA), settings.lease_s)  # never asked
+    fleet = Fleet(queue_engine(settings), settings.lease_s)  # never refreshed, so it shows no runners
     server = listening(create_app(settings, store, GitHub(settings), fleet, lambda: None), host, port)
     print(say("pages_only", host=host, port=getattr(server, "effective_port", port), password=made_up), flush=True)
     server.run()

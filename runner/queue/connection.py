@@ -43,10 +43,18 @@ def _refuse_pickles(event: str, _: tuple[Any, ...]) -> None:
         raise RuntimeError("perfbot does not load pickles")
 
 
+def _url(settings: RunnerSettings) -> str:
+    return database_url(settings, "queue.sqlite")
+
+
+def queue_engine(settings: RunnerSettings) -> sa.Engine:
+    """For the table of runners. It connects only when it is used."""
+    return engine_for(_url(settings), SCHEMA)
+
+
 def launch(settings: RunnerSettings, executor: str, queues: list[str]) -> sa.Engine:
     """Start DBOS in this process, and return an engine for the table of runners."""
-    url = database_url(settings, "queue.sqlite")
-    engine = engine_for(url, SCHEMA)
+    engine = queue_engine(settings)
     try:
         engine.connect().close()
     except sa.exc.DBAPIError as error:
@@ -54,7 +62,7 @@ def launch(settings: RunnerSettings, executor: str, queues: list[str]) -> sa.Eng
     sys.addaudithook(_refuse_pickles)
     config: DBOSConfig = {
         "name": "perfbot",
-        "system_database_url": url,
+        "system_database_url": _url(settings),
         "application_version": _APPLICATION_VERSION,
         "executor_id": executor,
         "serializer": DBOSPortableJSONSerializer(),

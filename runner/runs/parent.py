@@ -87,14 +87,7 @@ class Parent:
             replace(request.side, build=self.prepared.request.side.build).key == self.prepared.request.side.key
         )
         needs_a_mount = self._is_isolated and own.compiles
-        return bool(
-            self.is_open
-            and own.shared
-            and is_alike
-            and is_same_command
-            and self._is_new_to(request)
-            and not needs_a_mount
-        )
+        return bool(own.shared and is_alike and is_same_command and self._is_new_to(request) and not needs_a_mount)
 
     def _is_new_to(self, request: RunRequest) -> bool:
         """A series changes its parents to be rid of their luck, which stays with their libraries."""
@@ -128,7 +121,7 @@ class Parent:
         has_the_cache = request.is_untimed or request.tuning == own.tuning
         is_numbered_alike = request.parent in (None, self.number) or (self.number is None and self._is_new_to(request))
         is_started_alike = request.shortcut and replace(request.shortcut, way=self._shortcut.way) == self._shortcut
-        return bool(self.is_open and is_started_alike and has_the_cache and is_numbered_alike)
+        return bool(is_started_alike and has_the_cache and is_numbered_alike)
 
     def close(self) -> None:
         if self.is_open:
