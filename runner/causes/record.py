@@ -60,10 +60,13 @@ def records_of(runs: Runs, subjects: Sequence[Subject], levels: Levels, effort: 
         return None
     most = 1 if effort != "all" or subjects[0].is_cold else thresholds.MOST_RECORDINGS - (first[0].way == "fresh")
     best: Sequence[Records] = made[0]
+    latest = first
     for _ in range(most - 1):
         if _errors(best, levels)[0] <= thresholds.DISTURBED:
             break
-        if len(again := list(filter(None, map(_with, blank, subjects, _sampled(runs, subjects))))) == len(subjects):
+        subjects = list(map(Subject.after, subjects, latest, levels))
+        latest = _sampled(runs, subjects)
+        if len(again := list(filter(None, map(_with, blank, subjects, latest)))) == len(subjects):
             best = _least_disturbed(made := [*made, again], levels, in_turns=first[0].way == "turns")
     if effort == "samples" or subjects[0].is_cold or any(map(_is_mostly_compiling, best)):  # a compiler traces slowly
         return list(best)

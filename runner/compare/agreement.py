@@ -42,3 +42,8 @@ def _compared(fresh: Sequence[float], quick: Sequence[float], room: float, famil
     if abs(fmean(fresh) - median(quick)) <= room:
         return "agrees"
     return "differs" if statistics.differ(fresh, quick, thresholds.DISAGREEMENT_LEVEL / family) else "open"
+
+
+def faults_more(system_s: Sequence[float], *, than: Sequence[float]) -> bool:
+    """A parent's heap can decide whether its forks give memory back to the system, and so fault its pages in anew."""
+    return min(system_s, default=0) >= thresholds.MORE_SYSTEM_TIME * max(than, default=0) + thresholds.LEAST_SYSTEM_S

@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
+from statistics import median
 from typing import Literal
 
 from runner.compare import thresholds
@@ -186,11 +187,15 @@ def subjects_of(found: Comparison, key: str) -> tuple[Subject, Subject]:
         )
         return before, after
     plan, shortcuts = series.plan, series.shortcuts if series.pairs else shortcuts_for(found.first, series.plan)
-    before, after = (
-        Subject(side, first, key, plan.metrics[key].unit, series.tuning, shortcut, is_cold=plan.mode == "cold")
-        for side, first, shortcut in zip(series.sides, found.first, shortcuts or (None, None), strict=True)
-    )
-    return before, after
+
+    def subject(at: int) -> Subject:
+        side, shortcut = series.sides[at], shortcuts[at] if shortcuts else None
+        has_forks = series.way != "fresh" and not found.on_gpu
+        system_s = median(pair[at].system_s for pair in series.pairs) if has_forks else None
+        unit, is_cold = plan.metrics[key].unit, plan.mode == "cold"
+        return Subject(side, found.first[at], key, unit, series.tuning, shortcut, is_cold, system_s=system_s)
+
+    return subject(0), subject(1)
 
 
 def _is_device_bound(found: Comparison) -> bool:

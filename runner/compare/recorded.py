@@ -1,9 +1,12 @@
 """The runs that are recorded for an account: how they are asked for, and what is kept of them."""
 
+import math
 from dataclasses import dataclass, replace
 
 from runner.account.account import Recorded, Records
 from runner.account.regions import Tie, tie, window_of
+from runner.compare import thresholds
+from runner.compare.agreement import faults_more
 from runner.formats.units import factor
 from runner.metrics.values import BUILT_IN, Value
 from runner.runs.request import Mode, Recorder, RunRequest, Shortcut, Side
@@ -25,6 +28,16 @@ class Subject:
     shortcut: Shortcut | None = None  # of its timed runs
     is_cold: bool = False
     is_whole: bool = False
+    system_s: float | None = None  # at the median of its timed runs, if they were forks on a CPU
+    parent: int | None = None  # below 0, since a series counts its parents upwards
+
+    def after(self, run: Run, level: float) -> "Subject":
+        """For the next recording. It leaves a parent whose heap made this one miss the level of the timed runs."""
+        if self.system_s is None or run.way == "fresh" or not (value := self.value(run)):
+            return self
+        less, more = sorted((self.system_s, run.system_s))
+        is_unlucky = abs(math.log(value.value / level)) > thresholds.SAME_VALUE and faults_more([more], than=[less])
+        return replace(self, parent=(self.parent or 0) - 1) if is_unlucky else self
 
     def value(self, run: Run) -> Value | None:
         if not (found := run.values.get(self.key)) or found.value <= 0:
@@ -51,8 +64,8 @@ class Subject:
         shortcut = self.shortcut if has_reads and not needs_its_start else None
         if shortcut:
             shortcut = replace(shortcut, watches_clocks=True)
-        scope = "process" if self.is_whole else ""
-        return RunRequest(self.side, mode, self.tuning, scope, recorder, shortcut=shortcut)
+        scope, parent = "process" if self.is_whole else "", self.parent if shortcut else None
+        return RunRequest(self.side, mode, self.tuning, scope, recorder, shortcut=shortcut, parent=parent)
 
     def traced(self, runs: Runs, found: Tie | None, like: Run) -> Records:
         """`like` is a run with that tie. The account does without a trace that fails."""

@@ -97,11 +97,22 @@ class Series:
         return error
 
     @property
+    def is_level_at_best(self) -> bool:
+        """Whether the quickest runs refute a large hunch. A second speed blurs the mean, and not them."""
+        rule = self.plan.rule
+        hunch = rule.step if rule.is_hunch and rule.step else 0
+        if hunch < thresholds.LARGE_HUNCH or len(self.pairs) < thresholds.FEW_PAIRS or self.verdict == "slower":
+            return False
+        before, after = (min(pair[side] for pair in self.costs(self.plan.deciding[0])) for side in (0, 1))
+        return after - before < thresholds.AT_BEST * hunch
+
+    @property
     def is_settled(self) -> bool:
         plan, keys = self.plan, self.plan.deciding
         if len(self.pairs) < min(statistics.least_pairs(plan.family), plan.rule.max_pairs):
             return False
-        return statistics.is_settled([*map(self.ratios, keys)], plan.family, plan.rule, [*map(self.rounding, keys)])
+        ratios, roundings = [*map(self.ratios, keys)], [*map(self.rounding, keys)]
+        return self.is_level_at_best or statistics.is_settled(ratios, plan.family, plan.rule, roundings)
 
     @functools.cached_property
     def metrics(self) -> dict[str, Metric]:

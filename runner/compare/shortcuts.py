@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Literal
 
 from runner.compare import thresholds
-from runner.compare.agreement import agreement_of
+from runner.compare.agreement import agreement_of, faults_more
 from runner.compare.plan import Plan
 from runner.compare.series import Pair, Series, settle, with_pair
 from runner.formats.events import Stage
@@ -139,10 +139,8 @@ def _few(most: int | None) -> int:
 
 
 def _second_faults_more(shared: Series) -> bool:
-    """A parent's heap can decide whether its forks give memory back to the system, and so fault its pages in anew."""
     one, other = ([pair[side].system_s for pair in shared.pairs] for side in (0, 1))
-    least_s = thresholds.MORE_SYSTEM_TIME * max(one, default=0) + thresholds.LEAST_SYSTEM_S
-    return not shared.plan.device_bound and min(other, default=0) >= least_s
+    return not shared.plan.device_bound and faults_more(other, than=one)
 
 
 def _without_the_systems_part(shared: Series, size: float) -> float:
@@ -161,7 +159,8 @@ def is_clear(shared: Series) -> bool:
     if rule.step and shared.verdict != "slower":  # in a search, which only has to tell it from the step that it seeks
         metric = shared.metrics[shared.plan.deciding[0]]
         most = metric.cost_ratio if rule.is_hunch and shared.is_settled else metric.cost_interval[1]
-        return math.log(most) + least < rule.step and not _second_faults_more(shared.swapped)
+        is_refuted = shared.is_level_at_best or math.log(most) + least < rule.step
+        return is_refuted and not _second_faults_more(shared.swapped)
     if rule.is_hunch or shared.verdict == "no_change":  # a lucky parent may be what suggested a hunch
         return False
     decided = (m for key, m in shared.metrics.items() if key in shared.plan.deciding and m.verdict == shared.verdict)

@@ -39,6 +39,19 @@ def test_a_second_slowdown_that_is_not_there_is_given_up_sooner_and_one_that_is_
     assert outcome(0.2, is_hunch=True)[0] >= 0.95 * outcome(0.2, is_hunch=False)[0]
 
 
+@pytest.mark.parametrize(("way", "most_runs"), [("fresh", 14), ("forked", 25)])
+def test_a_large_hunch_is_decided_soon_on_a_script_with_two_speeds(way, most_runs):
+    def outcome(change):
+        rng, rule = random.Random(0), Rule().for_step(math.log(1.8), is_hunch=True)
+        histories = [SimulatedHistory([0, change], HARD_NOISE["two modes"](rng), rng, way=way) for _ in range(300)]
+        found = sum(history.compare(rule).verdict == "slower" for history in histories)
+        return found / 300, sum(history.runs.count for history in histories) / 300
+
+    alarms, runs = outcome(0)
+    assert alarms <= 0.01 and runs <= most_runs
+    assert outcome(math.log(2.3))[0] >= 0.95
+
+
 def test_the_search_names_the_right_commit_of_256():
     right, wrong, _ = our_searches(100)
     assert right >= 0.95 and wrong <= 0.01

@@ -8,6 +8,7 @@ from itertools import chain, repeat
 import pytest
 
 from benchmarks.simulation import RecordedPairs, SimulatedHistory
+from runner.compare.measure import subjects_of
 from runner.compare.shortcuts import is_clear, shortcuts_for
 from runner.kernels.capture import Capture, KernelTime, Module, Profile, Script
 from runner.metrics.values import DEVICE_TIME, Value
@@ -86,6 +87,33 @@ def test_a_step_that_the_page_faults_of_a_shared_parent_may_hide_is_not_ruled_ou
     series = replace(series, pairs_per_parent=4, plan=replace(series.plan, rule=series.plan.rule.for_step(math.log(2))))
     faulting = tuple((before.model_copy(update={"system_s": 0.5}), after) for before, after in series.pairs)
     assert is_clear(series) and not is_clear(replace(series, pairs=faulting))
+
+
+def test_a_hunch_ends_once_its_slow_side_has_been_as_quick_as_the_other():
+    """The times are of two commits of Kornia that do not differ."""
+    series = Logged(1, [0, 0]).compare().series[0]
+    [(key, value)] = series.plan.metrics.items()
+
+    def hunch(times, step=1.77):
+        pairs = tuple(tuple(Run(values={key: value.model_copy(update={"value": t})}) for t in pair) for pair in times)
+        plan = replace(series.plan, rule=series.plan.rule.for_step(math.log(step), is_hunch=True))
+        return replace(series, pairs=pairs, pairs_per_parent=4, plan=plan)
+
+    times = [(45.5, 87.8), (92.6, 92.5), (48.7, 90.3), (48.1, 88.9), (47.1, 87.6)]
+    assert hunch([*times, (48.2, 43.7)]).is_settled and is_clear(hunch([*times, (48.2, 43.7)]))
+    assert not hunch([*times, (48.2, 90)]).is_settled
+    assert not hunch([*times, (48.2, 43.7)], step=1.2).is_settled
+
+
+@pytest.mark.parametrize(
+    ("slower", "system_s", "parents"), [(2, 0.6, [-1, -2]), (2, 0.16, [None, None]), (1.1, 0.6, [None, None])]
+)
+def test_a_recording_leaves_its_parent_only_if_page_faults_put_it_off_the_timed_runs(slower, system_s, parents):
+    found = LuckyParents(4, [0, 0]).compare()
+    subject, level = subjects_of(found, found.lead)[0], found.metrics[found.lead].before
+    values = {found.lead: found.plan.metrics[found.lead].model_copy(update={"value": level * slower})}
+    run = Run(values=values, system_s=system_s, way="turns")
+    assert [subject.after(run, level).parent, subject.after(run, level).after(run, level).parent] == parents
 
 
 def test_the_progress_says_why_a_result_is_measured_again():
