@@ -49,6 +49,7 @@ from runner.search import hunks
 from runner.search.found import Confirmed, FirstSlow, MissedGain, OpenRange
 
 _MOST_HUNKS_LISTED, _LONGEST_PATCH = 20, 20_000
+_FAR_MORE = 1.25  # times what the ends lost, for a culprit's own times to look wrong beside theirs
 
 
 def _headline(found: Results, job: Job) -> Comparison | None:
@@ -227,7 +228,10 @@ def _for_the_ends(found: Explanation, culprit: Confirmed, ends: Comparison) -> E
         "measured_us": found.account.measured_us + more_us,
         "unexplained_us": found.account.unexplained_us + more_us,
     }
-    return replace(found, account=found.account.model_copy(update=sums))
+    if (finding := found.finding) and own > _FAR_MORE * whole:
+        whose = Message("of_the_culprit_itself", commit=culprit.commit.sha, metric=culprit.comparison.metrics[key])
+        finding = replace(finding, message=Message("sentences", parts=[finding.message, whose]))
+    return replace(found, finding=finding, account=found.account.model_copy(update=sums))
 
 
 def _lost(metric: Metric) -> float:

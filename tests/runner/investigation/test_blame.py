@@ -81,3 +81,16 @@ def test_a_shallow_clone_is_called_shallow(history, settings, start, tmp_path):
     subprocess.run(["git", "clone", "-q", "--depth", "3", history.path.as_uri(), "clone"], check=True)
     subprocess.run(["git", "-C", "clone", "fetch", "-q", "--depth", "1", "origin", "tag", "old"], check=True)
     assert "--unshallow" in run_job(job, settings).range.reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("at_the_end", "is_told"), [(0.05, True), (0.12, False)])
+def test_a_reason_says_whose_times_it_gives_where_the_slow_end_has_lost_less(history, settings, at_the_end, is_told):
+    def waiting(seconds, note=""):
+        return {"lib/__init__.py": f"import time\ndef wait():\n    time.sleep({seconds}){note}\n"}
+
+    bench = "import lib, time\nt = time.perf_counter()\nlib.wait()\nprint('t:', time.perf_counter() - t, 's')\n"
+    start, guilty = history.commit({"bench.py": bench, **waiting(0.01)}), history.commit(waiting(0.12))
+    history.commit(waiting(at_the_end, "  # again"))
+    cause = bisect(history, start, settings).cause
+    assert cause.commit == guilty and (f"are of `{guilty[:7]}` itself" in cause.summary) == is_told
