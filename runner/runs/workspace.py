@@ -5,9 +5,9 @@ import os
 import re
 import shutil
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
+from subprocess import DEVNULL, Popen
 
 from runner.builds.build import Build
 from runner.builds.git import Repository
@@ -27,6 +27,7 @@ esac
 exec "$PB_PYTHON" {arguments}"$@"
 """
 _LARGEST_LIST = 2**20
+_ON_A_WHEEL = ("overlay", "transplant")
 _PROGRAMS = {"python": "", "python3": "", "pytest": "-m pytest ", "torchrun": "-m torch.distributed.run "}
 
 
@@ -121,8 +122,9 @@ class Workspace:
         """Remove all but the journal."""
         if not self.toolchain.is_relative_to(self.folder):
             remove(self._mirrored(self.folder))
-        with ThreadPoolExecutor() as pool:  # each slot may hold a tree of thousands of files
-            list(pool.map(remove, self.folder.glob("slots/*")))
+        # Each slot may hold thousands of files, and threads that delete them wait for Python's lock.
+        for process in [Popen(["rm", "-rf", slot], stderr=DEVNULL) for slot in self.folder.glob("slots/*")]:
+            process.wait()
         for path in self.folder.iterdir():
             if path.name != "journal":
                 remove(path)
@@ -151,20 +153,19 @@ class Workspace:
             remove(cache)
         if not cache.exists():
             open_folder(cache)
-            if seeded_for and (compiled := self._compiled(seeded_for)) and compiled.exists():
+            if seeded_for and (compiled := self._compiled(seeded_for)).exists():
                 _link_kernels(compiled, cache, list(regular_files(compiled)))
         return cache
 
     def share_kernels(self, build: Build, cache: Path) -> None:
-        if compiled := self._compiled(build):
-            compiled.mkdir(exist_ok=True)
-            names = [name for name in regular_files(cache) if name.endswith(".so") or name.startswith("triton/")]
-            _link_kernels(cache, compiled, names)
+        """Generated kernels are keyed by their whole source, so they serve while the native code is one wheel's.
 
-    def _compiled(self, build: Build) -> Path | None:
-        """Compiled kernels are keyed by their source, so they can be shared while the native code is one wheel's."""
-        return (
-            self.folder / "compiled" / digest(build.wheel, build.layers)
-            if build.kind in ("overlay", "transplant")
-            else None
-        )
+        A project's own may read what their key leaves out. Its builds share only the C code that Triton launches with.
+        """
+        (compiled := self._compiled(build)).mkdir(exist_ok=True)
+        shared = r"triton/.*|.*\.so" if build.kind in _ON_A_WHEEL else r"triton/.*\.so"
+        names = [name for name in regular_files(cache) if re.fullmatch(shared, name)]
+        _link_kernels(cache, compiled, names)
+
+    def _compiled(self, build: Build) -> Path:
+        return self.folder / "compiled" / digest(build.kind in _ON_A_WHEEL, build.wheel, build.layers)

@@ -56,6 +56,7 @@ def _become_a_run(order: dict[str, Any], reads: Any) -> None:
     os.environ.update(order["env"])
     shared_imports.redirect("run")
     autotune.read_pins()
+    savings.end_unused_compile_workers_at_once()
     if order["compiles_little"]:
         savings.start_compile_workers_on_demand()
     if order["compiles_afresh"]:
