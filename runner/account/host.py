@@ -49,14 +49,14 @@ def _move(us: float, giver: Line | None, taker: Line | None, sampled: ByLine, st
 
 def _with_late_samples_moved(sampled: ByLine, stepped: ByLine, heavy: set[Line | None], traced: Traced) -> None:
     """Python handles a signal only at a call or a loop's end, so the samples of `a @ b` land on a later line."""
-    due = _due_us(sampled, stepped, heavy, is_whole=traced.is_whole)
+    due, previous = _due_us(sampled, stepped, heavy, is_whole=traced.is_whole), traced.previous_lines
     for line in [*reversed(due)] * 2:  # once more for the end of a loop, whose samples land at its start
         if total(sampled[line]) <= _TOO_MANY * due[line]:
             continue
         earlier = [line]
         for _ in range(_LATEST):
-            earlier.append(traced.previous_lines.get(earlier[-1]))
-        takers = [one for one in dict.fromkeys(earlier) if one in heavy and one != line]
+            earlier = [*dict.fromkeys([*earlier, *(last for one in earlier for last in previous.get(one, ()))])]
+        takers = [one for one in earlier if one in heavy and one != line]
         wanted = [(one, due[one] - total(sampled[one])) for one in takers]
         is_far_off = total(sampled[line]) > _FAR_TOO_MANY * due[line]
         for taker, most_us in (*wanted, *((one, math.inf) for one in takers[:1] if is_far_off)):
@@ -69,15 +69,16 @@ def _with_unsampled_lines(sampled: ByLine, stepped: ByLine, heavy: set[Line | No
     usual_us = {line: median(own) for line, own in traced.visits_us.items() if len(own) >= _MANY_VISITS}
     tracing_us = _TRACING_VARIES * min(usual_us.values(), default=0)
     light = (usual_us.keys() & stepped.keys()) - heavy
+    previous = {line: lasts[0] for line, lasts in traced.previous_lines.items()}
     for line in [line for line in usual_us if total(sampled[line])]:
-        taker = traced.previous_lines.get(line)
+        taker = previous.get(line)
         for _ in range(_LATEST):
             if taker not in light or total(sampled[taker]):
                 break
             own_us = total(stepped[taker]) * (usual_us[taker] - tracing_us) / fmean(traced.visits_us[taker])
             if (us := min(own_us, total(sampled[line]))) > 0:
                 _move(us, line, taker, sampled, stepped)
-            taker = traced.previous_lines.get(taker)
+            taker = previous.get(taker)
 
 
 def _split(sampled: Sequence[Charge], parts: Sequence[Charge], traced_us: float) -> Iterator[Charge]:

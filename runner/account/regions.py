@@ -241,6 +241,17 @@ def _holds_several_cases(spans: Sequence[ClockSpan]) -> bool:
     return len(times) > 3 and times[-1 - len(times) // 4] > _UNLIKE * times[len(times) // 4]
 
 
+def _no_whole_lap(ranked: Sequence[Tie], regions: dict[Region, list[ClockSpan]]) -> Tie:
+    """In a tight loop, a lap from one timing's end to the next fits as well as a timing, but starts after the work."""
+
+    def usual_s(one: Tie) -> float:
+        return statistics.median(span.seconds for span in regions[one.region])
+
+    best = ranked[0]
+    inner = (one for one in ranked if best.region.start == best.region.end == one.region.end != one.region.start)
+    return next((one for one in inner if math.isclose(usual_s(one), usual_s(best), rel_tol=_NEARLY)), best)
+
+
 def tie(runs: Sequence[tuple[Reads, Value]], printed: float = math.inf) -> Tie | None:
     """The region whose time gives the number in each of these runs. They may be of two sides that time alike.
 
@@ -284,4 +295,5 @@ def tie(runs: Sequence[tuple[Reads, Value]], printed: float = math.inf) -> Tie |
                 elif is_telling and spread <= 2 * max(errors) + nearly * (len(common) == 1):
                     doubt = _NEARLY / 3 + spread + rarity + 1e-6 * abs(rounds[0])
                     found += [(doubt, replace(tried, is_by_a_count=False))] if is_rate or min(rounds) > 0 else []
-    return min(found, key=lambda pair: pair[0])[1] if found else None
+    ranked = [tried for _, tried in sorted(found, key=lambda pair: pair[0])]
+    return _no_whole_lap(ranked, regions[-1]) if ranked else None

@@ -174,10 +174,15 @@ class Traced:
         return merged(self._parts())
 
     @functools.cached_property
-    def previous_lines(self) -> dict[Line | None, Line | None]:
-        """The line that most often comes before each."""
+    def previous_lines(self) -> dict[Line | None, list[Line | None]]:
+        """The lines that often come before each, the most frequent first. A line that calls is also returned to."""
         lines = [line for line, _ in itertools.groupby(self.line(step.node) for step in self.trace.steps)]
-        return {line: last for (last, line), _ in reversed(Counter(itertools.pairwise(lines)).most_common())}
+        found: dict[Line | None, list[Line | None]] = defaultdict(list)
+        most: dict[Line | None, int] = {}
+        for (last, line), count in Counter(itertools.pairwise(lines)).most_common():
+            if 2 * count >= most.setdefault(line, count):
+                found[line].append(last)
+        return dict(found)
 
     @functools.cached_property
     def visits_us(self) -> dict[Line | None, list[float]]:

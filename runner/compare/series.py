@@ -97,14 +97,16 @@ class Series:
         return error
 
     @property
-    def is_level_at_best(self) -> bool:
-        """Whether the quickest runs refute a large hunch. A second speed blurs the mean, and not them."""
+    def has_the_same_two_speeds(self) -> bool:
+        """Whether both sides do, which refutes a large hunch long before their mean would."""
         rule = self.plan.rule
         hunch = rule.step if rule.is_hunch and rule.step else 0
         if hunch < thresholds.LARGE_HUNCH or len(self.pairs) < thresholds.FEW_PAIRS or self.verdict == "slower":
             return False
-        before, after = (min(pair[side] for pair in self.costs(self.plan.deciding[0])) for side in (0, 1))
-        return after - before < thresholds.AT_BEST * hunch
+        before, after = (sorted(pair[side] for pair in self.costs(self.plan.deciding[0])) for side in (0, 1))
+        return before[-1] - before[0] > hunch and all(
+            after[at] - before[at] < thresholds.LEVEL * hunch for at in (0, -1)
+        )
 
     @property
     def is_settled(self) -> bool:
@@ -112,7 +114,7 @@ class Series:
         if len(self.pairs) < min(statistics.least_pairs(plan.family), plan.rule.max_pairs):
             return False
         ratios, roundings = [*map(self.ratios, keys)], [*map(self.rounding, keys)]
-        return self.is_level_at_best or statistics.is_settled(ratios, plan.family, plan.rule, roundings)
+        return self.has_the_same_two_speeds or statistics.is_settled(ratios, plan.family, plan.rule, roundings)
 
     @functools.cached_property
     def metrics(self) -> dict[str, Metric]:

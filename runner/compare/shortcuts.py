@@ -159,7 +159,7 @@ def is_clear(shared: Series) -> bool:
     if rule.step and shared.verdict != "slower":  # in a search, which only has to tell it from the step that it seeks
         metric = shared.metrics[shared.plan.deciding[0]]
         most = metric.cost_ratio if rule.is_hunch and shared.is_settled else metric.cost_interval[1]
-        is_refuted = shared.is_level_at_best or math.log(most) + least < rule.step
+        is_refuted = shared.has_the_same_two_speeds or math.log(most) + least < rule.step
         return is_refuted and not _second_faults_more(shared.swapped)
     if rule.is_hunch or shared.verdict == "no_change":  # a lucky parent may be what suggested a hunch
         return False

@@ -11,7 +11,7 @@ PROCESS_ALARM, PROCESS_ALARM_S = math.log(1.25), 0.1
 # The main series pauses here when another metric may settle the job, and that metric's series ends soon after.
 FEW_PAIRS, MOST_PAIRS_ASIDE = 6, 8
 FAR_STEADIER = 3  # times less noise on one side than on the other
-LARGE_HUNCH, AT_BEST = math.log(1.5), 0.25  # this share of such a step has to show between the sides' quickest runs
+LARGE_HUNCH, LEVEL = math.log(1.5), 0.25  # two runs are level if they differ by less than this share of such a step
 MOST_REPEATS_IN_A_ROW = 2  # of a disturbed pair
 BUSY_LOAD = 1.5  # runnable processes for each core, ours included
 # A real timing with this many significant digits does not come out the same in every run.

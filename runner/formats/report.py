@@ -154,6 +154,7 @@ class Culprit(Frozen):
     narrowed: bool = False  # undoing the hunks alone was seen to restore the speed
     hunk_share: float | None = None  # of this commit's slowdown
     patch: str = ""  # undoes the hunks
+    rewritten: bool = False  # their lines have changed since, so the patch is for the commit and not for the slow end
     parent: str | None = None
     metric: str | None = None  # the name of the one that `ratio` is of
 

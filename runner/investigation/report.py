@@ -350,6 +350,7 @@ def _culprit(found: Confirmed) -> Culprit:
         narrowed=found.hunk_share is not None,
         hunk_share=found.hunk_share and found.hunk_share * found.share_left,
         patch=patch if len(patch) <= _LONGEST_PATCH else "",
+        rewritten=found.is_rewritten,
     )
 
 

@@ -162,6 +162,8 @@ class Workspace:
 
         A project's own may read what their key leaves out. Its builds share only the C code that Triton launches with.
         """
+        if "triton" in build.packages and build.kind not in _ON_A_WHEEL:  # its commits may build that code differently
+            return
         (compiled := self._compiled(build)).mkdir(exist_ok=True)
         shared = r"triton/.*|.*\.so" if build.kind in _ON_A_WHEEL else r"triton/.*\.so"
         names = [name for name in regular_files(cache) if re.fullmatch(shared, name)]

@@ -25,6 +25,7 @@ class Confirmed:
     hunk_share: float | None = None  # of the slowdown, that undoing them was measured to remove
     share_left: float = 1  # of the slowdown, at the slow end
     later: Message | None = None  # what became of it between its commit and the slow end
+    is_rewritten: bool = False  # the slow end has other lines in the place of its hunks
     merge: str | None = None  # the commit that brought its branch
     inside: tuple["Confirmed", ...] = ()  # for a merge: the culprits on its branch, as `SearchResults` gathers them
 

@@ -54,6 +54,9 @@ class SlowEndCheck:
         rewritten = RemainingSlowdown(Message("rewritten", culprit=label, by=line.label(rewrites[0])))
         return self._won_back(label, found, own, rewrites) or rewritten
 
+    def keeps_the_lines_of(self, repository: Repository, culprit: Confirmed) -> bool:
+        return culprit.change.at(repository, self._line.commit(self._line.last)) is not None
+
     def _of_kept_lines(self, found: Stretch, culprit: Confirmed, at_end: Change) -> RemainingSlowdown:
         """The lines are still there, but a fix elsewhere may have made them harmless."""
         timing, label, own, end = (
@@ -128,4 +131,5 @@ class SlowEndCheck:
         if not drop.is_more_than(own):
             self._credited.add(drop.fast)
         where = {"by": self._line.label(drop.fast), "is_exact": drop.fast - drop.slow == 1}
-        return RemainingSlowdown(Message("won_back", culprit=label, ratio=ratio, left=left, **where), drop, left)
+        time_left = (ratio**left - 1) / (ratio - 1)  # `left` is a share of the logarithm, which no reader expects
+        return RemainingSlowdown(Message("won_back", culprit=label, ratio=ratio, left=time_left, **where), drop, left)

@@ -151,7 +151,10 @@ def test_among_unlike_gpus_cuda_is_given_the_one_that_is_watched(nvml, settings,
 
 def test_a_seeded_cache_lists_its_own_copies_of_tritons_kernels(tmp_path):
     (folder := tmp_path / "job").mkdir()
-    space, build = Workspace(folder, None, None, None), SimpleNamespace(kind="overlay", wheel="torch", layers=())
+    space, build = (
+        Workspace(folder, None, None, None),
+        SimpleNamespace(kind="overlay", wheel="torch", layers=(), packages=()),
+    )
     (kernel := space.cache("one", empty=True, seeded_for=None) / "triton/KEY/add.cubin").parent.mkdir(parents=True)
     kernel.write_text("code")
     kernel.with_name("__grp__add.json").write_text(json.dumps({"child_paths": {"add.cubin": str(kernel)}}))
@@ -160,16 +163,20 @@ def test_a_seeded_cache_lists_its_own_copies_of_tritons_kernels(tmp_path):
     assert json.loads((other / "__grp__add.json").read_text())["child_paths"] == {"add.cubin": f"{other}/add.cubin"}
 
 
-def test_the_commits_of_a_checkout_share_tritons_launchers_and_none_of_their_kernels(tmp_path):
+@pytest.mark.parametrize(("package", "shared"), [("lib", ["cuda_utils.so"]), ("triton", [])])
+def test_the_commits_of_a_checkout_share_tritons_launchers_and_none_of_their_kernels(tmp_path, package, shared):
     (folder := tmp_path / "job").mkdir()
-    space, build = Workspace(folder, None, None, None), SimpleNamespace(kind="checkout", wheel=None, layers=())
+    space, build = (
+        Workspace(folder, None, None, None),
+        SimpleNamespace(kind="checkout", wheel=None, layers=(), packages=(package,)),
+    )
     cache = space.cache("one", empty=True, seeded_for=None)
     for name in ("triton/A/add.cubin", "triton/B/cuda_utils.so", "extensions/own/own.so"):
         (cache / name).parent.mkdir(parents=True)
         (cache / name).write_text("code")
     space.share_kernels(build, cache)
     other = space.cache("other", empty=True, seeded_for=build)
-    assert [path.name for path in other.rglob("*.*")] == ["cuda_utils.so"]
+    assert [path.name for path in other.rglob("*.*")] == shared
 
 
 def test_only_wheels_that_the_measured_environment_can_use_are_listed(settings, tmp_path):

@@ -73,10 +73,11 @@ def end_unused_compile_workers_at_once() -> None:
     """A short compile is over before its workers have imported torch, and its exit would wait seconds for them."""
 
     def without_waiting(original: Any, pool: Any) -> Any:
-        starting = getattr(sys.modules["torch._inductor.async_compile"].AsyncCompile, "_ready_future", None)
+        compiler = getattr(sys.modules.get("torch._inductor.async_compile"), "AsyncCompile", None)
+        starting = getattr(compiler, "_ready_future", None)
         if starting and not starting.done():  # until then, they are given no kernel
             wait, kill = pool.process.wait, pool.process.kill
-            pool.process.wait = lambda *_: kill() or wait()  # killed any sooner, they could not be told to end
+            pool.process.wait = lambda *_, **__: kill() or wait()  # any sooner, they could not be told to end
         return original(pool)
 
     hooks.wrap_on_import(

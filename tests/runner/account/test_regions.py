@@ -53,3 +53,12 @@ def test_no_part_of_the_spans_is_a_case_where_their_number_varies():
     times = [[t for at, span in enumerate(own) for t in (at, at + span)] for own in spans_s]
     runs = [(Reads(sites=(0, 1) * (len(own) // 2), times_s=own), printed(0.00201)) for own in times]
     assert tie(runs).region.parts == 1
+
+
+def test_a_tight_loop_is_tied_to_its_timing_and_not_to_a_whole_lap():
+    for seed in range(30):
+        rng, times_s = random.Random(seed), [0.0]
+        for span_s in (spans_s := [1.13e-3 * rng.uniform(0.98, 1.03) for _ in range(30)]):
+            times_s += [times_s[-1] + span_s, times_s[-1] + span_s + 3e-6]
+        reads = Reads(sites=(0, 1) * 30, times_s=times_s[:-1], counts=(30,))
+        assert tie([(reads, printed(statistics.median(spans_s)))]).region.start == 0

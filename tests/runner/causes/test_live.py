@@ -99,6 +99,11 @@ KINDS = {
         "big = 7 ** @\ndef step():\n    square = big * big\n    small = 1\n    return len([small])",
         *(5_000, 60_000, "python", 3),
     ),
+    "a slow operator that is returned into another call": (
+        "seen = list(range(@))\ndef find():\n    return -1 in seen\ndef keep(x):\n    return [x]\n"
+        "def step():\n    return keep(find())",
+        *(10_000, 300_000, "python", 3),
+    ),
     "a slow test at the end of a loop": (
         "seen = list(range(@))\ndef step():\n    for x in (-1, -2, -3):\n        if x in seen:\n            print(x)",
         *(2_000, 100_000, "python", 4),

@@ -89,7 +89,7 @@ def test_a_step_that_the_page_faults_of_a_shared_parent_may_hide_is_not_ruled_ou
     assert is_clear(series) and not is_clear(replace(series, pairs=faulting))
 
 
-def test_a_hunch_ends_once_its_slow_side_has_been_as_quick_as_the_other():
+def test_a_hunch_ends_once_both_sides_have_run_at_the_same_two_speeds():
     """The times are of two commits of Kornia that do not differ."""
     series = Logged(1, [0, 0]).compare().series[0]
     [(key, value)] = series.plan.metrics.items()
@@ -102,6 +102,8 @@ def test_a_hunch_ends_once_its_slow_side_has_been_as_quick_as_the_other():
     times = [(45.5, 87.8), (92.6, 92.5), (48.7, 90.3), (48.1, 88.9), (47.1, 87.6)]
     assert hunch([*times, (48.2, 43.7)]).is_settled and is_clear(hunch([*times, (48.2, 43.7)]))
     assert not hunch([*times, (48.2, 90)]).is_settled
+    assert not hunch([*((46, after) for _, after in times), (48.2, 43.7)]).is_settled  # the commit brings the second
+    assert not hunch([*((before, 3 * after) for before, after in times), (48.2, 43.7)]).is_settled
     assert not hunch([*times, (48.2, 43.7)], step=1.2).is_settled
 
 

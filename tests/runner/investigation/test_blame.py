@@ -93,4 +93,4 @@ def test_a_reason_says_whose_times_it_gives_where_the_slow_end_has_lost_less(his
     start, guilty = history.commit({"bench.py": bench, **waiting(0.01)}), history.commit(waiting(0.12))
     history.commit(waiting(at_the_end, "  # again"))
     cause = bisect(history, start, settings).cause
-    assert cause.commit == guilty and (f"are of `{guilty[:7]}` itself" in cause.summary) == is_told
+    assert cause.commit == guilty and (f"They are of `{guilty[:7]}`" in cause.summary) == is_told

@@ -1,9 +1,13 @@
 """The early slowdown covers the middle of each history, so that a bisection comes upon it first."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bot.replies.comment import reply
+from bot.replies.place import Place
 from runner.formats.events import Measured
 from runner.formats.job import Revision, Span, Suspect
 from runner.run_job import run_job
@@ -127,6 +131,7 @@ def test_a_culprit_stands_when_its_lines_move(history, settings, start, early):
     history.commit({"lib/a.py": "import os\n\nX = 10\n"})
     report = bisect(history, start, settings)
     assert (named(report), report.notes) == ([early], ())
+    assert "apply the patch" in reply(report, Place())
 
 
 def test_a_culprit_stands_when_its_lines_are_reworded(history, settings, start, early):
@@ -138,7 +143,9 @@ def test_a_culprit_stands_when_its_lines_are_reworded(history, settings, start, 
 def test_a_culprit_stands_when_only_part_of_it_is_mended(history, settings, start, early):
     history.commit(part("a", 2))
     report = bisect(history, start, settings)
-    assert named(report) == [early] and "of that was won back" in report.notes[0]
+    assert named(report) == [early] and report.culprits[0].rewritten
+    assert int(re.search(r"(\d+)% of the time that it added was won", report.notes[0])[1]) == pytest.approx(80, abs=3)
+    assert "apply the patch" not in reply(report, Place())
     assert report.culprits[0].hunk_share == pytest.approx(0.26, abs=0.03)  # log 1.2 of log 2
 
 
