@@ -39,6 +39,11 @@ class Build:
     exact: bool = True
     is_a_guess: bool = False  # it has code that perfbot made up, so a failure needs no inquiry
 
+    @property
+    def is_on_a_wheel(self) -> bool:
+        """Its native code is a wheel's, and not its commit's."""
+        return self.kind in ("overlay", "transplant")
+
     def with_packages(self, lock: Lock, folder: Path) -> "Build":
         """`folder` holds these packages, and goes in front of the build's own."""
         return replace(self, key=digest(self.key, folder), layers=(folder, *self.layers), lock={**self.lock, **lock})

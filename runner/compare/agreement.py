@@ -44,6 +44,6 @@ def _compared(fresh: Sequence[float], quick: Sequence[float], room: float, famil
     return "differs" if statistics.differ(fresh, quick, thresholds.DISAGREEMENT_LEVEL / family) else "open"
 
 
-def faults_more(system_s: Sequence[float], *, than: Sequence[float]) -> bool:
+def faults_more(system_s: float, *, than: float) -> bool:
     """A parent's heap can decide whether its forks give memory back to the system, and so fault its pages in anew."""
-    return min(system_s, default=0) >= thresholds.MORE_SYSTEM_TIME * max(than, default=0) + thresholds.LEAST_SYSTEM_S
+    return system_s >= thresholds.MORE_SYSTEM_TIME * than + thresholds.LEAST_SYSTEM_S

@@ -36,7 +36,7 @@ class Subject:
         if self.system_s is None or run.way == "fresh" or not (value := self.value(run)):
             return self
         less, more = sorted((self.system_s, run.system_s))
-        is_unlucky = abs(math.log(value.value / level)) > thresholds.SAME_VALUE and faults_more([more], than=[less])
+        is_unlucky = abs(math.log(value.value / level)) > thresholds.SAME_VALUE and faults_more(more, than=less)
         return replace(self, parent=(self.parent or 0) - 1) if is_unlucky else self
 
     def value(self, run: Run) -> Value | None:

@@ -140,7 +140,7 @@ def _few(most: int | None) -> int:
 
 def _second_faults_more(shared: Series) -> bool:
     one, other = ([pair[side].system_s for pair in shared.pairs] for side in (0, 1))
-    return not shared.plan.device_bound and faults_more(other, than=one)
+    return not shared.plan.device_bound and faults_more(min(other, default=0), than=max(one, default=0))
 
 
 def _without_the_systems_part(shared: Series, size: float) -> float:

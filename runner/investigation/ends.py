@@ -147,7 +147,7 @@ def _misfit(bench: Bench, failed: Failed) -> Problem | None:
     is_anothers = module and module not in bench.project.layout.packages
     # A checkout is a misfit only if the project has native or generated files, and then both sides lack them.
     fail_alike = failed.side == "both" and failed.message == failed.failures[0].message
-    may_misfit = build.kind in ("overlay", "transplant") or (build.kind == "checkout" and fail_alike)
+    may_misfit = build.is_on_a_wheel or (build.kind == "checkout" and fail_alike)
     if is_anothers or not may_misfit or (build.exact and build.wheel) or failed.message.key == "run_timeout":
         return None
     if (check := bench.fit_of(build)).fit == Fit.WORKS or (check.fit == Fit.IMPORTS and check.error not in failed.log):

@@ -27,7 +27,6 @@ esac
 exec "$PB_PYTHON" {arguments}"$@"
 """
 _LARGEST_LIST = 2**20
-_ON_A_WHEEL = ("overlay", "transplant")
 _PROGRAMS = {"python": "", "python3": "", "pytest": "-m pytest ", "torchrun": "-m torch.distributed.run "}
 
 
@@ -162,12 +161,12 @@ class Workspace:
 
         A project's own may read what their key leaves out. Its builds share only the C code that Triton launches with.
         """
-        if "triton" in build.packages and build.kind not in _ON_A_WHEEL:  # its commits may build that code differently
+        if "triton" in build.packages and not build.is_on_a_wheel:  # its commits may build that code differently
             return
         (compiled := self._compiled(build)).mkdir(exist_ok=True)
-        shared = r"triton/.*|.*\.so" if build.kind in _ON_A_WHEEL else r"triton/.*\.so"
+        shared = r"triton/.*|.*\.so" if build.is_on_a_wheel else r"triton/.*\.so"
         names = [name for name in regular_files(cache) if re.fullmatch(shared, name)]
         _link_kernels(cache, compiled, names)
 
     def _compiled(self, build: Build) -> Path:
-        return self.folder / "compiled" / digest(build.kind in _ON_A_WHEEL, build.wheel, build.layers)
+        return self.folder / "compiled" / digest(build.is_on_a_wheel, build.wheel, build.layers)

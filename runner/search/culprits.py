@@ -249,7 +249,7 @@ class CulpritSearch:
         remaining = check.of_commit(repository, found, culprit)
         is_own_line = culprit.step is found.step  # else its share on its own branch is known already
         share, later = (1, None) if is_own_line else (culprit.share_left, culprit.later)
-        later, is_rewritten = remaining.note or later, not check.keeps_the_lines_of(repository, culprit)
+        later, is_rewritten = remaining.note or later, remaining.is_rewritten
         amended(self.found, culprit, share_left=remaining.share * share, later=later, is_rewritten=is_rewritten)
         return remaining
 

@@ -24,6 +24,7 @@ class RemainingSlowdown:
     note: Message | None = None
     recovery: Recovery | None = None
     share: float = 1.0
+    is_rewritten: bool = False  # the slow end has other lines in the place of the culprit's hunks
 
 
 _ALL = RemainingSlowdown()
@@ -41,21 +42,24 @@ class SlowEndCheck:
 
     def of_commit(self, repository: Repository, found: Stretch, culprit: Confirmed) -> RemainingSlowdown:
         """`found` is the culprit's place on the line, or that of the merge that brought it."""
+        at_end = culprit.change.at(repository, self._line.commit(self._line.last))
+        return replace(self._of_lines(repository, found, culprit, at_end), is_rewritten=at_end is None)
+
+    def _of_lines(
+        self, repository: Repository, found: Stretch, culprit: Confirmed, at_end: Change | None
+    ) -> RemainingSlowdown:
         line, label, own = self._line, culprit.commit.sha[:7], culprit.step
         if found.bad == line.last:
             return _ALL
         if line.commit(found.bad) != culprit.commit.sha:  # the merge may bring other slowdowns too
             found = replace(found, step=undoing(own.size.mean, own, found.step))
-        if at_end := culprit.change.at(repository, line.commit(line.last)):
+        if at_end:
             return self._of_kept_lines(found, culprit, at_end)
         if not culprit.change.at(repository, line.commit(found.bad)):  # its lines changed before the merge
             return self._won_back(label, found, own) or _ALL
         rewrites = self._rewrites(repository, found, culprit)
         rewritten = RemainingSlowdown(Message("rewritten", culprit=label, by=line.label(rewrites[0])))
         return self._won_back(label, found, own, rewrites) or rewritten
-
-    def keeps_the_lines_of(self, repository: Repository, culprit: Confirmed) -> bool:
-        return culprit.change.at(repository, self._line.commit(self._line.last)) is not None
 
     def _of_kept_lines(self, found: Stretch, culprit: Confirmed, at_end: Change) -> RemainingSlowdown:
         """The lines are still there, but a fix elsewhere may have made them harmless."""

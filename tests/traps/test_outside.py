@@ -5,7 +5,6 @@ import json
 import logging
 import signal
 import weakref
-from types import SimpleNamespace
 
 import pynvml
 import pytest
@@ -15,11 +14,12 @@ from bot import settings as settings_file
 from bot.github.client import GitHub
 from bot.github.links import fetch
 from bot.threads.commands import order_in
+from runner.builds.build import Build
 from runner.builds.clones import open_repository
 from runner.builds.environment import Environment
 from runner.builds.index import Index
 from runner.builds.main_line import MainLine
-from runner.formats.job import Source
+from runner.formats.job import Revision, Source
 from runner.formats.problem import Problem
 from runner.queue import logs
 from runner.runs.workspace import Workspace
@@ -153,7 +153,7 @@ def test_a_seeded_cache_lists_its_own_copies_of_tritons_kernels(tmp_path):
     (folder := tmp_path / "job").mkdir()
     space, build = (
         Workspace(folder, None, None, None),
-        SimpleNamespace(kind="overlay", wheel="torch", layers=(), packages=()),
+        Build("key", Revision(), "overlay", {}, (), (), wheel="torch"),
     )
     (kernel := space.cache("one", empty=True, seeded_for=None) / "triton/KEY/add.cubin").parent.mkdir(parents=True)
     kernel.write_text("code")
@@ -168,7 +168,7 @@ def test_the_commits_of_a_checkout_share_tritons_launchers_and_none_of_their_ker
     (folder := tmp_path / "job").mkdir()
     space, build = (
         Workspace(folder, None, None, None),
-        SimpleNamespace(kind="checkout", wheel=None, layers=(), packages=(package,)),
+        Build("key", Revision(), "checkout", {}, (), (package,)),
     )
     cache = space.cache("one", empty=True, seeded_for=None)
     for name in ("triton/A/add.cubin", "triton/B/cuda_utils.so", "extensions/own/own.so"):

@@ -49,6 +49,12 @@ def do_what_every_run_would(preload: Iterable[str]) -> None:
             getattr(sys.modules[module], hash_of_the_library)()
 
 
+def _start_of_the_workers() -> Any:
+    """A future that is done once Inductor's workers are ready. None if it has not asked for them."""
+    compiler = getattr(sys.modules.get("torch._inductor.async_compile"), "AsyncCompile", None)
+    return getattr(compiler, "_ready_future", None)
+
+
 def start_compile_workers_on_demand() -> None:
     """Inductor starts its workers even if all is cached, and then waits at exit until they have imported torch.
 
@@ -57,7 +63,7 @@ def start_compile_workers_on_demand() -> None:
 
     def once_code_is_generated(original: Any, *args: Any, **kwargs: Any) -> Any:
         answer = hooks.has_generated_code() and original(*args, **kwargs)
-        starting = getattr(sys.modules["torch._inductor.async_compile"].AsyncCompile, "_ready_future", None)
+        starting = _start_of_the_workers()
         if starting and os.environ["PB_MODE"] == "timed":
             starting.exception()
         return answer
@@ -73,8 +79,7 @@ def end_unused_compile_workers_at_once() -> None:
     """A short compile is over before its workers have imported torch, and its exit would wait seconds for them."""
 
     def without_waiting(original: Any, pool: Any) -> Any:
-        compiler = getattr(sys.modules.get("torch._inductor.async_compile"), "AsyncCompile", None)
-        starting = getattr(compiler, "_ready_future", None)
+        starting = _start_of_the_workers()
         if starting and not starting.done():  # until then, they are given no kernel
             wait, kill = pool.process.wait, pool.process.kill
             pool.process.wait = lambda *_, **__: kill() or wait()  # any sooner, they could not be told to end
