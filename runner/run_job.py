@@ -12,7 +12,7 @@ from runner.builds.store import Store
 from runner.compare.plan import Asked
 from runner.compare.statistics import Rule
 from runner.formats.digest import digest
-from runner.formats.events import ReportSoFar, Stage, Tell
+from runner.formats.events import Event, Measured, Stage, Tell
 from runner.formats.job import Job
 from runner.formats.message import Message
 from runner.formats.problem import Problem, Stopped
@@ -28,7 +28,7 @@ from runner.investigation.readings import best_answer
 from runner.investigation.recipes import Recipes
 from runner.investigation.report import report_of
 from runner.investigation.sweep import for_each_value
-from runner.investigation.time_left import time_left_s
+from runner.investigation.time_left import Forecast
 from runner.repros.localise import gpus_needed
 from runner.runs.budget import Budget
 from runner.runs.forked import ForkedProcesses
@@ -61,12 +61,17 @@ def _answer(job: Job, settings: RunnerSettings, tell: Tell, budget: Budget) -> R
 
     def on_finding(finding: Finding) -> None:
         if isinstance(finding, Compared | Confirmed | Explained | Left | Tuned) and log.results.headline:
-            tell(_so_far(report(), log.results, budget))
+            tell(forecast.so_far(report(), log.results))
 
-    log = Log(on_finding)
+    def on_event(event: Event) -> None:
+        tell(event)
+        if isinstance(event, Measured) and forecast.is_overdue and log.results.headline:
+            tell(forecast.so_far(report(), log.results))
+
+    log, forecast = Log(on_finding), Forecast(budget)
     try:
         machine = Machine(settings.gpus)
-        with open_job(job, settings, machine, budget, tell) as bench:
+        with open_job(job, settings, machine, budget, on_event) as bench:
             log.add(bench.project.repro, *bench.project.notes, *[Message("amd_gpu")] * machine.has_only_an_amd_gpu)
             Investigation(bench, log).answer()
     except Stopped:
@@ -134,12 +139,8 @@ def open_job(job: Job, settings: RunnerSettings, machine: Machine, budget: Budge
             settings.worthwhile_percent / 100, settings.no_change_percent / 100, settings.max_pairs, job.comparisons
         )
         asked = Asked(rule, job.metric, job.better, job.about_compile_time, project.can_fork, job.memory_decides)
-        yield Bench(job, project, recipes, Runs(journal, journal.rng, budget, tell, machine.width), asked)
-
-
-def _so_far(report: Report, found: Results, budget: Budget) -> ReportSoFar:
-    left_s = time_left_s(report, next((left.commits for left in reversed(found.of(Left))), 0))
-    return ReportSoFar(report, left_s and max(min(left_s, budget.remaining_s()), 0))
+        runs = Runs(journal, journal.rng, budget, tell, machine.width, journal.as_first_chosen)
+        yield Bench(job, project, recipes, runs, asked)
 
 
 def _report(

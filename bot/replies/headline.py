@@ -66,8 +66,10 @@ def early_answer(report: Report, left_s: float | None) -> str:
     """One line about a job that is still running."""
     if report.verdict not in ("slower", "faster"):
         return ""
+    commits = [build.commit[:7] for build in report.builds if build.commit and not build.is_working_folder]
     return say(
         "early_answer",
+        ends=commits if len(set(commits)) == 2 else None,  # a culprit and its parent, until the ends are settled
         headline=headline_of(report, Place()),
         lead=report.metrics[0],
         left=say("time_left", left_s=left_s),

@@ -31,7 +31,9 @@ def _undone(report: Report, culprit: Culprit) -> tuple[float, Literal["all", "pe
     removed, whole = (culprit.hunk_share or 0) * math.log(culprit.ratio), math.log(metric.cost_ratio)
     if (share := min(removed / whole, 1) if whole > 0 else 0) >= _NEARLY_ALL:
         return share, "all"
-    return share, "perhaps_all" if not report.range and removed >= math.log(metric.cost_interval[0]) else "part"
+    most = (culprit.hunk_share or 0) * math.log(culprit.highest_ratio or culprit.ratio)
+    could_be_all = removed >= math.log(metric.cost_interval[0]) or most >= whole
+    return share, "perhaps_all" if could_be_all and not report.range else "part"
 
 
 def _won_back(report: Report, fixes: Slowdown) -> str:
@@ -78,7 +80,8 @@ def _reason(report: Report) -> Iterator[Paragraph]:
     if report.cause:
         names = next((reason.names for reason in reasons if reason.names[0] == report.metrics[0].name), ())
         label, accounts = "label_where" if report.measurements else "label_why", (report.account, report.memory)
-        yield Paragraph(say("why", cause=report.cause, names=names), say(label), tuple(filter(None, accounts)))
+        why = say("why", cause=report.cause, names=names, has_others=bool(report.culprits[1:] or report.range))
+        yield Paragraph(why, say(label), tuple(filter(None, accounts)))
     elif report.verdict == "no_change" and any(kernel.status != "same" for kernel in report.kernels):
         yield Paragraph(say("changed_at_no_cost"))
     yield from (Paragraph(text, say("label_why")) for text in other_reasons(report))

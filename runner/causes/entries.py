@@ -1,12 +1,13 @@
 """Describe a shift as an entry of the report: what it is, where, how often, and the facts that changed."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from runner.account.account import Account
 from runner.account.charge import Charge, total
-from runner.account.recording import line_of, short_path
+from runner.account.recording import Line, line_of, short_path
 from runner.account.traced import THE_GPU
 from runner.causes import thresholds
 from runner.causes.difference import Shift, Sides, modules_of
@@ -21,14 +22,28 @@ BY_CHANCE = ("most of it in", "thread")  # facts that come from timings or from 
 _MOST_FACTS = 24
 
 
+def _lasting_facts(charge: Charge) -> tuple[object, ...]:
+    return tuple(item for item in charge.facts.items() if item[0] not in BY_CHANCE)
+
+
+def _only_traced_for_longer(line: Line | None, charges: Sequence[Charge], others: Sequence[Charge]) -> bool:
+    """Whether a line whose shapes vary, as in decoding, has all of the other side's and runs as often."""
+    here, there = ([one for one in side if one.line == line] for side in (charges, others))
+    own, theirs = ({*map(_lasting_facts, side)} for side in (here, there))
+    is_as_often = math.isclose(calls_of(here) or 0, calls_of(there) or 0, rel_tol=thresholds.WHOLE_COUNT)
+    return len(theirs) >= thresholds.VARIED_SHAPES and theirs <= own and is_as_often
+
+
+def _with_new_facts(charges: Sequence[Charge], others: Sequence[Charge]) -> list[Charge]:
+    known = set(map(_lasting_facts, others))
+    new = [charge for charge in charges if _lasting_facts(charge) not in known]
+    lines = {line for line in {one.line for one in new} if not _only_traced_for_longer(line, charges, others)}
+    return [charge for charge in new if charge.line in lines]
+
+
 def telling_facts(sides: Sides) -> tuple[Facts, Facts]:
     """Of each side, the facts of its costliest charge among those whose facts the other side has nowhere."""
-
-    def key(charge: Charge) -> tuple[object, ...]:
-        return tuple(item for item in charge.facts.items() if item[0] not in BY_CHANCE)
-
-    keys = [set(map(key, charges)) for charges in sides]
-    own = [[charge for charge in sides[side] if key(charge) not in keys[1 - side]] for side in (0, 1)]
+    own = [_with_new_facts(*sides), _with_new_facts(*sides[::-1])]
     if not any(own):
         same = max(sides[1], key=lambda charge: charge.cost).facts if sides[1] else {}
         return dict(same), dict(same)

@@ -2,7 +2,9 @@
 
 import difflib
 import functools
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
 
 from runner.account.account import Account
 from runner.account.charge import Charge
@@ -32,6 +34,32 @@ def _edits(before: dict[Line, CodePlace], after: dict[Line, CodePlace]) -> dict[
     return found
 
 
+def _work(line: Line) -> Counter[str]:
+    """The calls and the arithmetic in a line's text."""
+    return Counter(re.findall(r"\w+\(|(?<= )[-+*/@%]{1,2}(?= )", line[2]))
+
+
+def _pieces(wholes: Mapping[Line, Line | None], loose: Collection[Line]) -> dict[Line, Line]:
+    """From a `loose` line to the one that it was cut from. Each of the `wholes` comes with what remains of it."""
+    found: dict[Line, Line] = {}
+    for whole, remains in sorted(wholes.items()):
+        missing = _work(whole) - (_work(remains) if remains else Counter())
+        for line in sorted(one for one in loose if one[:2] == whole[:2] and one not in found):
+            if (work := _work(line)) and work <= missing:
+                found[line], missing = whole, missing - work
+    return found
+
+
+def _rewrites(before: dict[Line, CodePlace], after: dict[Line, CodePlace]) -> tuple[dict[Line, Line], dict[Line, Line]]:
+    """For each side, the line of the after side that a line counts as. One that was split or joined is one line."""
+    successors, gone, new = _edits(before, after), before.keys() - after.keys(), after.keys() - before.keys()
+    split = _pieces({line: successors.get(line) for line in gone}, new - {*successors.values()})
+    joined_up = {piece: successors.setdefault(whole, piece) for piece, whole in split.items()}
+    predecessors = {now: old for old, now in successors.items()}
+    wholes = {line: predecessors.get(line) for line in new - split.keys()}
+    return successors | _pieces(wholes, gone - successors.keys()), joined_up
+
+
 def _copies(before: dict[Line, CodePlace], after: dict[Line, CodePlace]) -> dict[Line, Line]:
     """From a line of one script to the same line in the other's."""
     files = {line[0] for line in before} & {line[0] for line in after}
@@ -43,17 +71,20 @@ class Lines:
     def __init__(self, accounts: tuple[Account, Account], *, are_versions: bool) -> None:
         """Only two versions of one program have edits. Two variants at most have copies of each other's lines."""
         self._places, self._are_versions = [_places(account) for account in accounts], are_versions
-        self._successors = (_edits if are_versions else _copies)(*self._places)
+        self._keys = _rewrites(*self._places) if are_versions else (_copies(*self._places), {})
         self._functions = [{line[:2] for line in places} for places in self._places]
         self._has_counts = all(account.counts is not None or not account.host for account in accounts)
         self._counts: list[dict[Line, float]] = [defaultdict(float), defaultdict(float)]
         for side, account in enumerate(accounts):
             by_number: dict[tuple[Line, int], float] = defaultdict(float)  # a line's comprehension is part of it
             for place, count in (account.counts or {}).items():
-                at = self.key(side, place), place.line
+                at = line_of(place), place.line
                 by_number[at] = max(by_number[at], count)
-            for (key, _), count in by_number.items():
-                self._counts[side][key] += count
+            by_text: dict[Line, float] = defaultdict(float)
+            for (line, _), count in by_number.items():
+                by_text[line] += count
+                key = self._keys[side].get(line, line)
+                self._counts[side][key] = max(self._counts[side][key], by_text[line])
         self._most_counts = [max(counts.values(), default=0) for counts in self._counts]
         self._loops = {
             (side, place.file, place.line): place
@@ -64,7 +95,7 @@ class Lines:
         self.is_recounted = functools.cache(self._is_recounted)
 
     def key(self, side: int, place: CodePlace) -> Line:
-        return line_of(place) if side else self._successors.get(line_of(place), line_of(place))
+        return self._keys[side].get(line_of(place), line_of(place))
 
     def counts(self, key: Line) -> tuple[float | None, float | None]:
         """How often it runs in a round."""
@@ -73,7 +104,7 @@ class Lines:
 
     def is_edited(self, key: Line) -> bool:
         return self._are_versions and (
-            key in self._successors.values() or (key in self._places[0]) != (key in self._places[1])
+            key in self._keys[0].values() or (key in self._places[0]) != (key in self._places[1])
         )
 
     def _is_recounted(self, key: Line) -> bool:

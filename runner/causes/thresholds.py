@@ -24,6 +24,7 @@ SAME_DIVISOR = 1.05  # between the sampled and the traced run
 
 MORE_OFTEN = 1.03  # counts are exact, but for their division by a rounded number
 WHOLE_COUNT = 0.02
+VARIED_SHAPES = 3  # of one line's operator, for a trace to have seen only some of them
 IN_A_LOOP = 3  # times in a round
 LIKE_TEXT, MOST_EDITS = (
     0.6,

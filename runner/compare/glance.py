@@ -24,7 +24,8 @@ def _has_time_for_a_search(runs: Runs, found: Comparison) -> bool:
     """A job that runs out of time should at least have its verdict."""
     run_s = max(run.values[PROCESS_TIME].value if PROCESS_TIME in run.values else 0 for run in found.first)
     are_quick_to_build = all(side.build.kind in ("checkout", "overlay") for side in found.sides)
-    return are_quick_to_build and runs.budget.remaining_s() > thresholds.RUNS_FOR_A_SEARCH * run_s / 2
+    has_time = runs.budget.remaining_s() > thresholds.RUNS_FOR_A_SEARCH * run_s / 2
+    return are_quick_to_build and runs.as_first_chosen(has_time)
 
 
 def at_a_glance(runs: Runs, found: Comparison) -> Comparison | None:

@@ -157,9 +157,8 @@ def settle(runs: Runs, series: Series, most: int | None = None) -> Series:
             return series
     if len(series.pairs) > had:
         before, after = (side.label for side in series.sides)
-        runs.tell(
-            Measured(Message("measured", metric=series.metrics[series.plan.deciding[0]], before=before, after=after))
-        )
+        metric, is_a_search = series.metrics[series.plan.deciding[0]], bool(rule.step)
+        runs.tell(Measured(Message("measured", metric=metric, before=before, after=after, is_a_search=is_a_search)))
     return series
 
 

@@ -24,13 +24,18 @@ def _can_take_turns(script: Script) -> bool:
     return is_long_enough and script.timed_cpu_s >= thresholds.LEAST_CPU_SHARE * script.timed_s
 
 
-def _turns_for(scripts: list[Script]) -> Turns:
+def _has_one_thread(run: Run) -> bool:
+    share = thresholds.ONE_THREAD if run.capture.peak_device_bytes is None else thresholds.ONE_THREAD_ON_A_GPU
+    return run.capture.script.other_threads_s < share * run.capture.script.timed_cpu_s + thresholds.CLOCKS_APART_S
+
+
+def _turns_for(scripts: list[Script], *, on_one_core: bool) -> Turns:
     turn_s = min(script.timed_cpu_s for script in scripts) / thresholds.TURNS_A_RUN
     calls = [script.timer_calls for script in scripts]
     return Turns(
         turn_s=min(max(turn_s, thresholds.SHORTEST_TURN_S), thresholds.LONGEST_TURN_S),
         ask_for_s=thresholds.ASK_TIMERS_FOR_S / max(calls) if all(calls) else 0,
-        on_one_core=all(script.other_threads_s < thresholds.ONE_THREAD * script.timed_cpu_s for script in scripts),
+        on_one_core=on_one_core,
     )
 
 
@@ -71,14 +76,16 @@ def shortcuts_for(first: Pair, plan: Plan, *, may_take_turns: bool = True) -> tu
     ):  # checking a fork would cost more than it saves
         return None
     scripts = [run.capture.script for run in first]
-    turns, shared = _turns_for(scripts), _shared_imports(scripts)
+    on_one_core, on_cpu = all(map(_has_one_thread, first)), all(r.capture.peak_device_bytes is None for r in first)
+    turns, shared = _turns_for(scripts, on_one_core=on_one_core), _shared_imports(scripts)
     # A stand-in for the clock cannot be put in later, so parents that serve every kind of run start with it.
     is_cheap = all(script.timed_s >= script.clock_reads * thresholds.LEAST_READ_GAP_S for script in scripts)
-    overlaps = can_stop and all(run.capture.peak_device_bytes is None for run in first)  # a tuner needs the GPU alone
+    overlaps = can_stop and on_cpu and on_one_core  # a tuner needs the GPU alone
     watches_clocks = way == "turns" or overlaps or (is_cheap and bool(shared or plan.device_bound))
     compiles = any(run.capture.compile_s or run.capture.handwritten for run in first)
+    spins = on_cpu and not on_one_core
     before, after = (
-        Shortcut(way, run.capture.script, turns, *_memory_of(run), watches_clocks, shared, compiles, overlaps)
+        Shortcut(way, run.capture.script, turns, *_memory_of(run), watches_clocks, shared, compiles, overlaps, spins)
         for run in first
     )
     return before, after
@@ -191,6 +198,7 @@ def checked(runs: Runs, quick: Series, is_new: bool, most: int | None, first: Pa
         return quick
     if first and quick.pairs and _bears_out(replace(fresh, pairs=(first,)), quick):
         return replace(quick, fresh_pairs=(first,), is_borne_out=True)
+    runs.tell(Stage(Message("checking_afresh")))
     while (agreement := agreement_of(quick, fresh)) == "open" and len(fresh.pairs) < thresholds.MOST_CHECKS:
         if (fresh := with_pair(runs, fresh)).is_cut_short:
             return replace(quick, pairs=(), is_cut_short=True)

@@ -33,7 +33,9 @@ WORTH_FORKING_S = 0.5  # of start-up
 SHARED_PARENTS = {4: (math.log(1.5), math.log(1.25)), 2: (math.log(1.15), math.log(1.1))}
 MORE_SYSTEM_TIME, LEAST_SYSTEM_S = 1.3, 0.02  # a factor and seconds, for one side to have clearly more system time
 MOST_PASSES = 7
-ONE_THREAD = 0.15  # of its CPU time; a script whose other threads used less while it was timing runs on one thread
+# Of its CPU time: a script whose other threads used less while it was timing runs on one thread. CUDA has helpers.
+ONE_THREAD, ONE_THREAD_ON_A_GPU = 0.005, 0.15
+CLOCKS_APART_S = 0.0002  # the process's CPU time and its thread's are read one after the other
 # A turn starts with the processor's caches cold, so turns are as long as they can be while there are still enough.
 TURNS_A_RUN, SHORTEST_TURN_S, LONGEST_TURN_S = 50, 0.004, 0.02
 ASK_TIMERS_FOR_S = 0.5  # in all, which gives about as many turns

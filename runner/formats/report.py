@@ -151,6 +151,7 @@ class Culprit(Frozen):
     hunks: tuple[Hunk, ...] = ()
     title: str = ""
     ratio: float = 1.0  # its cost against its parent: above 1 is worse
+    highest_ratio: float | None = None  # that its runs allow
     narrowed: bool = False  # undoing the hunks alone was seen to restore the speed
     hunk_share: float | None = None  # of this commit's slowdown
     patch: str = ""  # undoes the hunks

@@ -140,6 +140,11 @@ class Results(SearchResults):
         return self.compared[span].comparison if (span := self.headline) else None
 
     @property
+    def was_partly_won_back(self) -> bool:
+        """The largest culprit. Its own account then tells of time that the slow end no longer loses."""
+        return any(one.share_left < 1 for one in self.culprits[:1])
+
+    @property
     def explained_culprit(self) -> Confirmed | None:
         """The largest, if it has an explanation."""
         return next((one for one in self.culprits[:1] if one.commit.sha in self.explanations), None)

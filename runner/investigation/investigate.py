@@ -200,6 +200,8 @@ class Investigation:
             self._log.add(Message("suspect_won_back", label=span.after.label, ratio=math.exp(ends.comparison.size)))
         elif verdict == "slower" and (self._job.search or is_one_commit):
             self._blame.find_culprits(ends, lambda: self._explanation(span), others)
+            if self._found.was_partly_won_back and span == self._found.headline:
+                self._explanation(span)
         elif verdict in ("slower", "faster") and span == self._found.headline:
             self._explanation(span)
 

@@ -83,6 +83,8 @@ def _explanation(found: Results, headline: Span, comparison: Comparison) -> tupl
     """That of the largest culprit, with that culprit, or else that of the ends."""
     culprit, of_the_ends = found.explained_culprit, found.explanations.get(headline)
     if culprit and (own := found.explanations[culprit.commit.sha]) is not of_the_ends:
+        if found.was_partly_won_back and of_the_ends and of_the_ends.finding and of_the_ends.finding.kind != "unknown":
+            return of_the_ends, None
         return _for_the_ends(own, culprit, comparison), culprit
     return of_the_ends or unexplained(comparison), culprit
 
@@ -115,7 +117,7 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
     ranges, chosen = _ranges(found, comparison, stopped), found.of(Chosen)
     explanation, explained = _explanation(found, found.headline, comparison)
     reasons = comparison.reasons if comparison.verdict == "inconclusive" else []
-    cause = _cause(explanation, explained, comparison)
+    cause = _cause(explanation, explained, comparison, is_alone=not culprits[1:])
     notes = [*_about_the_first_run(comparison.first[1], job), *_notes(found, comparison, ranges, stopped)]
     facts = {
         "pairs": len(series.pairs),
@@ -327,13 +329,15 @@ def _about_the_runs(comparison: Comparison) -> Iterator[Message]:
             )
 
 
-def _cause(explanation: Explanation, culprit: Confirmed | None, ends: Comparison) -> Cause | None:
+def _cause(explanation: Explanation, culprit: Confirmed | None, ends: Comparison, *, is_alone: bool) -> Cause | None:
     if not explanation.finding or ends.verdict == "inconclusive":
         return None
     cause = explanation.finding.as_cause()
     if not culprit:
         return cause
-    part = min(culprit.size_left / math.log(ends.metrics.get(culprit.key, ends.metrics[ends.lead]).cost_ratio), 1)
+    metric = ends.metrics.get(culprit.key, ends.metrics[ends.lead])
+    may_be_all = is_alone and culprit.size_left >= math.log(metric.cost_interval[0])
+    part = 1 if may_be_all else min(culprit.size_left / math.log(metric.cost_ratio), 1)
     return cause.model_copy(update={"commit": culprit.commit.sha, "share": cause.share and max(cause.share * part, 0)})
 
 
@@ -346,6 +350,7 @@ def _culprit(found: Confirmed) -> Culprit:
         title=found.commit.title[:200],
         metric=found.comparison.plan.metrics[found.key].name,
         ratio=math.exp(found.step.size.mean),
+        highest_ratio=found.comparison.metrics[found.key].cost_interval[1],
         hunks=tuple(Hunk(file=edit.file, line=edit.start + 1) for edit in found.change.edits[:_MOST_HUNKS_LISTED]),
         narrowed=found.hunk_share is not None,
         hunk_share=found.hunk_share and found.hunk_share * found.share_left,

@@ -23,6 +23,11 @@ _ONE_TURN = Turns(turn_s=0, ask_for_s=0, on_one_core=False)  # only the set-up o
 _HEADROOM = 1.25  # on the memory that the runs need
 
 
+def _needs_all_cores(request: RunRequest) -> bool:
+    """A fork cannot be told to stop spinning, since OpenMP reads its settings when the parent loads it."""
+    return bool(request.shortcut and request.shortcut.needs_all_cores) and request.mode != "code"
+
+
 class ForkedProcesses:
     def __init__(self, fresh: FreshProcesses) -> None:
         self._fresh, self._machine = fresh, fresh.machine
@@ -61,7 +66,10 @@ class ForkedProcesses:
         """More than two parents pay only if each can go on to other commits with the libraries that it has loaded."""
         fit = all(request.shortcut and (request.shortcut.shared or not self._is_wide) for request in requests)
         are_apart = len({request.side.key for request in requests}) == len(requests)
-        return fit and are_apart and not (self._has_failed or self._fresh.probe_fault)
+        would_queue = self._fresh.can_overlap(requests) and any(
+            request.shortcut and request.shortcut.compiles and _needs_all_cores(request) for request in requests
+        )  # whereas fresh processes can compile side by side
+        return fit and are_apart and not (would_queue or self._has_failed or self._fresh.probe_fault)
 
     def _wants_spares(self, request: RunRequest) -> bool:
         """They hold their memory from then on, so the runs of a wide round have to fit beside them."""
@@ -99,7 +107,7 @@ class ForkedProcesses:
             if runs := self._in_turns(parents, requests):
                 return runs
             self._can_take_turns = False
-        if self._fresh.can_overlap(requests):
+        if self._fresh.can_overlap(requests) and not any(map(_needs_all_cores, requests)):
             return self._at_once(parents, requests)
         return [self._at_once([parent], [request])[0] for parent, request in zip(parents, requests, strict=True)]
 
@@ -139,6 +147,10 @@ class ForkedProcesses:
             for parent, request in zip(parents, requests, strict=True):
                 self._fresh.announce(request)
                 parent.start_run(request, self._fresh.timeout_s(request), turns=pace)
+                if shortcut.needs_all_cores:
+                    parent.wait()
+            for parent in () if shortcut.needs_all_cores else parents:
+                parent.wait()
             turns += _take_turns(parents[:: -1 if len(passes) % 2 else 1])
             passes.append([one.result(request, shortcut.way) for one, request in zip(parents, requests, strict=True)])
             if any(run.capture.others_worked for run in passes[-1]):
@@ -148,9 +160,7 @@ class ForkedProcesses:
 
 
 def _take_turns(parents: Sequence[Parent]) -> int:
-    """Both run freely up to their first clock read. From there, the one with fewer reads goes next, else the other."""
-    for parent in parents:
-        parent.wait()
+    """Both stand at their first clock read. From there, the one with fewer reads goes next, else the other."""
     queue, turns = [parent for parent in parents if not parent.ended], 0
     while queue:
         parent = min(queue, key=lambda waiting: min(waiting.reads, _ALIGNED_READS))

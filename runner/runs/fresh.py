@@ -28,6 +28,8 @@ from runner.sandboxes.sandbox import Exit, Launch, run_to_end
 _PROFILER_PATIENCE = 3  # a profiled run may take this many times the limit of a timed one
 _MAY_BE_THE_PROBE = ("run_crashed", "run_timeout", "run_lacks_module", "run_lost")
 _PROBE_MODES = {"first": "cold", "seeded": "cold", "code": "fingerprint"}
+# OpenMP's threads spin for milliseconds after each operator, on the cores that a neighbour's threads are waiting for.
+_SHARING_CORES = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "3000"}
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,8 @@ class FreshProcesses:
                 check()
                 self.announce(request)
                 prepared = self.prepare(replace(request, is_gated=bool(self.machine.gpus)), among=len(requests))
-                started.append((prepared, stack.enter_context(closing(self.launcher.sandbox.start(prepared.launch)))))
+                launch = replace(prepared.launch, env={**_SHARING_CORES, **prepared.launch.env})
+                started.append((prepared, stack.enter_context(closing(self.launcher.sandbox.start(launch)))))
             if self.machine.gpus:
                 ended = {prepared.slot.out: running.has_ended for prepared, running in started}
                 gate.wait_for_all(ended, check, self.timeout_s(requests[0]))

@@ -1,7 +1,7 @@
 """The runs that a job has made, on disk.
 
-A job decides everything from its runs and from one seed. So a job that is started again reaches the same findings
-from its journal, at no cost, and goes on from there.
+A job decides everything from its runs, from one seed and from a few choices that are kept here. So a job that is
+started again reaches the same findings from its journal, at no cost, and goes on from there.
 """
 
 import os
@@ -65,6 +65,14 @@ class Journal:
             self._note_inputs(runs)
             path.write_bytes(_ROUND.dump_json(runs, exclude_defaults=True))
             return runs
+
+    def as_first_chosen(self, choice: bool) -> bool:
+        """For a choice that the clock or the budget makes. Made anew, it would lead away from the stored runs."""
+        self._asked["choice"] += 1
+        path = self._folder / f"choice-{self._asked['choice']}"
+        if not path.exists():
+            path.write_bytes(b"yes" * choice)
+        return bool(path.read_bytes())
 
     def _note_inputs(self, runs: Sequence[Run]) -> None:
         new = {path for run in runs for path in run.inputs - self._stamps.keys() if not path.startswith(self._ignored)}

@@ -82,6 +82,7 @@ class Shortcut:
     shared: tuple[str, ...] = ()  # the libraries that are imported once for all commits
     compiles: bool = False
     overlaps_set_up: bool = False  # two forks run side by side up to their first clock read, and then each alone
+    needs_all_cores: bool = False  # its threads spin while they wait for each other, so two such forks would crawl
     expects_wide_rounds: bool = field(default=False, compare=False)  # whose parents start beside the first pair's
 
     @property

@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from runner.formats.events import Tell
@@ -21,7 +21,16 @@ class RunFailed(Exception):
 
 
 class Runs:
-    def __init__(self, executor: Executor, rng: random.Random, budget: Budget, tell: Tell, width: int = 1) -> None:
+    def __init__(
+        self,
+        executor: Executor,
+        rng: random.Random,
+        budget: Budget,
+        tell: Tell,
+        width: int = 1,
+        as_first_chosen: Callable[[bool], bool] = bool,
+    ) -> None:
+        self.as_first_chosen = as_first_chosen  # the journal's
         self._executor, self.rng, self.budget, self.tell = executor, rng, budget, tell
         self.width = width  # how many untimed runs the machine can make side by side
         self._made: dict[str, Run] = {}

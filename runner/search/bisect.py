@@ -71,6 +71,7 @@ class Bisection:
         self._in_hand: list[tuple[int, int]] = []
         self._given_up: list[OpenStretch] = []
         self.confirmed: list[Stretch] = []  # neighbours
+        self.unsettled: list[Stretch] = []  # hunches that were neither borne out nor ruled out
 
     @property
     def left_open(self) -> list[OpenStretch]:
@@ -212,6 +213,8 @@ class Bisection:
             step = self._trials.compare(good, bad, expected, is_hunch=is_hunch) if good < bad else None
         except Broken:
             return None
+        if is_hunch and step and step.verdict == "inconclusive" and step.size.mean > expected:
+            self.unsettled.append(Stretch(good, bad, step))
         return Stretch(good, bad, step) if step and step.verdict == "slower" else None
 
     def _confirm(self, stretch: Stretch, before: int, after: int) -> Step | None:

@@ -177,7 +177,8 @@ class CulpritSearch:
                 if won := next(filter(None, (remaining.recovery for remaining in results)), None):
                     with runs.budget.stage("search"):
                         parts = (won.fast, line.last), (found.bad, won.slow), (0, found.good)
-                        search.look_within(parts, min(won.step.size.mean, ends.size.mean))
+                        left = found.step.size.mean * max(remaining.share for remaining in results)
+                        search.look_within(parts, won.may_hide(ends, left))
         except Stopped:
             self._leave_open(line, search)
             raise
@@ -194,6 +195,9 @@ class CulpritSearch:
             self.found.add(OpenRange(line.revisions[0], line.revisions[-1], reason, line.size(0, line.last)))
 
     def _leave_open(self, line: Line, search: Bisection) -> None:
+        for lead in search.unsettled:
+            labels = {"good": line.label(lead.good), "bad": line.label(lead.bad), "pairs": len(lead.step.after)}
+            self.found.add(Message("unsettled_lead", ratio=math.exp(lead.step.size.mean), **labels))
         for good, bad, why in search.left_open:
             broken = min((point for point in line.errors if good <= point <= bad), default=None)
             facts = {"first": None} if broken is None else {"first": line.label(broken), "error": line.errors[broken]}

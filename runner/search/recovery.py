@@ -27,6 +27,10 @@ class Recovery:
     def is_more_than(self, slowdown: Step) -> bool:
         return self.step.size.mean > (1 + thresholds.LEAST_LEFT) * slowdown.size.mean
 
+    def may_hide(self, whole: Step, left: float) -> float:
+        """The size of the other slowdowns that make up the `whole`, where this drop has `left` so much of one."""
+        return max(min(self.step.size.mean, whole.size.mean - left), thresholds.GOOD_SHARE * whole.size.mean)
+
     def share_left(self, slowdown: Step, whole: Step) -> float:
         """Of `slowdown`. It is 0 where what is left is noise, or little of the `whole` between the ends."""
         lost, won = slowdown.size, self.step.size
@@ -57,9 +61,13 @@ class _Backwards:
             raise Broken(self._start - broken.point) from broken
 
 
-def narrowed(trials: Trials, wide: Recovery) -> Recovery:
-    """A new slowdown may lie before the drop, and would be taken for what is left of the old one."""
-    search = Bisection(_Backwards(trials, wide.fast), [1.0] * (wide.fast - wide.slow))
+def narrowed(trials: Trials, wide: Recovery, last_slow: int = 0) -> Recovery:
+    """A new slowdown may lie before the drop, and would be taken for what is left of the old one.
+
+    The drop is likely to come after `last_slow`, a point that still looked slow.
+    """
+    weights = [1.0 if point > last_slow else thresholds.LOOKED_SLOW for point in range(wide.fast, wide.slow, -1)]
+    search = Bisection(_Backwards(trials, wide.fast), weights, most_refuted=thresholds.MOST_DROPS_REFUTED)
     search.by_timing(wide.step)
     if len(drops := search.confirmed) != 1:
         return wide
@@ -96,14 +104,17 @@ def recovery_of(trials: Trials, culprit: Stretch, rewrites: Sequence[int], last:
     process, and a machine can get quicker, so both levels follow the lowest time that the culprit has shown.
     """
     size, own = culprit.step.size.mean, culprit.step
-    for fast in dict.fromkeys((*rewrites, *_samples(culprit.bad, last))):
+    points = list(dict.fromkeys((*rewrites, *_samples(culprit.bad, last))))
+    for at, fast in enumerate(points):
         for slow in _leads(trials, fast, culprit.bad, Levels(own), is_a_rewrite=fast in rewrites):
             try:
                 step = trials.compare(fast, slow, thresholds.LEAST_LEFT * size, is_hunch=True)
             except Broken:
                 continue
             if step.verdict == "slower" and step.size.mean > thresholds.LEAST_DROP * size:
-                return narrowed(trials, Recovery(slow, fast, step))
+                return narrowed(
+                    trials, Recovery(slow, fast, step), max((p for p in points[:at] if p < fast), default=0)
+                )
             if slow == culprit.bad and (fall := statistics.median(own.after) - statistics.median(step.after)) > 0:
                 own = Step("slower", [cost - fall for cost in own.before], step.after)
     return None

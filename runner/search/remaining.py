@@ -130,8 +130,10 @@ class SlowEndCheck:
         if not (drop := recovery_of(self._line, found, rewrites, self._line.last)) or drop.fast in self._credited:
             return None
         left, ratio = drop.share_left(own, self._ends), math.exp(own.size.mean)
-        if not (left or self._can_be_all(drop, found, own)):
-            return None
+        if not (left or self._can_be_all(drop, found, own)):  # the rest is there, however noisy it is
+            left = 1 - drop.step.size.mean / own.size.mean
+            if left > 1 - thresholds.LEAST_LEFT:
+                return None
         if not drop.is_more_than(own):
             self._credited.add(drop.fast)
         where = {"by": self._line.label(drop.fast), "is_exact": drop.fast - drop.slow == 1}

@@ -29,6 +29,8 @@ MOST_FILES = 200  # of a culprit, whose hunks are read
 MOST_UNDO_TRIES = 10  # among files, and as many again among hunks
 
 RECOVERY_SAMPLES = 5  # later commits that are tried blindly; each costs a build and a run or two
+LOOKED_SLOW = 0.02  # the weight, as a place for a drop, of a commit before one that still looked slow
+MOST_DROPS_REFUTED = 2  # a drop that is not placed exactly still counts
 LEAST_DROP = 0.15  # of the slowdown: a whole fix wins less than was lost where a later slowdown adds to the time
 LEAST_LEFT = 0.3  # of the difference between the ends: a commit that explains less is not worth naming
 

@@ -220,3 +220,18 @@ def test_the_child_that_is_waited_for_is_named_and_not_the_last_one_started():
     toy = "from subprocess import *\ndef step():\n    slow = Popen(['sleep', '@'])\n    run(['true'])\n    slow.wait()"
     entry = explained(slowed(toy, 0.003, 0.04))
     assert {"name": "command", "before": "sleep 0.003", "after": "sleep 0.04"} in entry["facts"]
+
+
+DECODING = """import torch
+torch.set_num_threads(1)
+def step():
+    cache = torch.ones(1, 8)
+    for _ in range(300):
+        cache = torch.cat([cache, cache[:1]])
+        sum(range(@))"""
+
+
+def test_shapes_that_grow_alike_on_both_sides_are_no_change_though_one_side_is_traced_for_fewer_steps():
+    report = slowed(DECODING, 10, 100_000, LOOP.replace("(10)", "(1)").replace(" / 10", ""))
+    assert where(explained(report)) == "toy.py:7"
+    assert [kernel["after"] for kernel in report["kernels"] if kernel["status"] != "same"] == []

@@ -83,14 +83,34 @@ def test_a_shallow_clone_is_called_shallow(history, settings, start, tmp_path):
     assert "--unshallow" in run_job(job, settings).range.reason
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("at_the_end", "is_told"), [(0.05, True), (0.12, False)])
-def test_a_reason_says_whose_times_it_gives_where_the_slow_end_has_lost_less(history, settings, at_the_end, is_told):
-    def waiting(seconds, note=""):
-        return {"lib/__init__.py": f"import time\ndef wait():\n    time.sleep({seconds}){note}\n"}
+def waiting(name, seconds, note=""):
+    return {f"lib/{name}.py": f"import time\ndef wait():\n    time.sleep({seconds}){note}\n"}
 
-    bench = "import lib, time\nt = time.perf_counter()\nlib.wait()\nprint('t:', time.perf_counter() - t, 's')\n"
-    start, guilty = history.commit({"bench.py": bench, **waiting(0.01)}), history.commit(waiting(0.12))
-    history.commit(waiting(at_the_end, "  # again"))
+
+WAITS = """import time
+from lib import a, b
+start = time.perf_counter()
+a.wait()
+b.wait()
+print("t:", time.perf_counter() - start, "s")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("at_the_end", "is_told"), [(0.001, True), (0.06, False)])
+def test_a_reason_says_whose_times_it_gives_where_the_slow_end_has_lost_less(history, settings, at_the_end, is_told):
+    start = history.commit({"bench.py": WAITS, **waiting("a", 0.01), **waiting("b", 0.06)})
+    history.commit(waiting("b", at_the_end))
+    guilty = history.commit(waiting("a", 0.14))
     cause = bisect(history, start, settings).cause
     assert cause.commit == guilty and (f"They are of `{guilty[:7]}`" in cause.summary) == is_told
+
+
+@pytest.mark.slow
+def test_where_most_of_a_culprit_was_won_back_the_reason_is_that_of_the_slow_end(history, settings):
+    start = history.commit({"bench.py": WAITS, **waiting("a", 0.01), **waiting("b", 0)})
+    guilty = history.commit(waiting("a", 0.12))
+    history.commit(waiting("a", 0.05, "  # again"))
+    report = bisect(history, start, settings)
+    assert named(report) == [guilty] and report.cause.commit is None and "# again" in report.cause.summary
+    assert abs(report.account.unexplained_us) < report.account.measured_us / 2

@@ -1,5 +1,6 @@
 """Forks and turns, on real processes. The scripts print scripted values unless a test is about the clocks."""
 
+import itertools
 import threading
 
 import pytest
@@ -350,3 +351,19 @@ def test_forks_can_show_the_same_results_and_fresh_processes_decide_the_rest(
     events, job = [], history.job(before, history.commit({"toy.py": toy.format(base, 0.08, added)}))
     report = run_job(job, settings.model_copy(update={"python": python}), events.append)
     assert (report.results.outcome, modes_in(events).count("results")) == (outcome, runs)
+
+
+@pytest.mark.usefixtures("on_any_load")
+def test_a_script_with_several_threads_runs_beside_another_only_if_it_was_told_not_to_spin(make, settings, tmp_path):
+    work = "hashlib.pbkdf2_hmac('sha256', b'a', b'b', 50_000)"
+    timed = f"time.perf_counter()\n(one := threading.Thread(target=lambda: {work})).start(), {work}, one.join()\n"
+    policy = "os.environ.get('OMP_WAIT_POLICY')"
+    note = f"time.perf_counter()\nprint(began, ready, {policy}, file=open('{tmp_path}/set-ups', 'a'))\n"
+    set_up = "began = os.times().elapsed\ntime.sleep(0.1)\nready = os.times().elapsed\n"
+    job = make(f"import hashlib, threading\n{HEAD}{set_up}{timed}{note}{PRINT}")
+    history = History.of(tmp_path / "project")
+    report = run_job(history.job(job.ends.before.commit, history.fill(3)[-1], search=True), settings)
+    spans = sorted(line.split() for line in (tmp_path / "set-ups").read_text().splitlines())
+    beside = {one[2] for one, later in itertools.pairwise(spans) if float(later[0]) < float(one[1]) - 0.02}
+    assert report.culprits and report.method.way != "fresh" and beside <= {"PASSIVE"}
+    assert [span[2] for span in spans[:2]] == ["PASSIVE"] * 2 or Machine([]).width == 1

@@ -53,3 +53,12 @@ def test_a_middle_that_misleads_loses_no_culprit(flaky):
 
 def test_a_culprit_beside_a_middle_that_fails_leaves_its_range_open():
     assert MadeUpLine({17: 0.4}, [16], disturbed=3).search() == ([], [(15, 17, "broken")])
+
+
+@pytest.mark.parametrize(("size", "is_told"), [(0.45, True), (0.05, False)])
+def test_a_large_lead_that_the_noise_leaves_unsettled_is_kept_for_the_reply(size, is_told):
+    line = MadeUpLine({})
+    line.compare = lambda *_, **__: Step("inconclusive", [0, 0, 0, 0], [size - 0.5, size, size, size + 0.5])
+    search = Bisection(line, [1.0] * 32)
+    search.look_within([(20, 32)], 0.3)
+    assert [(lead.good, lead.bad) for lead in search.unsettled] == [(20, 32)] * is_told and not search.confirmed

@@ -50,3 +50,10 @@ def test_a_small_slowdowns_fix_is_found_on_a_machine_that_has_become_quicker():
     small = Stretch(0, 1, Step("slower", runs_at(100), runs_at(115)))
     found = recovery_of(GivenTimes(lambda point: 0.8 * (100 if point >= 45 else 115)), small, (), LAST)
     assert (found.slow, found.fast) == (44, 45)
+
+
+def test_a_drop_is_first_sought_after_the_last_commit_that_still_looked_slow():
+    """Two early commits happen to run at a second, quick speed."""
+    line = GivenTimes(lambda point: 7 if point >= 45 or point in (25, 26) else 100)
+    found = recovery_of(line, CULPRIT, (), LAST)
+    assert (found.slow, found.fast) == (44, 45) and line.compared == [(50, 1), (45, 44)]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bot.replies.comment import reply
 from bot.replies.place import Place
-from runner.formats.events import Measured
+from runner.formats.events import Measured, RunStarted
 from runner.formats.job import Revision, Span, Suspect
 from runner.run_job import run_job
 from runner.search import hunks
@@ -188,3 +188,22 @@ def test_hunks_are_carried_past_edits_of_other_lines_and_never_past_their_own(st
     kept, reverted = ({"f": text(with_row(later, row))} for row in (slow, ["fast"]))
     assert hunks.undone(kept, hunks.carried(edits, texts, kept)) == reverted
     assert hunks.carried(edits, texts, reverted) is None
+
+
+def test_a_small_slowdown_behind_a_large_one_that_was_mostly_won_back_is_found(history, settings, start):
+    history.fill(2)
+    large = history.commit(part("a", 190))
+    history.fill(14)
+    history.commit(part("a", 30))
+    history.fill(3)
+    small = history.commit(part("b", 20))
+    assert named(bisect(history, start, settings)) == [large, small]
+
+
+def test_a_search_that_is_given_more_time_goes_on_from_all_its_runs(history, settings, start, early):
+    job = history.job(start, history.fill(2)[-1], search=True)
+    stopped, _ = run_until(job, settings, lambda told: count(told, RunStarted) >= 14)  # too little time for a glance
+    events = []
+    report = run_job(job, settings, events.append)
+    assert named(report) == [early] and stopped.runs >= 12
+    assert report.runs - count(events, RunStarted) >= stopped.runs
