@@ -2,9 +2,11 @@
 
 import math
 
+import pytest
+
 from runner.search.bisect import Stretch
 from runner.search.levels import Step
-from runner.search.recovery import recovery_of
+from runner.search.recovery import Recovery, recovery_of
 
 LAST = 60
 
@@ -57,3 +59,9 @@ def test_a_drop_is_first_sought_after_the_last_commit_that_still_looked_slow():
     line = GivenTimes(lambda point: 7 if point >= 45 or point in (25, 26) else 100)
     found = recovery_of(line, CULPRIT, (), LAST)
     assert (found.slow, found.fast) == (44, 45) and line.compared == [(50, 1), (45, 44)]
+
+
+def test_what_is_sought_behind_a_drop_is_what_the_rest_of_the_culprit_leaves_unexplained():
+    drop, ends = Recovery(44, 45, Step("slower", runs_at(25), runs_at(100))), Step("slower", runs_at(5), runs_at(40))
+    assert math.exp(drop.may_hide(ends, left=math.log(5))) == pytest.approx(1.6)
+    assert math.exp(drop.may_hide(ends, left=0)) == pytest.approx(4)
