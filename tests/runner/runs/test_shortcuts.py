@@ -367,3 +367,12 @@ def test_a_script_with_several_threads_runs_beside_another_only_if_it_was_told_n
     beside = {one[2] for one, later in itertools.pairwise(spans) if float(later[0]) < float(one[1]) - 0.02}
     assert report.culprits and report.method.way != "fresh" and beside <= {"PASSIVE"}
     assert [span[2] for span in spans[:2]] == ["PASSIVE"] * 2 or Machine([]).width == 1
+
+
+def test_a_search_that_is_given_more_time_goes_on_from_all_its_runs(make, settings, tmp_path):
+    """With little time, it settles the ends first. With more, it would have started its search at a glance."""
+    start, history = make(HEAD + PRINT).ends.before.commit, History.of(tmp_path / "project")
+    job, events = history.job(start, history.fill(8)[-1], search=True), []
+    stopped, _ = run_until(job, settings, lambda told: len(modes_in(told)) >= 16)
+    report = run_job(job, settings, events.append)
+    assert report.culprits and stopped.runs >= 14 and report.runs - len(modes_in(events)) >= stopped.runs

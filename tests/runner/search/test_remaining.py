@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bot.replies.comment import reply
 from bot.replies.place import Place
-from runner.formats.events import Measured, RunStarted
+from runner.formats.events import Measured
 from runner.formats.job import Revision, Span, Suspect
 from runner.run_job import run_job
 from runner.search import hunks
@@ -198,13 +198,3 @@ def test_a_small_slowdown_behind_a_large_one_that_was_mostly_won_back_is_found(h
     history.fill(3)
     small = history.commit(part("b", 20))
     assert named(bisect(history, start, settings)) == [large, small]
-
-
-def test_a_search_that_is_given_more_time_goes_on_from_all_its_runs(history, settings, start, early, monkeypatch):
-    monkeypatch.setattr("runner.compare.thresholds.RUNS_FOR_A_SEARCH", 1000)  # the first budget is too short for them
-    job = history.job(start, history.fill(2)[-1], search=True)
-    stopped, _ = run_until(job, settings, lambda told: count(told, RunStarted) >= 14)
-    events = []
-    report = run_job(job, settings, events.append)
-    assert named(report) == [early] and stopped.runs >= 12
-    assert report.runs - count(events, RunStarted) >= stopped.runs
