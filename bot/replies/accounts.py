@@ -27,14 +27,13 @@ class AccountRow:
 class AccountTable:
     title: str
     entries: tuple[AccountRow, ...]
-    unexplained: AccountRow
-    measured: AccountRow
+    sums: tuple[AccountRow, ...]  # the remainders, and then what was measured
     shown: Callable[[float], str]
     has_sides: bool
 
     @property
     def rows(self) -> tuple[AccountRow, ...]:
-        return *self.entries, self.unexplained, self.measured
+        return *self.entries, *self.sums
 
     def cells(self, row: AccountRow) -> list[str]:
         sides = ["" if amount is None else self.shown(amount) for amount in (row.before, row.after)]
@@ -72,13 +71,19 @@ def table_of(account: TimeAccount | MemoryAccount, most: int, *, has_sides: bool
     shown: Callable[[float], str]
     if isinstance(account, TimeAccount):
         measured, unexplained, shown = account.measured_us, account.unexplained_us, templates.duration
+        per, commit, elsewhere = account.round, account.commit, account.elsewhere_us
     else:
         measured, unexplained, shown = account.measured_bytes, account.unexplained_bytes, templates.size
+        per, commit, elsewhere = None, None, 0
+    sums = {
+        say("entry_unexplained"): unexplained - elsewhere,
+        **({say("entry_elsewhere"): elsewhere} if elsewhere else {}),
+        say("entry_measured", commit=commit): measured,
+    }
     return AccountTable(
-        title=say("account_title", lane=account.lane, per=account.round if isinstance(account, TimeAccount) else None),
+        title=say("account_title", lane=account.lane, per=per, commit=commit),
         entries=(*(rows[at] for at in kept), *others),
-        unexplained=AccountRow(say("entry_unexplained"), None, None, unexplained),
-        measured=AccountRow(say("entry_measured"), None, None, measured),
+        sums=tuple(AccountRow(what, None, None, amount) for what, amount in sums.items()),
         shown=shown,
         has_sides=has_sides,
     )

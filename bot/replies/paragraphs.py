@@ -8,7 +8,7 @@ from typing import Literal
 from bot.replies.claims import claimed_metric, has_cases, is_far_below
 from bot.replies.many import about_sizes, other_benchmarks, other_reasons
 from runner.formats.accounts import MemoryAccount, TimeAccount
-from runner.formats.report import Culprit, Report, Slowdown
+from runner.formats.report import Culprit, Metric, Report, Slowdown
 from templates import say
 
 MOST_CULPRITS = 5
@@ -23,17 +23,25 @@ class Paragraph:
     accounts: tuple[TimeAccount | MemoryAccount, ...] = ()  # which stand below it as tables
 
 
+def _metric_of(report: Report, culprit: Culprit) -> Metric:
+    return next((metric for metric in report.metrics if metric.name == culprit.metric), report.metrics[0])
+
+
+def _has_other_causes(report: Report) -> bool:
+    """Than its largest culprit."""
+    falls_short = any(not culprit.may_explain(_metric_of(report, culprit)) for culprit in report.culprits)
+    return bool(report.culprits[1:] or report.range or report.dependencies or falls_short)
+
+
 def _undone(report: Report, culprit: Culprit) -> tuple[float, Literal["all", "perhaps_all", "part", "own"]]:
     """The share, in logs, that undoing a culprit's hunks removes: of the slowdown, or of its own beside others."""
     if len(report.culprits) > 1:
         return culprit.hunk_share or 0, "own"
-    metric = next((metric for metric in report.metrics if metric.name == culprit.metric), report.metrics[0])
+    metric = _metric_of(report, culprit)
     removed, whole = (culprit.hunk_share or 0) * math.log(culprit.ratio), math.log(metric.cost_ratio)
     if (share := min(removed / whole, 1) if whole > 0 else 0) >= _NEARLY_ALL:
         return share, "all"
-    most = (culprit.hunk_share or 0) * math.log(culprit.highest_ratio or culprit.ratio)
-    could_be_all = removed >= math.log(metric.cost_interval[0]) or most >= whole
-    return share, "perhaps_all" if could_be_all and not report.range else "part"
+    return share, "perhaps_all" if not report.range and culprit.may_explain(metric, culprit.hunk_share or 0) else "part"
 
 
 def _won_back(report: Report, fixes: Slowdown) -> str:
@@ -80,7 +88,7 @@ def _reason(report: Report) -> Iterator[Paragraph]:
     if report.cause:
         names = next((reason.names for reason in reasons if reason.names[0] == report.metrics[0].name), ())
         label, accounts = "label_where" if report.measurements else "label_why", (report.account, report.memory)
-        why = say("why", cause=report.cause, names=names, has_others=bool(report.culprits[1:] or report.range))
+        why = say("why", cause=report.cause, names=names, has_others=_has_other_causes(report))
         yield Paragraph(why, say(label), tuple(filter(None, accounts)))
     elif report.verdict == "no_change" and any(kernel.status != "same" for kernel in report.kernels):
         yield Paragraph(say("changed_at_no_cost"))

@@ -1,7 +1,7 @@
 """Describe a shift as an entry of the report: what it is, where, how often, and the facts that changed."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -20,25 +20,36 @@ from runner.kernels.facts import changed_facts
 WAITS = "waits for the GPU"
 BY_CHANCE = ("most of it in", "thread")  # facts that come from timings or from counters, and so do not repeat
 _MOST_FACTS = 24
+CallsByFacts = dict[tuple[object, ...], float]
 
 
 def _lasting_facts(charge: Charge) -> tuple[object, ...]:
     return tuple(item for item in charge.facts.items() if item[0] not in BY_CHANCE)
 
 
-def _only_traced_for_longer(line: Line | None, charges: Sequence[Charge], others: Sequence[Charge]) -> bool:
-    """Whether a line whose shapes vary, as in decoding, has all of the other side's and runs as often."""
-    here, there = ([one for one in side if one.line == line] for side in (charges, others))
-    own, theirs = ({*map(_lasting_facts, side)} for side in (here, there))
-    is_as_often = math.isclose(calls_of(here) or 0, calls_of(there) or 0, rel_tol=thresholds.WHOLE_COUNT)
-    return len(theirs) >= thresholds.VARIED_SHAPES and theirs <= own and is_as_often
+def _calls_by_facts(charges: Sequence[Charge]) -> dict[Line | None, CallsByFacts]:
+    found: dict[Line | None, CallsByFacts] = defaultdict(lambda: defaultdict(float))
+    for charge in charges:
+        found[charge.line][_lasting_facts(charge)] += charge.calls or 0
+    return found
+
+
+def _only_traced_for_longer(own: CallsByFacts, theirs: CallsByFacts) -> bool:
+    """Shapes may vary from step to step, as in decoding, and a trace holds only the first steps.
+
+    A longer one spreads a line's calls over more shapes. A real change leaves most shapes their part of the calls.
+    """
+    here, there = sum(own.values()), sum(theirs.values())
+    if not (here and math.isclose(here, there, rel_tol=thresholds.WHOLE_COUNT) and theirs.keys() <= own.keys()):
+        return False
+    moved = sum(not math.isclose(own[facts] / here, calls / there) for facts, calls in theirs.items())
+    return len(theirs) >= thresholds.VARIED_SHAPES and moved > len(theirs) / 2
 
 
 def _with_new_facts(charges: Sequence[Charge], others: Sequence[Charge]) -> list[Charge]:
-    known = set(map(_lasting_facts, others))
-    new = [charge for charge in charges if _lasting_facts(charge) not in known]
-    lines = {line for line in {one.line for one in new} if not _only_traced_for_longer(line, charges, others)}
-    return [charge for charge in new if charge.line in lines]
+    known, theirs = set(map(_lasting_facts, others)), _calls_by_facts(others)
+    alike = {line for line, own in _calls_by_facts(charges).items() if _only_traced_for_longer(own, theirs[line])}
+    return [charge for charge in charges if _lasting_facts(charge) not in known and charge.line not in alike]
 
 
 def telling_facts(sides: Sides) -> tuple[Facts, Facts]:

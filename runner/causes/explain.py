@@ -156,10 +156,7 @@ def _with_memory(runs: Runs, comparison: Comparison, found: Explanation, labels:
     peak = comparison.metrics.get(PEAK_MEMORY)
     if found.memory or not peak or abs(peak.after - peak.before) < thresholds.LEAST_MEMORY_MIB:
         return found
-    is_of_a_compile = not (comparison.on_gpu or peak.interval) and any(
-        run.capture.compile_s for run in comparison.first
-    )
-    if abs(math.log(peak.ratio)) < thresholds.MEMORY_MOVED or is_of_a_compile:
+    if abs(math.log(peak.ratio)) < thresholds.MEMORY_MOVED or not comparison.has_its_own_peak:
         return found
     own = _of_memory(runs, subjects_of(comparison, PEAK_MEMORY), (peak.before, peak.after), labels)
     memory = own.memory if own else None

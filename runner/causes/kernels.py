@@ -57,6 +57,7 @@ class Group:
             "cause_resized" if first.is_resized else f"cause_{first.shown.status}",
             first=first.shown,
             count=len(self.changes),
+            is_fused=any(len(kernel.nodes) > 1 for kernel in first.after),
             timed=timed and any(kernel.us is not None for kernel in (*before, *after)),
             per="call" if per_call else "launch",
             before_us=sum(kernel.us or 0 for kernel in before),

@@ -4,7 +4,7 @@ import difflib
 import functools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from runner.account.account import Account
 from runner.account.charge import Charge
@@ -34,30 +34,51 @@ def _edits(before: dict[Line, CodePlace], after: dict[Line, CodePlace]) -> dict[
     return found
 
 
-def _work(line: Line) -> Counter[str]:
+def _counts_by_text(account: Account) -> dict[Line, float]:
+    by_number: dict[tuple[Line, int], float] = defaultdict(float)  # a line's comprehension is part of it
+    for place, count in (account.counts or {}).items():
+        at = line_of(place), place.line
+        by_number[at] = max(by_number[at], count)
+    found: dict[Line, float] = defaultdict(float)
+    for (line, _), count in by_number.items():
+        found[line] += count
+    return found
+
+
+def _differ(*counts: float) -> bool:
+    return max(counts) > thresholds.MORE_OFTEN * min(counts)
+
+
+def _work(line: Line | None) -> Counter[str]:
     """The calls and the arithmetic in a line's text."""
-    return Counter(re.findall(r"\w+\(|(?<= )[-+*/@%]{1,2}(?= )", line[2]))
+    return Counter(re.findall(r"[\w.]+\(|(?<= )[-+*/@%]{1,2}(?= )", line[2] if line else ""))
 
 
-def _pieces(wholes: Mapping[Line, Line | None], loose: Collection[Line]) -> dict[Line, Line]:
+def _pieces(wholes: Mapping[Line, Line | None], loose: set[Line], counts: Mapping[Line, float]) -> dict[Line, Line]:
     """From a `loose` line to the one that it was cut from. Each of the `wholes` comes with what remains of it."""
+    by_function: dict[tuple[str, str], list[tuple[Line, Counter[str]]]] = defaultdict(list)
+    for line in sorted(loose):
+        by_function[line[:2]].append((line, _work(line)))
     found: dict[Line, Line] = {}
     for whole, remains in sorted(wholes.items()):
-        missing = _work(whole) - (_work(remains) if remains else Counter())
-        for line in sorted(one for one in loose if one[:2] == whole[:2] and one not in found):
-            if (work := _work(line)) and work <= missing:
+        missing = _work(whole) - _work(remains)
+        for line, work in by_function[whole[:2]][: thresholds.MOST_EDITS]:
+            is_as_often = not _differ(*(counts.get(one, 0) for one in (line, whole, remains or whole)))
+            if work and work <= missing and is_as_often and line not in found:
                 found[line], missing = whole, missing - work
     return found
 
 
-def _rewrites(before: dict[Line, CodePlace], after: dict[Line, CodePlace]) -> tuple[dict[Line, Line], dict[Line, Line]]:
+def _rewrites(
+    before: dict[Line, CodePlace], after: dict[Line, CodePlace], counts: Mapping[Line, float]
+) -> tuple[dict[Line, Line], dict[Line, Line]]:
     """For each side, the line of the after side that a line counts as. One that was split or joined is one line."""
     successors, gone, new = _edits(before, after), before.keys() - after.keys(), after.keys() - before.keys()
-    split = _pieces({line: successors.get(line) for line in gone}, new - {*successors.values()})
+    split = _pieces({line: successors.get(line) for line in gone}, new - {*successors.values()}, counts)
     joined_up = {piece: successors.setdefault(whole, piece) for piece, whole in split.items()}
     predecessors = {now: old for old, now in successors.items()}
     wholes = {line: predecessors.get(line) for line in new - split.keys()}
-    return successors | _pieces(wholes, gone - successors.keys()), joined_up
+    return successors | _pieces(wholes, gone - successors.keys(), counts), joined_up
 
 
 def _copies(before: dict[Line, CodePlace], after: dict[Line, CodePlace]) -> dict[Line, Line]:
@@ -71,20 +92,15 @@ class Lines:
     def __init__(self, accounts: tuple[Account, Account], *, are_versions: bool) -> None:
         """Only two versions of one program have edits. Two variants at most have copies of each other's lines."""
         self._places, self._are_versions = [_places(account) for account in accounts], are_versions
-        self._keys = _rewrites(*self._places) if are_versions else (_copies(*self._places), {})
+        (before, after), by_text = self._places, [_counts_by_text(account) for account in accounts]
+        self._keys = _rewrites(before, after, by_text[0] | by_text[1]) if are_versions else (_copies(before, after), {})
         self._functions = [{line[:2] for line in places} for places in self._places]
         self._has_counts = all(account.counts is not None or not account.host for account in accounts)
         self._counts: list[dict[Line, float]] = [defaultdict(float), defaultdict(float)]
-        for side, account in enumerate(accounts):
-            by_number: dict[tuple[Line, int], float] = defaultdict(float)  # a line's comprehension is part of it
-            for place, count in (account.counts or {}).items():
-                at = line_of(place), place.line
-                by_number[at] = max(by_number[at], count)
-            by_text: dict[Line, float] = defaultdict(float)
-            for (line, _), count in by_number.items():
-                by_text[line] += count
-                key = self._keys[side].get(line, line)
-                self._counts[side][key] = max(self._counts[side][key], by_text[line])
+        for keys, counts, own in zip(self._keys, self._counts, by_text, strict=True):
+            for line, count in own.items():
+                key = keys.get(line, line)
+                counts[key] = max(counts[key], count)
         self._most_counts = [max(counts.values(), default=0) for counts in self._counts]
         self._loops = {
             (side, place.file, place.line): place
@@ -108,8 +124,7 @@ class Lines:
         )
 
     def _is_recounted(self, key: Line) -> bool:
-        before, after = (count or 0 for count in self.counts(key))
-        return max(before, after) > thresholds.MORE_OFTEN * min(before, after)
+        return _differ(*(count or 0 for count in self.counts(key)))
 
     def spot(self, side: int, charge: Charge) -> CodePlace | None:
         """The charge's own line, or the loop that makes that line run more often than the line before the loop."""

@@ -141,6 +141,12 @@ class Comparison:
     def on_gpu(self) -> bool:
         return any(run.capture.peak_device_bytes is not None for run in self.first)
 
+    @property
+    def has_its_own_peak(self) -> bool:
+        """A first run's peak on the host is often that of the compiler, which one side may find in a cache."""
+        peak = self.metrics.get(PEAK_MEMORY)
+        return bool(self.on_gpu or (peak and peak.interval)) or not any(run.capture.compile_s for run in self.first)
+
     @functools.cached_property
     def captures(self) -> tuple[Capture, Capture]:
         """The first runs' code and choices, with the profiled runs' times."""

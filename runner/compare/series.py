@@ -19,7 +19,7 @@ from runner.runs.runs import RunFailed, Runs
 from runner.sandboxes.machine import is_disturbed
 
 Pair = tuple[Run, Run]
-_WIDEST = 50  # in logs; keeps an interval from overflowing
+WIDEST = 50  # in logs; keeps an interval from overflowing
 
 
 def cost(run: Run, key: str, like: Value) -> float | None:
@@ -133,7 +133,7 @@ class Series:
         change = found.mean if found else ratios[0]
         level = math.exp(sign * _level_before(costs, change))
         ends = (found.interval[0] - rounding, found.interval[1] + rounding) if found else (0, 0)
-        low, high = sorted(math.exp(sign * max(-_WIDEST, min(end, _WIDEST))) for end in ends)
+        low, high = sorted(math.exp(sign * max(-WIDEST, min(end, WIDEST))) for end in ends)
         family = self.plan.family if role == "decides" else max(len(self.plan.guarded), 1)
         return Metric(
             name=like.name,

@@ -70,6 +70,8 @@ class TimeAccount(Frozen):
     entries: tuple[TimeEntry, ...]
     lane: Literal["host", "device"] = "host"  # whose time is split. The two overlap, so they are never added
     round: Round = "call"  # what its times and counts are of
+    commit: str | None = None  # a culprit, where the entries compare it with its parent and not the two ends
+    elsewhere_us: float = 0  # of `unexplained_us`: what the ends lost beyond that commit
 
 
 class MemoryAccount(Frozen):

@@ -154,10 +154,15 @@ class Culprit(Frozen):
     highest_ratio: float | None = None  # that its runs allow
     narrowed: bool = False  # undoing the hunks alone was seen to restore the speed
     hunk_share: float | None = None  # of this commit's slowdown
-    patch: str = ""  # undoes the hunks
+    patch: str = ""  # undoes the hunks at the slow end
     rewritten: bool = False  # their lines have changed since, so the patch is for the commit and not for the slow end
+    reason: str | None = None  # for one that the report's `cause` is not about
     parent: str | None = None
     metric: str | None = None  # the name of the one that `ratio` is of
+
+    def may_explain(self, whole: Metric, share: float = 1) -> bool:
+        """Whether, within the noise of either, this share of its slowdown is all of that between the ends."""
+        return self.ratio**share >= whole.cost_interval[0] or (self.highest_ratio or 1) ** share >= whole.cost_ratio
 
 
 class Dependency(Frozen):

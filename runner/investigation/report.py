@@ -13,7 +13,7 @@ from runner.compare.comparison import Comparison
 from runner.compare.first_use import first_uses
 from runner.compare.measure import Failed
 from runner.compare.objections import NotAllTested
-from runner.compare.series import Series
+from runner.compare.series import WIDEST, Series
 from runner.formats.faults import kind_of
 from runner.formats.job import Job, Repro, Span
 from runner.formats.message import Message
@@ -41,7 +41,7 @@ from runner.formats.report import (
 from runner.investigation.findings import ExplainedCase, Results, Tuned, Unsearched
 from runner.investigation.one_run import Chosen
 from runner.investigation.one_side import OneSide
-from runner.metrics.values import PROCESS_TIME
+from runner.metrics.values import PEAK_MEMORY, PROCESS_TIME
 from runner.remedies.workarounds import Trial
 from runner.runs.request import Side
 from runner.runs.run import Run
@@ -117,7 +117,7 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
     ranges, chosen = _ranges(found, comparison, stopped), found.of(Chosen)
     explanation, explained = _explanation(found, found.headline, comparison)
     reasons = comparison.reasons if comparison.verdict == "inconclusive" else []
-    cause = _cause(explanation, explained, comparison, is_alone=not culprits[1:])
+    cause = _cause(explanation, explained, comparison, is_alone=not (culprits[1:] or ranges))
     notes = [*_about_the_first_run(comparison.first[1], job), *_notes(found, comparison, ranges, stopped)]
     facts = {
         "pairs": len(series.pairs),
@@ -131,7 +131,9 @@ def report_of(found: Results, job: Job, runs: int, method: Method | None, stoppe
         metrics=_metrics(comparison),
         **_parts_of(explanation if comparison.verdict != "inconclusive" else Explanation(explanation.kernels)),
         cause=cause,
-        culprits=tuple(map(_culprit, culprits)),
+        culprits=tuple(
+            _culprit(one, found.explanations.get(one.commit.sha) if at else None) for at, one in enumerate(culprits)
+        ),
         dependencies=tuple(found.of(Dependency)),
         first_slow_version=next((first.version for first in found.of(FirstSlow)), None),
         newest=tuple(found.of(Newest)),
@@ -229,6 +231,8 @@ def _for_the_ends(found: Explanation, culprit: Confirmed, ends: Comparison) -> E
     sums = {
         "measured_us": found.account.measured_us + more_us,
         "unexplained_us": found.account.unexplained_us + more_us,
+        "elsewhere_us": more_us,
+        "commit": culprit.commit.sha,
     }
     if (finding := found.finding) and own > _FAR_MORE * whole:
         whose = Message("of_the_culprit_itself", commit=culprit.commit.sha, metric=culprit.comparison.metrics[key])
@@ -299,7 +303,8 @@ def _metrics(comparison: Comparison) -> tuple[Metric, ...]:
         size = abs(math.log(metric.ratio)) * has_moved
         return metric is not comparison.metrics[comparison.lead], role, metric.verdict != "slower", not has_moved, -size
 
-    return tuple(sorted(comparison.metrics.values(), key=place))
+    shown = (metric for key, metric in comparison.metrics.items() if key != PEAK_MEMORY or comparison.has_its_own_peak)
+    return tuple(sorted(shown, key=place))
 
 
 def _about_the_runs(comparison: Comparison) -> Iterator[Message]:
@@ -336,13 +341,14 @@ def _cause(explanation: Explanation, culprit: Confirmed | None, ends: Comparison
     if not culprit:
         return cause
     metric = ends.metrics.get(culprit.key, ends.metrics[ends.lead])
-    may_be_all = is_alone and culprit.size_left >= math.log(metric.cost_interval[0])
+    may_be_all = is_alone and _culprit(culprit).may_explain(metric, culprit.share_left)
     part = 1 if may_be_all else min(culprit.size_left / math.log(metric.cost_ratio), 1)
     return cause.model_copy(update={"commit": culprit.commit.sha, "share": cause.share and max(cause.share * part, 0)})
 
 
-def _culprit(found: Confirmed) -> Culprit:
-    patch = hunks.patch_of(found.change.texts, found.change.edits)
+def _culprit(found: Confirmed, explanation: Explanation | None = None) -> Culprit:
+    change, finding = found.at_the_end or found.change, explanation.finding if explanation else None
+    patch = hunks.patch_of(change.texts, change.edits)
     return Culprit(
         commit=found.commit.sha,
         parent=found.commit.parents[0],
@@ -350,12 +356,13 @@ def _culprit(found: Confirmed) -> Culprit:
         title=found.commit.title[:200],
         metric=found.comparison.plan.metrics[found.key].name,
         ratio=math.exp(found.step.size.mean),
-        highest_ratio=found.comparison.metrics[found.key].cost_interval[1],
+        highest_ratio=math.exp(min(found.step.size.interval[1], WIDEST)),
         hunks=tuple(Hunk(file=edit.file, line=edit.start + 1) for edit in found.change.edits[:_MOST_HUNKS_LISTED]),
         narrowed=found.hunk_share is not None,
         hunk_share=found.hunk_share and found.hunk_share * found.share_left,
         patch=patch if len(patch) <= _LONGEST_PATCH else "",
         rewritten=found.is_rewritten,
+        reason=str(finding.message) if finding and finding.kind != "unknown" else None,
     )
 
 

@@ -1,5 +1,6 @@
 """What changed between matched kernels, in a compiler engineer's terms."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from runner.formats.message import Message
@@ -8,6 +9,7 @@ from runner.kernels.facts import changed_facts
 from runner.kernels.kernel import Kernel, Traits
 
 _MOST_FACTS = 4
+_COSTLY_MATH = re.compile(r"\b(pow|exp\w{0,2}|log\w{0,2}|a?(?:sin|cos|tan)h?|atan2|erf\w*|r?sqrt|lgamma|fmod)\(")
 
 
 def total(kernels: Sequence[Kernel], part: Callable[[Traits], int | None]) -> int | None:
@@ -100,6 +102,8 @@ def _body_findings(old: Kernel, new: Kernel) -> Iterator[Message]:
         yield Message("found_kind", before=a.kind.replace("_", " "), after=b.kind.replace("_", " "))
     if a.dtypes != b.dtypes:
         yield Message("found_dtypes", before=sorted(a.dtypes), after=sorted(b.dtypes))
+    if calls := sorted({*_COSTLY_MATH.findall(new.source)} - {*_COSTLY_MATH.findall(old.source)}):
+        yield Message("found_math", names=calls)
     counts = [("launches per call", old.launches, new.launches)]
     if a.loop_nests == b.loop_nests:
         counts += [("loads", a.loads, b.loads), ("stores", a.stores, b.stores)]

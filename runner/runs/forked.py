@@ -67,8 +67,8 @@ class ForkedProcesses:
         fit = all(request.shortcut and (request.shortcut.shared or not self._is_wide) for request in requests)
         are_apart = len({request.side.key for request in requests}) == len(requests)
         would_queue = self._fresh.can_overlap(requests) and any(
-            request.shortcut and request.shortcut.compiles and _needs_all_cores(request) for request in requests
-        )  # whereas fresh processes can compile side by side
+            r.shortcut and r.shortcut.compiles and _needs_all_cores(r) and r.mode != "counted" for r in requests
+        )  # whereas fresh processes can compile side by side. A count would differ from that of a fork
         return fit and are_apart and not (would_queue or self._has_failed or self._fresh.probe_fault)
 
     def _wants_spares(self, request: RunRequest) -> bool:

@@ -213,7 +213,7 @@ class Bisection:
             step = self._trials.compare(good, bad, expected, is_hunch=is_hunch) if good < bad else None
         except Broken:
             return None
-        if is_hunch and step and step.verdict == "inconclusive" and step.size.mean > expected:
+        if is_hunch and step and step.verdict == "inconclusive" and step.size.mean > expected / 2:
             self.unsettled.append(Stretch(good, bad, step))
         return Stretch(good, bad, step) if step and step.verdict == "slower" else None
 

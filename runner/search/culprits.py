@@ -196,6 +196,9 @@ class CulpritSearch:
 
     def _leave_open(self, line: Line, search: Bisection) -> None:
         for lead in search.unsettled:
+            is_chance = lead.step.comparison and lead.step.comparison.series[0].has_the_same_two_speeds
+            if is_chance or any(lead.good < found.bad <= lead.bad for found in search.confirmed):
+                continue
             labels = {"good": line.label(lead.good), "bad": line.label(lead.bad), "pairs": len(lead.step.after)}
             self.found.add(Message("unsettled_lead", ratio=math.exp(lead.step.size.mean), **labels))
         for good, bad, why in search.left_open:
@@ -253,8 +256,8 @@ class CulpritSearch:
         remaining = check.of_commit(repository, found, culprit)
         is_own_line = culprit.step is found.step  # else its share on its own branch is known already
         share, later = (1, None) if is_own_line else (culprit.share_left, culprit.later)
-        later, is_rewritten = remaining.note or later, remaining.is_rewritten
-        amended(self.found, culprit, share_left=remaining.share * share, later=later, is_rewritten=is_rewritten)
+        lines = {"at_the_end": remaining.at_the_end, "is_rewritten": not remaining.at_the_end}
+        amended(self.found, culprit, share_left=remaining.share * share, later=remaining.note or later, **lines)
         return remaining
 
     def _slower(self, recipe: Recipe, span: Span, like: Step) -> Step | None:

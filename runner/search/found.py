@@ -26,6 +26,7 @@ class Confirmed:
     share_left: float = 1  # of the slowdown, at the slow end
     later: Message | None = None  # what became of it between its commit and the slow end
     is_rewritten: bool = False  # the slow end has other lines in the place of its hunks
+    at_the_end: Change | None = None  # otherwise those hunks, among the lines that the slow end has around them
     merge: str | None = None  # the commit that brought its branch
     inside: tuple["Confirmed", ...] = ()  # for a merge: the culprits on its branch, as `SearchResults` gathers them
 

@@ -24,7 +24,7 @@ class RemainingSlowdown:
     note: Message | None = None
     recovery: Recovery | None = None
     share: float = 1.0
-    is_rewritten: bool = False  # the slow end has other lines in the place of the culprit's hunks
+    at_the_end: Change | None = None  # a commit's hunks, unless the slow end has other lines in their place
 
 
 _ALL = RemainingSlowdown()
@@ -43,7 +43,7 @@ class SlowEndCheck:
     def of_commit(self, repository: Repository, found: Stretch, culprit: Confirmed) -> RemainingSlowdown:
         """`found` is the culprit's place on the line, or that of the merge that brought it."""
         at_end = culprit.change.at(repository, self._line.commit(self._line.last))
-        return replace(self._of_lines(repository, found, culprit, at_end), is_rewritten=at_end is None)
+        return replace(self._of_lines(repository, found, culprit, at_end), at_the_end=at_end)
 
     def _of_lines(
         self, repository: Repository, found: Stretch, culprit: Confirmed, at_end: Change | None

@@ -110,11 +110,13 @@ def test_a_culprit_is_called_partial_only_when_the_noise_allows_it():
     def text(interval, highest=1.7):
         document = json.loads(STORED)
         document["metrics"][0] |= {"ratio": 2.0, "interval": interval}
+        document["cause"] |= {"commit": document["culprits"][0]["commit"]}
         document["culprits"][0] |= {"ratio": 1.6, "highest_ratio": highest, "hunk_share": 1.0}
         return reply(Report.load(document), Place())
 
     assert "wins part of it back (68% of the slowdown)" in text([1.9, 2.1])
-    assert "may be all of it" in text([1.9, 2.1], highest=2.3) and "covers about" not in text([1.9, 2.1])
+    assert "may be all of it" in text([1.9, 2.1], highest=2.3)
+    assert "only part of" in text([1.9, 2.1]) and "only part of" not in text([1.9, 2.1], highest=2.3)
     assert "may be all of it" in text([1.4, 2.9]) and "(1.40× to 2.90×)" in text([1.4, 2.9])
 
 

@@ -14,7 +14,7 @@ CASES = {
     "strided_loads": ("device", "kernels", ["loads went from `1 × 128 bits` to `16 × 8 bits`"]),
     "cpu_constant": ("host", "kernels", ["copies 16 MiB from pageable host memory", "waits for the GPU"]),
     "compiled_model": ("host", "compile", ["guard fails", "expected 16, actual 24"]),
-    "liger_cross_entropy": ("host", "host", ["three times a call, not once", "entropy.py:288", "entropy.py:291"]),
+    "liger_cross_entropy": ("host", "host", ["three times an iteration, not once", "entropy.py:288", "entropy.py:291"]),
     "register_spills": ("device", "kernels", ["warps went from 16 to 1", "spills went from 0 to 762"]),
     "split_cat": ("device", "kernels", ["Six kernels", "were each split in two parts, with 416 MiB more written"]),
     "no_tf32": ("device", "kernels", ["tensor cores went from `used, with TF32` to `unused`"]),

@@ -91,7 +91,7 @@ def test_a_noisy_time_is_not_reproduced_only_if_it_does_not_lean_slower(
 def test_an_edited_kernel_that_takes_longer_is_the_cause_and_has_its_diff(compare):
     report = compare(side(120, {"mine": 20, "other": 99}, "a"), side(400, {"mine": 300, "other": 99}, "b"))
     assert (report.verdict, report.cause.kind, report.account.lane) == ("slower", "kernels", "device")
-    assert "`mine` at `bench.py:9` takes 300 µs a call, where it took 20" in report.cause.summary
+    assert "`mine` at `bench.py:9` takes 300 µs an iteration, where it took 20" in report.cause.summary
     assert [(kernel.status, "+    b" in kernel.diff) for kernel in report.kernels] == [
         ("changed", True),
         ("same", False),

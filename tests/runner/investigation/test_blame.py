@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+from bot.replies.comment import reply
+from bot.replies.place import Place
 from runner.formats.job import Revision, Source, Suspect
 from runner.run_job import run_job
 from tests.support.projects import lib
@@ -114,3 +116,14 @@ def test_where_most_of_a_culprit_was_won_back_the_reason_is_that_of_the_slow_end
     report = bisect(history, start, settings)
     assert named(report) == [guilty] and report.cause.commit is None and "# again" in report.cause.summary
     assert abs(report.account.unexplained_us) < report.account.measured_us / 2
+
+
+@pytest.mark.slow
+def test_a_second_culprit_has_its_own_reason_and_its_time_is_not_called_unexplained(history, settings):
+    start = history.commit({"bench.py": WAITS, **waiting("a", 0.01), **waiting("b", 0.01)})
+    large, _, small = history.commit(waiting("a", 0.09)), history.fill(2), history.commit(waiting("b", 0.11))
+    report = bisect(history, start, settings)
+    assert named(report) == [large, small] and "lib/b.py:3" in report.culprits[1].reason
+    assert report.account.commit == large and report.account.elsewhere_us > report.account.measured_us / 4
+    text = reply(report, Place())
+    assert report.culprits[1].reason in text and "other commits, and noise" in text

@@ -131,3 +131,11 @@ def test_a_copy_loop_that_starts_to_compute_is_a_change_and_no_split():
 """
     found = of_texts(kernel % "out_ptr0[x0] = tmp0;", kernel % "auto tmp1 = tmp0 * 2;\n        out_ptr0[x0] = tmp1;")
     assert found.kernels[0].status == "changed" and "now computes" in found.cause.summary
+
+
+def test_a_costly_function_that_a_kernel_starts_to_call_is_named():
+    text = OLD_FORMAT.format(kind="reduction", dtype="bf16", number=0, size=4096)
+    cubed, powered = (
+        text.replace("), tmp0, None", f"), {new}, None") for new in ("tmp0 * tmp0", "libdevice.pow(tmp0, p)")
+    )
+    assert of_texts(cubed, powered).kernels[0].findings == ("it now calls `pow`",)

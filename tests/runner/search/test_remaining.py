@@ -198,3 +198,12 @@ def test_a_small_slowdown_behind_a_large_one_that_was_mostly_won_back_is_found(h
     history.fill(3)
     small = history.commit(part("b", 20))
     assert named(bisect(history, start, settings)) == [large, small]
+
+
+def test_the_patch_fits_the_slow_end_where_the_lines_around_it_have_changed(history, settings, start, tmp_path):
+    history.commit({"lib/a.py": "OLD = 1\nY = 2\nX = 0\nZ = 3\n"})
+    history.commit({"lib/a.py": "OLD = 1\nY = 2\nX = 10\nZ = 3\n"})
+    history.commit({"lib/a.py": "NEW = 1\nY = 2\nX = 10\nZ = 3\n"})
+    (tmp_path / "undo").write_text(bisect(history, start, settings).culprits[0].patch)
+    history.git("apply", tmp_path / "undo")
+    assert (history.path / "lib/a.py").read_text() == "NEW = 1\nY = 2\nX = 0\nZ = 3\n"
