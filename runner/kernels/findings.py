@@ -1,6 +1,7 @@
 """What changed between matched kernels, in a compiler engineer's terms."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from runner.formats.message import Message
@@ -102,8 +103,9 @@ def _body_findings(old: Kernel, new: Kernel) -> Iterator[Message]:
         yield Message("found_kind", before=a.kind.replace("_", " "), after=b.kind.replace("_", " "))
     if a.dtypes != b.dtypes:
         yield Message("found_dtypes", before=sorted(a.dtypes), after=sorted(b.dtypes))
-    if calls := sorted({*_COSTLY_MATH.findall(new.source)} - {*_COSTLY_MATH.findall(old.source)}):
-        yield Message("found_math", names=calls)
+    old_calls, new_calls = (Counter(_COSTLY_MATH.findall(kernel.source)) for kernel in (old, new))
+    for name in sorted(new_calls - old_calls):
+        yield Message("found_math", name=name, before=old_calls[name], after=new_calls[name])
     counts = [("launches per call", old.launches, new.launches)]
     if a.loop_nests == b.loop_nests:
         counts += [("loads", a.loads, b.loads), ("stores", a.stores, b.stores)]

@@ -138,4 +138,6 @@ def test_a_costly_function_that_a_kernel_starts_to_call_is_named():
     cubed, powered = (
         text.replace("), tmp0, None", f"), {new}, None") for new in ("tmp0 * tmp0", "libdevice.pow(tmp0, p)")
     )
-    assert of_texts(cubed, powered).kernels[0].findings == ("it now calls `pow`",)
+    assert of_texts(cubed, powered).kernels[0].findings == ("calls of `pow` 0 → 1",)
+    twice = powered.replace("pow(tmp0, p)", "pow(libdevice.pow(tmp0, p), q)")
+    assert of_texts(powered, twice).kernels[0].findings == ("calls of `pow` 1 → 2",)
