@@ -125,10 +125,11 @@ def _measured(runs: Runs, found: Comparison, asked: Asked) -> Comparison:
         found = _with_aside(runs, found, replace(aside, family=plan.family))
     if found.verdict_before_objections != "slower":
         found = replace(found, series=(settle_further(runs, found.series[0]), *found.series[1:]))
-    if found.process_moved_alone and found.series[0].way != "fresh":
-        whole = Series(found.sides, replace(plan.only(PROCESS_TIME), purpose="info"), pairs=found.series[0].fresh_pairs)
+    if found.process_moved_alone and plan.mode == "timed" and found.metrics[PROCESS_TIME].verdict == "inconclusive":
+        known = main.pairs if (main := found.series[0]).way == "fresh" else main.fresh_pairs
+        whole = Series(found.sides, replace(plan.only(PROCESS_TIME), purpose="info"), pairs=known)
         with suppress(RunFailed):
-            found = found.with_series(settle(runs, whole, thresholds.FEW_PAIRS))
+            found = found.with_series(settle(runs, whole, thresholds.MOST_PAIRS_ASIDE))
     for key in plan.guarded:  # the runs so far only suggest it, so it takes fresh ones to let a mean decide
         if plan.metrics[key].mean_of in plan.deciding and key in found.metrics:
             found = _with_aside(runs, found, replace(plan.only(key), purpose="alarm"))

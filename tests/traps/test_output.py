@@ -133,3 +133,12 @@ def test_a_process_that_takes_far_longer_is_told_beside_a_steady_time(toy):
     report = compare(history, history.first, after)
     assert report["verdict"] == "no_change" and "whole process" in said(report)
     assert next(m for m in report["metrics"] if m["name"] == "process time")["verdict"] == "slower"
+
+
+def test_a_far_longer_process_gets_more_pairs_where_those_of_the_steady_time_leave_it_open(tmp_path):
+    """One run of the quick side meets a busy machine."""
+    log = f"open({str(tmp_path / 'runs')!r}, 'a')"
+    stall = f"import time\nCOST = 10\n(log := {log}).write('x')\ntime.sleep(0.3 * (log.tell() == 3))\n"
+    history = project({"bench.py": BENCH, "toy.py": stall})
+    report = compare(history, history.first, history.commit({"toy.py": "import time\nCOST = 10\ntime.sleep(0.6)\n"}))
+    assert report["verdict"] == "no_change" and "whole process" in said(report)
