@@ -1,8 +1,10 @@
 import os
 import resource
 import signal
+import sqlite3
 import time
 import uuid
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
@@ -88,7 +90,10 @@ def test_a_runner_that_was_only_frozen_gives_way_when_it_wakes(service, github, 
     first = service.spawn("runner", "--name", "first")
     github.comment(issue, gate.command)
     gate.reached()
-    first.send_signal(signal.SIGSTOP)
+    with closing(sqlite3.connect(next(tmp_path.rglob("queue.sqlite")), timeout=30)) as database:
+        database.execute("BEGIN IMMEDIATE")  # frozen in the middle of a write, it would lock the others out
+        first.send_signal(signal.SIGSTOP)
+        time.sleep(0.2)
     service.spawn("runner", "--name", "second")
     until(lambda: service.log().count("job started") == 2, explain=service.log)
     first.send_signal(signal.SIGCONT)
